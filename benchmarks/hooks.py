@@ -18,13 +18,13 @@ import time
 from importlib import resources
 from pathlib import Path
 
-from mcp_audit.agents.clients.launcher import launcher
+from mcp_audit.clients.launcher import launcher
 from mcp_audit.log.append import LogWriter
 from mcp_audit.log.event import new_event, new_id
 from mcp_audit.settings import defaults
 from mcp_audit.wire import exact
 
-STARTER = resources.files("mcp_audit.agents.hooks") / "starter.yaml"
+STARTER = resources.files("mcp_audit.hooks") / "starter.yaml"
 SOURCE = "".join(f"    value_{n} = compute(items[{n}], scale={n % 7})  # step {n}\n" for n in range(400))
 COMMAND = {
     "tool_name": "Bash",

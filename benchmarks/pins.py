@@ -14,8 +14,8 @@ import tempfile
 import time
 
 from mcp_audit import diagnostics
+from mcp_audit.detection.inspection import Inspector
 from mcp_audit.log.redaction import Redactor
-from mcp_audit.recorder.inspection import Inspector
 from mcp_audit.settings import defaults
 
 

@@ -29,8 +29,8 @@ import psycopg
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from mcp_audit.log.reading import read_lines
-from mcp_audit.store.team import tokens
-from mcp_audit.store.team.migrations import open_database
+from mcp_audit.team.db import tokens
+from mcp_audit.team.db.migrations import open_database
 from tests.support import mock_server, tap
 from tests.support.product import MCP_AUDIT
 from tests.team import postgres

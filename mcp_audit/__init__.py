@@ -3,7 +3,8 @@
 # Every tap and hook imports this package, so it loads nothing, not even `typing`, until a name is used.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from mcp_audit.agents.sdk import (
+    from mcp_audit.errors import AuditError
+    from mcp_audit.sdk import (
         Denied,
         Verdict,
         read_events,
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
         verify_intent,
         verify_intent_async,
     )
-    from mcp_audit.errors import AuditError
 
 __all__ = [
     "AuditError",
@@ -32,7 +32,7 @@ if not TYPE_CHECKING:
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from mcp_audit.agents import sdk
+        from mcp_audit import sdk
 
         return getattr(sdk, name)
 

@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 from mcp_audit.approvals.queue import Record, log_request, redacted
-from mcp_audit.approvals.request import STATUSES, AlreadyDecided, Request, UnknownRequest
+from mcp_audit.approvals.request import STATUSES, AlreadyDecided, ApprovalRequest, UnknownRequest
 from mcp_audit.errors import AuditError
 from mcp_audit.log.event import format_time
 from mcp_audit.log.redaction import Redactor
@@ -42,7 +42,7 @@ class LocalQueue:
         self._redactor = Redactor(settings)
         self._holding: dict[str, ExitStack] = {}
 
-    def submit(self, request: Request, held: bool = False) -> Request:
+    def submit(self, request: ApprovalRequest, held: bool = False) -> ApprovalRequest:
         request = redacted(request, self._redactor)
         with ExitStack() as holding, self._open() as db:
             if held:
@@ -65,14 +65,14 @@ class LocalQueue:
                 self._holding[request.id] = holding.pop_all()
         return request
 
-    def get(self, request_id: str) -> Request:
+    def get(self, request_id: str) -> ApprovalRequest:
         with self._open() as db:
             return self._released(_find(db, request_id))
 
-    def pending(self) -> list[Request]:
+    def pending(self) -> list[ApprovalRequest]:
         return self._list("status = 'pending' ORDER BY rowid")
 
-    def history(self, limit: int = 100) -> list[Request]:
+    def history(self, limit: int = 100) -> list[ApprovalRequest]:
         return self._list("status != 'pending' ORDER BY decided_at DESC LIMIT ?", limit)
 
     def counts(self) -> dict[str, int]:
@@ -81,7 +81,7 @@ class LocalQueue:
                 db.execute("SELECT status, count(*) FROM requests GROUP BY 1")
             )
 
-    def answer(self, request_id: str, approve: bool, by: str, note: str | None = None) -> Request:
+    def answer(self, request_id: str, approve: bool, by: str, note: str | None = None) -> ApprovalRequest:
         note = shorten(self._redactor.text(note), _LONGEST_NOTE) if note else None
         with self._open() as db:
             request = _find(db, request_id)
@@ -89,14 +89,14 @@ class LocalQueue:
                 return self._decide(db, request, "approved" if approve else "rejected", by, note)
         raise AlreadyDecided(request)
 
-    def cancel(self, request_id: str, note: str) -> Request:
+    def cancel(self, request_id: str, note: str) -> ApprovalRequest:
         with self._open() as db:
             request = _find(db, request_id)
             if request.status == "pending":
                 request = self._decide(db, request, "cancelled", None, note)
         return self._released(request)
 
-    def _list(self, where: str, *values: Any) -> list[Request]:
+    def _list(self, where: str, *values: Any) -> list[ApprovalRequest]:
         with self._open() as db:
             return [
                 _unpack(packed)
@@ -153,8 +153,8 @@ class LocalQueue:
         return True
 
     def _decide(
-        self, db: sqlite3.Connection, request: Request, status: str, by: str | None, note: str | None
-    ) -> Request:
+        self, db: sqlite3.Connection, request: ApprovalRequest, status: str, by: str | None, note: str | None
+    ) -> ApprovalRequest:
         request = request._replace(
             status=status, decided_at=format_time(time.time_ns()), decided_by=by, note=note
         )
@@ -166,11 +166,11 @@ class LocalQueue:
         self._log(request, os.fsdecode(log_path))
         return request
 
-    def _log(self, request: Request, log_path: str) -> None:
+    def _log(self, request: ApprovalRequest, log_path: str) -> None:
         """Into the log of whoever asked. It comes before the commit, so a yes is on record before its call runs."""
         log_request(self._settings._replace(log_path=log_path), self._record, request)
 
-    def _released(self, request: Request) -> Request:
+    def _released(self, request: ApprovalRequest) -> ApprovalRequest:
         if request.status != "pending" and (holding := self._holding.pop(request.id, None)):
             holding.close()
         return request
@@ -179,7 +179,7 @@ class LocalQueue:
         return os.path.join(self._settings.state_dir, "held", f"{request_id}.lock")
 
 
-def _find(db: sqlite3.Connection, request_id: str) -> Request:
+def _find(db: sqlite3.Connection, request_id: str) -> ApprovalRequest:
     start = request_id.strip().lower().encode("ascii", "replace").decode()
     query = "SELECT request FROM requests WHERE id >= ? AND id < ? LIMIT 2"
     rows = db.execute(query, (start, start + "~")).fetchall() if start else []
@@ -189,12 +189,14 @@ def _find(db: sqlite3.Connection, request_id: str) -> Request:
     return _unpack(rows[0][0])
 
 
-def _pack(request: Request) -> bytes:
+def _pack(request: ApprovalRequest) -> bytes:
     return exact.dumps(request.as_json())
 
 
-def _unpack(packed: bytes) -> Request:
-    return Request(**{name: value for name, value in exact.loads(packed).items() if name in Request._fields})
+def _unpack(packed: bytes) -> ApprovalRequest:
+    return ApprovalRequest(
+        **{name: value for name, value in exact.loads(packed).items() if name in ApprovalRequest._fields}
+    )
 
 
 def _remove(path: str) -> None:

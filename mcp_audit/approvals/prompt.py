@@ -3,15 +3,15 @@
 import os
 from contextlib import ExitStack, closing, suppress
 
-from mcp_audit.approvals.request import Request
-from mcp_audit.approvals.showing import describe
+from mcp_audit.approvals.formatting import describe
+from mcp_audit.approvals.request import ApprovalRequest
 from mcp_audit.system.files import locked
 from mcp_audit.system.terminal import Terminal
 from mcp_audit.text import visible
 
 
 class Prompt:
-    def __init__(self, request: Request, state_dir: str) -> None:
+    def __init__(self, request: ApprovalRequest, state_dir: str) -> None:
         self._request = request
         self._state_dir = state_dir
         self._terminal: Terminal | None = None  # once the question is on it
@@ -31,7 +31,7 @@ class Prompt:
         word = word.lower().rstrip(",:")
         return word in ("y", "yes"), (why if word in ("y", "yes", "n", "no") else line).strip() or None
 
-    def close(self, ended: Request) -> None:
+    def close(self, ended: ApprovalRequest) -> None:
         with self._resources, suppress(OSError):
             if self._terminal and self._terminal.is_free():
                 self._terminal.write(f"\nmcp-audit: {visible(ended.outcome())}\n")

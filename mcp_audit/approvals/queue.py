@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 from mcp_audit import diagnostics
-from mcp_audit.approvals.request import DEFAULT_TIMEOUT, Request
+from mcp_audit.approvals.request import DEFAULT_TIMEOUT, ApprovalRequest
 from mcp_audit.errors import AuditError
 from mcp_audit.log.event import Event
 from mcp_audit.settings import Settings
@@ -22,30 +22,30 @@ _LONGEST_TIMEOUT = 365 * 86400
 class Queue(Protocol):
     """Every operation blocks, is safe from any thread, and raises AuditError if the queue cannot be reached."""
 
-    def submit(self, request: Request, held: bool = False) -> Request:
+    def submit(self, request: ApprovalRequest, held: bool = False) -> ApprovalRequest:
         """Add a request, redacted. A `held` one is cancelled if this process ends before it is decided."""
 
-    def get(self, request_id: str) -> Request:
+    def get(self, request_id: str) -> ApprovalRequest:
         """By its id, or by the start of it. Raises UnknownRequest."""
 
-    def pending(self) -> list[Request]:
+    def pending(self) -> list[ApprovalRequest]:
         """Oldest first."""
 
-    def history(self, limit: int = 100) -> list[Request]:
+    def history(self, limit: int = 100) -> list[ApprovalRequest]:
         """Those that are decided, latest first."""
 
     def counts(self) -> dict[str, int]:
         """How many requests have each status."""
 
-    def answer(self, request_id: str, approve: bool, by: str, note: str | None = None) -> Request:
+    def answer(self, request_id: str, approve: bool, by: str, note: str | None = None) -> ApprovalRequest:
         """Of two answers one wins; the other, like one that comes too late, raises AlreadyDecided."""
 
-    def cancel(self, request_id: str, note: str) -> Request:
+    def cancel(self, request_id: str, note: str) -> ApprovalRequest:
         """Take a request back. Returns it as it ended, which may be by an answer that came first."""
 
 
 def open_queue(settings: Settings, record: Record) -> Queue:
-    """`record` writes to the log; it is `mcp_audit.recorder.journal.record`, which stands in a higher layer."""
+    """`record` writes to the log; it is `mcp_audit.journal.record`, which stands in a higher layer."""
     if "server" in (settings.approvals or {}):
         from mcp_audit.approvals.remote import RemoteQueue
 
@@ -55,7 +55,7 @@ def open_queue(settings: Settings, record: Record) -> Queue:
     return LocalQueue(settings, record)
 
 
-def redacted(request: Request, redactor: "Redactor") -> Request:
+def redacted(request: ApprovalRequest, redactor: "Redactor") -> ApprovalRequest:
     return request._replace(
         tool_name=redactor.text(request.tool_name),
         description=redactor.text(request.description),
@@ -63,7 +63,7 @@ def redacted(request: Request, redactor: "Redactor") -> Request:
     )
 
 
-def log_request(settings: Settings, record: Record, request: Request) -> None:
+def log_request(settings: Settings, record: Record, request: ApprovalRequest) -> None:
     """Under `on_log_failure: block`, raises AuditError if a question or a yes cannot be put on record."""
     try:
         record(settings, [request.as_event(link_to(settings, request.id))])

@@ -7,12 +7,12 @@ from contextlib import suppress
 from typing import Any
 
 from mcp_audit.approvals.queue import Record, log_request, redacted
-from mcp_audit.approvals.request import AlreadyDecided, Request, UnknownRequest
-from mcp_audit.approvals.team_server import TeamServer
+from mcp_audit.approvals.request import AlreadyDecided, ApprovalRequest, UnknownRequest
 from mcp_audit.errors import AuditError
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import Settings
 from mcp_audit.system.files import write_atomic
+from mcp_audit.teamclient import TeamServer
 
 # Callers poll as often as suits a local file.
 _POLL_INTERVAL = 0.5
@@ -31,9 +31,9 @@ class RemoteQueue:
         self._record = record
         self._redactor = Redactor(settings)
         self._server = TeamServer(settings.approvals or {})
-        self._fresh: dict[str, tuple[float, Request]] = {}
+        self._fresh: dict[str, tuple[float, ApprovalRequest]] = {}
 
-    def submit(self, request: Request, held: bool = False) -> Request:
+    def submit(self, request: ApprovalRequest, held: bool = False) -> ApprovalRequest:
         request = self._request("POST", "", redacted(request, self._redactor).as_json() | {"held": held})
         try:
             log_request(self._settings, self._record, request)
@@ -44,7 +44,7 @@ class RemoteQueue:
             write_atomic(self._marker(request.id), os.fsencode(self._settings.log_path))
         return request
 
-    def get(self, request_id: str) -> Request:
+    def get(self, request_id: str) -> ApprovalRequest:
         fresh_until, known = self._fresh.get(request_id, (0, None))
         if known and time.monotonic() < fresh_until:
             return known
@@ -53,21 +53,21 @@ class RemoteQueue:
             self._fresh[request.id] = (time.monotonic() + _POLL_INTERVAL, request)
         return request
 
-    def pending(self) -> list[Request]:
+    def pending(self) -> list[ApprovalRequest]:
         return list(map(self._learn, self._listing("pending")))
 
-    def history(self, limit: int = 100) -> list[Request]:
+    def history(self, limit: int = 100) -> list[ApprovalRequest]:
         return list(map(self._learn, self._listing("history", limit)))
 
     def counts(self) -> dict[str, int]:
         return dict(self._listing("counts"))
 
-    def answer(self, request_id: str, approve: bool, by: str, note: str | None = None) -> Request:
+    def answer(self, request_id: str, approve: bool, by: str, note: str | None = None) -> ApprovalRequest:
         """It takes an admin token, whose name is recorded in place of `by`."""
         answer = {"approve": approve, "note": note and self._redactor.text(note)}
         return self._request("POST", f"{_path(request_id)}/answer", answer)
 
-    def cancel(self, request_id: str, note: str) -> Request:
+    def cancel(self, request_id: str, note: str) -> ApprovalRequest:
         return self._request("POST", f"{_path(request_id)}/cancel", {"note": note})
 
     def _listing(self, part: str, history: int = 0) -> Any:
@@ -76,7 +76,7 @@ class RemoteQueue:
             raise AuditError(_STRANGER)
         return listing[part]
 
-    def _request(self, method: str, path: str, body: Any = None) -> Request:
+    def _request(self, method: str, path: str, body: Any = None) -> ApprovalRequest:
         return self._learn(self._call(method, path, body))
 
     def _call(self, method: str, path: str, body: Any = None) -> dict[str, Any]:
@@ -88,9 +88,11 @@ class RemoteQueue:
         refusal = UnknownRequest if status == 404 else AuditError
         raise refusal(f"the team server says: {reply.get('error') or f'HTTP {status}'}")
 
-    def _learn(self, fields: Any) -> Request:
+    def _learn(self, fields: Any) -> ApprovalRequest:
         try:
-            request = Request(**{name: fields[name] for name in Request._fields if name in fields})
+            request = ApprovalRequest(
+                **{name: fields[name] for name in ApprovalRequest._fields if name in fields}
+            )
         except TypeError:
             raise AuditError(_STRANGER) from None
         if request.status != "pending":

@@ -11,7 +11,7 @@ STATUSES = ("pending", "approved", "rejected", "expired", "cancelled")
 DEFAULT_TIMEOUT = 600.0
 
 
-class Request(NamedTuple):
+class ApprovalRequest(NamedTuple):
     id: str
     tool_name: str
     description: str  # the rule's reason for asking, or the agent's own words
@@ -68,11 +68,13 @@ class Request(NamedTuple):
 
 def new_request(
     tool_name: str, description: str, context: Any, *, risk: str, timeout: float, **origin: Any
-) -> Request:
+) -> ApprovalRequest:
     """A pending request that expires after `timeout` seconds, or never if that is 0."""
     now = time.time_ns()
     expires_at = format_time(now + int(timeout * 1e9)) if timeout else None
-    return Request(new_id(), tool_name, description, context, risk, format_time(now), expires_at, **origin)
+    return ApprovalRequest(
+        new_id(), tool_name, description, context, risk, format_time(now), expires_at, **origin
+    )
 
 
 class UnknownRequest(AuditError):
@@ -82,7 +84,7 @@ class UnknownRequest(AuditError):
 class AlreadyDecided(AuditError):
     """Another answer came first, or the request ran out."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: ApprovalRequest) -> None:
         super().__init__(
             f"request {request.id[:8]} is already {request.outcome()}; your answer changed nothing"
         )

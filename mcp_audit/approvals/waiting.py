@@ -6,14 +6,14 @@ import time
 from mcp_audit import diagnostics
 from mcp_audit.approvals.prompt import Prompt
 from mcp_audit.approvals.queue import Queue, Record, link_to, local_user, log_request, open_queue
-from mcp_audit.approvals.request import AlreadyDecided, Request
+from mcp_audit.approvals.request import AlreadyDecided, ApprovalRequest
 from mcp_audit.errors import AuditError
 from mcp_audit.settings import Settings
 
 _POLL = 0.2
 
 
-class Withdrawal(threading.Event):
+class CancelSignal(threading.Event):
     """Set by whoever no longer wants the answer."""
 
     why = ""
@@ -24,8 +24,8 @@ class Withdrawal(threading.Event):
 
 
 def wait_for_answer(
-    request: Request, settings: Settings, record: Record, withdrawal: Withdrawal, terminal: bool
-) -> Request:
+    request: ApprovalRequest, settings: Settings, record: Record, withdrawal: CancelSignal, terminal: bool
+) -> ApprovalRequest:
     """Submit the request and return it as it ended. If the queue fails, that is as cancelled."""
     prompt = None
     try:
@@ -46,7 +46,9 @@ def wait_for_answer(
     return request
 
 
-def _next_state(queue: Queue, request: Request, prompt: Prompt | None, withdrawal: Withdrawal) -> Request:
+def _next_state(
+    queue: Queue, request: ApprovalRequest, prompt: Prompt | None, withdrawal: CancelSignal
+) -> ApprovalRequest:
     until = time.monotonic() + _POLL
     typed = prompt.poll(_POLL) if prompt else None
     if withdrawal.wait(0 if typed else until - time.monotonic()):

@@ -2,11 +2,11 @@ import sys
 
 import click
 
+from mcp_audit.approvals.formatting import describe
 from mcp_audit.approvals.queue import Queue, approval_rate, local_user, open_queue
-from mcp_audit.approvals.request import AlreadyDecided, Request
-from mcp_audit.approvals.showing import describe
+from mcp_audit.approvals.request import AlreadyDecided, ApprovalRequest
 from mcp_audit.cli.options import config_option, echo_json, json_option, settings_for
-from mcp_audit.recorder.journal import record
+from mcp_audit.journal import record
 from mcp_audit.text import visible
 
 _id_argument = click.argument("request_id", metavar="ID")
@@ -87,7 +87,7 @@ def _answer(queue: Queue, request_id: str, approve: bool, reason: str | None, as
         click.echo(visible(f"{request.id[:8]}  {request.tool_name}: {request.outcome()}"))
 
 
-def _print(request: Request, whole: bool = False) -> None:
+def _print(request: ApprovalRequest, whole: bool = False) -> None:
     first, *rest = describe(request, whole)
     until = f" until {request.expires_at[:19]}Z" if request.status == "pending" and request.expires_at else ""
     state = f"  asked at {request.requested_at[:19]}Z; {request.outcome()}{until}"

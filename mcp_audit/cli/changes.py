@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import click
 
-from mcp_audit.agents.clients import backups
-from mcp_audit.agents.clients.backups import Change
-from mcp_audit.agents.clients.wrapping import Plan
 from mcp_audit.cli.options import echo_json
+from mcp_audit.clients import backups
+from mcp_audit.clients.backups import Change
+from mcp_audit.clients.wrapping import Plan
 from mcp_audit.errors import AuditError
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import defaults

@@ -4,12 +4,12 @@ from collections import Counter
 import click
 
 from mcp_audit import diagnostics
-from mcp_audit.agents.replay.calls import read_calls
-from mcp_audit.agents.replay.check import Checked, check
 from mcp_audit.cli.findings import count_of
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
 from mcp_audit.errors import AuditError
 from mcp_audit.policy.verdict import STRICTNESS
+from mcp_audit.replay.calls import read_calls
+from mcp_audit.replay.check import Checked, check
 from mcp_audit.text import shorten, visible
 
 _COLOURS = {"allow": "green", "ask": "yellow", "deny": "red"}

@@ -4,8 +4,8 @@ import click
 
 from mcp_audit import diagnostics
 from mcp_audit.cli.tokens import database_option
-from mcp_audit.web.team.limits import DEFAULT_RATE
-from mcp_audit.web.team.server import Options, collect
+from mcp_audit.team.routes.limits import DEFAULT_RATE
+from mcp_audit.team.server import Options, collect
 
 
 @click.command("collect")

@@ -1,7 +1,7 @@
 import click
 
-from mcp_audit.agents.connect import main
-from mcp_audit.agents.connect.target import OAuthOptions, Target, read_headers, read_url, variable
+from mcp_audit.connect import main
+from mcp_audit.connect.target import OAuthOptions, RemoteServer, read_headers, read_url, variable
 
 
 @click.command()
@@ -47,7 +47,7 @@ def command(
         raise click.UsageError("--client-id and --issuer go together")
     secret = variable(client_secret_env, "the client secret") if client_secret_env else None
     oauth = OAuthOptions(scope, client_id, secret, issuer, redirect_uri)
-    target = Target(read_url(url), transport, read_headers(header, header_if_set, bearer), oauth)
+    target = RemoteServer(read_url(url), transport, read_headers(header, header_if_set, bearer), oauth)
     if logout:
         click.echo(main.log_out(target))
     elif login:

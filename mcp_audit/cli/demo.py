@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from mcp_audit.agents.demo.story import scenes
+from mcp_audit.demo.story import scenes
 from mcp_audit.text import visible
 
 

@@ -3,9 +3,9 @@ from itertools import groupby
 
 import click
 
-from mcp_audit.agents.doctor.coverage import Covered
-from mcp_audit.agents.doctor.report import examine
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option
+from mcp_audit.doctor.coverage import Covered
+from mcp_audit.doctor.report import examine
 from mcp_audit.text import visible
 
 _COLOURS = {

@@ -1,6 +1,6 @@
 import click
 
-from mcp_audit.agents.gate_server import gate_server
+from mcp_audit.approvals.mcp_server import gate_server
 from mcp_audit.approvals.queue import timeout_of
 from mcp_audit.cli.options import config_option, log_option, settings_for
 

@@ -6,16 +6,16 @@ from typing import Any
 import click
 
 from mcp_audit import diagnostics
-from mcp_audit.agents.clients import backups
-from mcp_audit.agents.clients.backups import Change
-from mcp_audit.agents.clients.launcher import launcher_warning
-from mcp_audit.agents.hooks import install as installing
-from mcp_audit.agents.hooks.agent import DEADLINE, DEFAULT_WAIT
-from mcp_audit.agents.hooks.dialects import NAMES, agent_named
-from mcp_audit.agents.hooks.install import Installed, Place
-from mcp_audit.agents.hooks.options import HookOptions
 from mcp_audit.cli.changes import dry_run_option, show_diff, yes_option
 from mcp_audit.cli.options import config_option, log_option, settings_for
+from mcp_audit.clients import backups
+from mcp_audit.clients.backups import Change
+from mcp_audit.clients.launcher import launcher_warning
+from mcp_audit.hooks import install as installing
+from mcp_audit.hooks.agent import DEADLINE, DEFAULT_WAIT
+from mcp_audit.hooks.dialects import NAMES, agent_named
+from mcp_audit.hooks.install import HookLocation, Installed
+from mcp_audit.hooks.options import HookOptions
 from mcp_audit.settings import home_dir
 from mcp_audit.text import visible
 
@@ -43,12 +43,12 @@ def _place_options(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
-def _places(user: bool, shared: bool, project: str, **agents: bool) -> list[Place]:
+def _places(user: bool, shared: bool, project: str, **agents: bool) -> list[HookLocation]:
     if user and shared:
         raise click.UsageError("choose one of --user and --shared")
     scope = "user" if user else "shared" if shared else "project"
     names = [name for name in NAMES if agents[name]] or ["claude"]
-    return [Place(agent_named(name), scope, os.path.abspath(project)) for name in names]
+    return [HookLocation(agent_named(name), scope, os.path.abspath(project)) for name in names]
 
 
 def _make(change: Change, yes: bool, dry_run: bool) -> bool:
@@ -63,7 +63,7 @@ def _make(change: Change, yes: bool, dry_run: bool) -> bool:
     return True
 
 
-def _name_others(place: Place, saying: str) -> None:
+def _name_others(place: HookLocation, saying: str) -> None:
     for other in installing.installed(home_dir(), place.project):
         if isinstance(other, Installed) and other.place[::2] == place[::2] and other.place.path != place.path:
             click.echo(visible(f"{other.place.path} {saying}: mcp-audit hook uninstall{other.place.flags}"))

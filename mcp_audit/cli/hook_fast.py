@@ -2,8 +2,8 @@
 
 from typing import NoReturn
 
-from mcp_audit.agents.hooks.options import parse
-from mcp_audit.agents.hooks.run import HookRun
+from mcp_audit.hooks.options import parse
+from mcp_audit.hooks.run import HookRun
 
 
 def main(words: list[str]) -> NoReturn:

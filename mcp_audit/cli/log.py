@@ -5,8 +5,8 @@ import click
 
 from mcp_audit.cli.options import config_option, log_option
 from mcp_audit.cli.reading import csv_option, filter_options, open_index, output_format
-from mcp_audit.store.filters import parse_filter
-from mcp_audit.store.terminal.calls import print_calls
+from mcp_audit.cli.views.calls import print_calls
+from mcp_audit.index.filters import parse_filter
 
 
 @click.command("log")

@@ -2,9 +2,9 @@ from typing import Any
 
 import click
 
-from mcp_audit.agents.model.upstream import Upstream
 from mcp_audit.cli.taps import tap_options
 from mcp_audit.errors import AuditError
+from mcp_audit.modelproxy.upstream import Upstream
 from mcp_audit.tap.http.server import Listening, serve
 from mcp_audit.tap.options import TapOptions
 from mcp_audit.wire.address import is_loopback, parse_address
@@ -36,7 +36,7 @@ def command(
     if not (allow_remote or is_loopback(parse_address(listen)[0])):
         raise AuditError(f"{listen} can be reached from other machines; add --allow-remote to accept that")
     listening = Listening(listen, None, allow_remote, allow_host, allow_origin)
-    recorder = "mcp_audit.agents.model"
+    recorder = "mcp_audit.modelproxy"
     serve(
         upstream,
         listening,

@@ -10,9 +10,10 @@ from rich.text import Text
 from mcp_audit import diagnostics
 from mcp_audit.cli.findings import COLOURS, count_of, print_finding
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
-from mcp_audit.recorder.pins import diff, lockfile, review
-from mcp_audit.recorder.pins.pin import KINDS
-from mcp_audit.recorder.pins.review import Review
+from mcp_audit.detection.poisoning import PoisonCheck
+from mcp_audit.pins import diff, lockfile, review
+from mcp_audit.pins.pin import KINDS
+from mcp_audit.pins.review import Review
 from mcp_audit.text import visible
 from mcp_audit_detectors import Finding
 
@@ -46,7 +47,7 @@ def command() -> None:
 @selection
 def list_(server: str | None, tool: str | None, kind: str | None, as_json: bool, config: str | None) -> None:
     """List the pins and their status; with a SERVER, its findings too."""
-    pins = review.reviews(settings_for(config), server, tool, kind)
+    pins = review.reviews(settings_for(config), PoisonCheck, server, tool, kind)
     if as_json:
         brief = [{key: value for key, value in pin.as_json().items() if key not in _BULKY} for pin in pins]
         echo_json({"pins": brief})
@@ -63,7 +64,7 @@ def list_(server: str | None, tool: str | None, kind: str | None, as_json: bool,
 @selection
 def diff_(server: str | None, tool: str | None, kind: str | None, as_json: bool, config: str | None) -> None:
     """Show what was changed, added or removed, word by word. Exits 1 if there is anything."""
-    pins = review.reviews(settings_for(config), server, tool, kind, pending=True)
+    pins = review.reviews(settings_for(config), PoisonCheck, server, tool, kind, pending=True)
     if as_json:
         echo_json({"changes": [pin.as_json() for pin in pins]})
     else:
@@ -90,7 +91,9 @@ def accept(
     """Trust what a server now sends. Each acceptance is a line in the log."""
     if server is None and sys.stdin.isatty():
         click.confirm("Accept every change of every server?", abort=True, err=True)
-    accepted = review.accept(settings_for(config, log), server, tool, kind, fingerprint=fingerprint)
+    accepted = review.accept(
+        settings_for(config, log), PoisonCheck, server, tool, kind, fingerprint=fingerprint
+    )
     if as_json:
         echo_json({"accepted": [pin.as_json() for pin in accepted]})
         return

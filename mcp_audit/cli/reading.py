@@ -9,14 +9,14 @@ import click
 
 from mcp_audit import diagnostics
 from mcp_audit.cli.options import settings_for
+from mcp_audit.cli.views.progress import progress_bar
 from mcp_audit.config.load import load_settings
 from mcp_audit.errors import AuditError
+from mcp_audit.index import overview
+from mcp_audit.index.entry import OUTCOMES
+from mcp_audit.index.local import LocalIndex
 from mcp_audit.log.segments import list_segments
 from mcp_audit.settings import Settings
-from mcp_audit.store import overview
-from mcp_audit.store.entry import OUTCOMES
-from mcp_audit.store.local import LocalIndex
-from mcp_audit.store.terminal.progress import progress_bar
 
 
 def _completer(field: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:

@@ -1,7 +1,7 @@
 import click
 
-from mcp_audit.agents.hooks.sightings import Content, sightings
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
+from mcp_audit.detection.receipt_search import Content, sightings
 from mcp_audit.errors import AuditError
 from mcp_audit.log.reading import segment_ids
 from mcp_audit.text import visible

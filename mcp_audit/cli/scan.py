@@ -4,13 +4,13 @@ import click
 from rich.console import Console
 from rich.text import Text
 
-from mcp_audit.agents.scan import check, sarif
-from mcp_audit.agents.scan.targets import Target, Targets
 from mcp_audit.cli.findings import count_of, print_finding
 from mcp_audit.cli.options import config_option, echo_json, json_option, settings_for
 from mcp_audit.errors import AuditError
 from mcp_audit.log.event import SEVERITIES
-from mcp_audit.recorder.pins import lockfile
+from mcp_audit.pins import lockfile
+from mcp_audit.scan import check, sarif
+from mcp_audit.scan.targets import ScanTarget, Targets
 from mcp_audit.text import shorten, visible
 from mcp_audit.units import parse_duration
 
@@ -120,7 +120,7 @@ def _print_outcomes(console: Console, outcomes: list[check.Outcome]) -> None:
         console.print()
 
 
-def _confirm(targets: list[Target]) -> None:
+def _confirm(targets: list[ScanTarget]) -> None:
     for target in targets:
         click.echo(visible(f"{target.name}: {target.source}  (in {target.file})"), err=True)
     try:

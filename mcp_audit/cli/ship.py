@@ -5,7 +5,7 @@ import click
 from mcp_audit import diagnostics
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option
 from mcp_audit.config.load import load_settings
-from mcp_audit.shipper import by_hand
+from mcp_audit.shipper import ship
 from mcp_audit.shipper.status import SinkStatus
 from mcp_audit.text import visible
 from mcp_audit.units import parse_duration
@@ -56,20 +56,20 @@ def command(
     for warning in settings.warnings:
         diagnostics.say("warning", warning)
     if forget:
-        by_hand.forget(settings, names)
+        ship.forget(settings, names)
     elif status:
-        _show_status(by_hand.statuses(settings, names), as_json)
+        _show_status(ship.statuses(settings, names), as_json)
     elif test:
-        _show_trials(by_hand.try_out(by_hand.followers_of(settings, urls, names)), as_json)
+        _show_trials(ship.try_out(ship.followers_of(settings, urls, names)), as_json)
     else:
-        followers = by_hand.followers_of(settings, urls, names)
+        followers = ship.followers_of(settings, urls, names)
         if history:
-            by_hand.rewind(followers)
+            ship.rewind(followers)
         if follow:
             with suppress(KeyboardInterrupt):
-                by_hand.follow(followers)
+                ship.follow(followers)
         else:
-            _show_shipped(by_hand.ship(followers, timeout), as_json)
+            _show_shipped(ship.ship(followers, timeout), as_json)
 
 
 def _show_status(statuses: list[SinkStatus], as_json: bool) -> None:
@@ -87,7 +87,7 @@ def _show_status(statuses: list[SinkStatus], as_json: bool) -> None:
             click.echo(visible(f"  last error: {status.last_error} (at {status.last_error_at})"))
 
 
-def _show_trials(trials: list[by_hand.Trial], as_json: bool) -> None:
+def _show_trials(trials: list[ship.Trial], as_json: bool) -> None:
     if as_json:
         echo_json({"sinks": [trial._asdict() for trial in trials]})
     else:
@@ -96,7 +96,7 @@ def _show_trials(trials: list[by_hand.Trial], as_json: bool) -> None:
     raise SystemExit(0 if all(trial.ok for trial in trials) else 1)
 
 
-def _show_shipped(shipped: list[by_hand.Shipped], as_json: bool) -> None:
+def _show_shipped(shipped: list[ship.Shipped], as_json: bool) -> None:
     if as_json:
         echo_json(
             {"sinks": [{**status._asdict(), "ok": ok, "sent_now": sent} for ok, sent, status in shipped]}

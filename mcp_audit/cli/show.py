@@ -2,8 +2,8 @@ import click
 
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option
 from mcp_audit.cli.reading import open_index
-from mcp_audit.store.detail import detail
-from mcp_audit.store.terminal.call import print_call
+from mcp_audit.cli.views.call import print_call
+from mcp_audit.index.detail import detail
 
 
 @click.command("show")

@@ -4,9 +4,9 @@ import click
 
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option
 from mcp_audit.cli.reading import csv_option, filter_options, open_index, output_format
-from mcp_audit.store.filters import parse_filter
-from mcp_audit.store.stats import stats
-from mcp_audit.store.terminal.totals import print_stats, write_stats_csv
+from mcp_audit.cli.views.totals import print_stats, write_stats_csv
+from mcp_audit.index.filters import parse_filter
+from mcp_audit.index.stats import stats
 
 
 @click.command("stats")

@@ -3,8 +3,8 @@ from contextlib import closing
 import click
 
 from mcp_audit.cli.options import echo_json, json_option
-from mcp_audit.store.team import tokens
-from mcp_audit.store.team.migrations import open_database
+from mcp_audit.team.db import tokens
+from mcp_audit.team.db.migrations import open_database
 
 database_option = click.option(
     "--database",

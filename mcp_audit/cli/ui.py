@@ -2,8 +2,8 @@ import click
 
 from mcp_audit.cli.options import config_option, log_option
 from mcp_audit.cli.reading import open_index
-from mcp_audit.web import server
-from mcp_audit.web.local import LocalBackend
+from mcp_audit.dashboard import server
+from mcp_audit.dashboard.local import LocalBackend
 
 
 @click.command("ui")

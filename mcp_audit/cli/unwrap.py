@@ -1,8 +1,8 @@
 import click
 
-from mcp_audit.agents.clients.wrapping import plan_unwrap
 from mcp_audit.cli.changes import carry_out, dry_run_option, fail_on_problems, files_argument, yes_option
 from mcp_audit.cli.options import json_option
+from mcp_audit.clients.wrapping import plan_unwrap
 from mcp_audit.settings import home_dir
 
 

@@ -3,7 +3,7 @@ import sys
 import click
 
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
-from mcp_audit.log.verify import Remark, Report, verify
+from mcp_audit.log.verify import Note, Verification, verify
 from mcp_audit.text import shorten, visible
 
 _SHOWN = 10
@@ -41,7 +41,7 @@ def command(
     sys.exit(0 if report.ok else 1)
 
 
-def _print(report: Report) -> None:
+def _print(report: Verification) -> None:
     size = f"{report.lines:,} lines in {report.files} file{'s' * (report.files != 1)}"
     if not report.ok:
         click.secho(f"FAILED: {size}", fg="red", bold=True)
@@ -60,7 +60,7 @@ def _print(report: Report) -> None:
         click.echo(f"head: {report.head}")
 
 
-def _print_remarks(label: str, remarks: list[Remark]) -> None:
+def _print_remarks(label: str, remarks: list[Note]) -> None:
     for remark in remarks[:_SHOWN]:
         click.echo(f"{label}: {visible(shorten(remark.message, 500))}")
     if len(remarks) > _SHOWN:

@@ -1,10 +1,10 @@
 import click
 
 from mcp_audit import diagnostics
-from mcp_audit.agents.clients.launcher import launcher_warning, named_config
-from mcp_audit.agents.clients.wrapping import plan_wrap
 from mcp_audit.cli.changes import carry_out, dry_run_option, fail_on_problems, files_argument, yes_option
 from mcp_audit.cli.options import config_option, json_option, settings_for
+from mcp_audit.clients.launcher import launcher_warning, named_config
+from mcp_audit.clients.wrapping import plan_wrap
 
 
 @click.command()

@@ -7,25 +7,25 @@ from pydantic import Field
 
 from mcp_audit.config.base import Origin, Section, fold_key
 from mcp_audit.config.policy.files import Policy, Spot, compile_rules, load_policy
-from mcp_audit.config.policy.format import Rules
+from mcp_audit.config.policy.format import RulesSection
 from mcp_audit.config.yamlfile import Document
 from mcp_audit.policy.rules import access_of
 from mcp_audit.settings import Settings, absolute
 
 
-class RbacRule(Section):
+class RbacRuleSection(Section):
     client: str = "*"
     allow: list[str] = Field(default_factory=list)
     deny: list[str] = Field(default_factory=list)
 
 
-class Rbac(Section):
+class RbacSection(Section):
     default: Literal["allow", "deny"] = "allow"
-    rules: list[RbacRule] = Field(default_factory=list)
+    rules: list[RbacRuleSection] = Field(default_factory=list)
 
 
-class AccessSection(Rules):
-    rbac: Rbac = Rbac()
+class AccessSection(RulesSection):
+    rbac: RbacSection = RbacSection()
     file: str = ""
 
 

@@ -17,7 +17,7 @@ SILENCE_DIGITS = 32
 _OTHER_RULES = ("credential_reuse", "duplicate_tool_name", "lookalike_tool_name")
 
 
-class Rule(Section):
+class DetectorRuleSection(Section):
     id: str
     pattern: str = Field(min_length=1)
     severity: str = "medium"
@@ -48,7 +48,7 @@ class Silence(Section):
 
 
 class DetectorsSection(Section):
-    rules: list[Rule] = Field(default_factory=list)
+    rules: list[DetectorRuleSection] = Field(default_factory=list)
     silence: list[Silence] = Field(default_factory=list)
 
 

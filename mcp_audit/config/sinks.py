@@ -58,7 +58,7 @@ class Common(Section):
     key_file: str = ""
 
 
-class Target(Common):
+class SinkSection(Common):
     """One entry of `destinations`. The Go tool's two sinks and `--sink` become one too."""
 
     enabled: bool = True
@@ -107,7 +107,7 @@ class GoWebhook(Common):
     url_file: str = ""
     format: Literal["", "auto", "generic", "slack", "discord", "teams", "ocsf"] = ""
 
-    def as_target(self) -> Target:
+    def as_target(self) -> SinkSection:
         type: str | None = self.format if self.format in catalog.CHATS else None
         # To the Go tool, whatever is no chat is a generic webhook, whichever path it has.
         if self.format in ("generic", "ocsf") or (
@@ -115,7 +115,9 @@ class GoWebhook(Common):
         ):
             type = "webhook"
         format = "ocsf" if self.format == "ocsf" else "json"
-        return Target.model_validate(self.model_dump() | {"name": "webhook", "type": type, "format": format})
+        return SinkSection.model_validate(
+            self.model_dump() | {"name": "webhook", "type": type, "format": format}
+        )
 
     @model_validator(mode="after")
     def _is_a_target(self) -> Self:
@@ -132,9 +134,9 @@ class GoHosted(Common):
     api_key_file: str = ""
     batch_size: int | None = Field(None, ge=1, le=1000)
 
-    def as_target(self) -> Target:
+    def as_target(self) -> SinkSection:
         renamed = {key.replace("api_key", "token").replace("endpoint", "url"): value for key, value in self}
-        return Target.model_validate(renamed | {"name": "hosted", "type": "hosted"})
+        return SinkSection.model_validate(renamed | {"name": "hosted", "type": "hosted"})
 
     @model_validator(mode="after")
     def _is_a_target(self) -> Self:
@@ -148,14 +150,14 @@ class GoHosted(Common):
 
 class Named(NamedTuple):
     name: str
-    target: Target
+    target: SinkSection
     location: Location
 
 
 class SinksSection(Section):
     webhook: GoWebhook = GoWebhook()
     hosted: GoHosted = GoHosted()
-    destinations: list[Target] = Field(default_factory=list)
+    destinations: list[SinkSection] = Field(default_factory=list)
 
     def targets(self) -> Iterator[Named]:
         yield Named("webhook", self.webhook.as_target(), ("sinks", "webhook"))
@@ -195,7 +197,7 @@ def apply(settings: Settings, section: SinksSection, origin: Origin) -> Settings
     )
 
 
-def _listing(name: str, target: Target) -> dict[str, Any]:
+def _listing(name: str, target: SinkSection) -> dict[str, Any]:
     return {"name": name, "key": name, "type": target.apparent_type(), "history": target.history}
 
 
@@ -211,18 +213,18 @@ def _digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:8]
 
 
-def _from_flag(flag: str) -> tuple[str, Target]:
+def _from_flag(flag: str) -> tuple[str, SinkSection]:
     kind, _, rest = flag.partition(":")
     if kind == "env":
-        return f"env-{_digest(rest)}", Target(url_env=_variable_name(rest))
+        return f"env-{_digest(rest)}", SinkSection(url_env=_variable_name(rest))
     if kind == "file":
-        return f"file-{_digest(absolute(rest))}", Target(url_file=absolute(rest))
+        return f"file-{_digest(absolute(rest))}", SinkSection(url_file=absolute(rest))
     # Its URL has lost any `user:password@`, so correcting a password keeps the cursor.
     destination = catalog.destination_of(flag)
-    return f"{destination.type}-{_digest(destination.url)}", Target(url=flag)
+    return f"{destination.type}-{_digest(destination.url)}", SinkSection(url=flag)
 
 
-def _check(name: str, target: Target) -> list[str]:
+def _check(name: str, target: SinkSection) -> list[str]:
     """Raises ValueError for what is wrong whatever the secrets turn out to be. Returns warnings."""
     if not any(target.sources_of("url")):
         raise ValueError("needs a url, url_env or url_file")
@@ -246,7 +248,7 @@ def destination_for(
     """A sink of `Settings.sinks` with its secrets; None if `section` no longer has it. Raises AuditError."""
     if "flag" in listing:
         file = listing["url_file"]
-        found = [Target(url_file=file) if file else _from_flag(flags[listing["flag"]])[1]]
+        found = [SinkSection(url_file=file) if file else _from_flag(flags[listing["flag"]])[1]]
     else:
         found = [
             target for name, target, _ in section.targets() if name == listing["name"] and target.enabled
@@ -269,7 +271,9 @@ def _read_secret(base_dir: str, inline: str, variable: str | None, file: str) ->
     return inline
 
 
-def _destination(target: Target, base_dir: str, read: Callable[[str, str | None, str], str]) -> Destination:
+def _destination(
+    target: SinkSection, base_dir: str, read: Callable[[str, str | None, str], str]
+) -> Destination:
     url, token, password = (read(*target.sources_of(secret)) for secret in _SECRETS)
     headers = target.headers | {name: read("", variable, "") for name, variable in target.headers_env.items()}
     headers |= {name: read("", None, file) for name, file in target.headers_file.items()}

@@ -99,7 +99,7 @@ class LogWriter:
         if fd >= 0:
             os.close(fd)
 
-    def _find_head(self, noted: chain.Link | None) -> None:
+    def _find_head(self, noted: chain.ChainLink | None) -> None:
         self._size = os.fstat(self._fd).st_size
         head, needs_newline, fence = tail.find_tail(self._fd, self._size)
         known = noted or (self._head if self._head.n else None)
@@ -201,21 +201,21 @@ class LogWriter:
                 diagnostics.say("alert", f"retention removed events that these sinks never got: {sinks}")
 
 
-def _removal(known: chain.Link) -> Event:
+def _removal(known: chain.ChainLink) -> Event:
     cause = f"the log was deleted, moved away or cut short after its line {known.n} was written"
     diagnostics.say("alert", cause)
     previous = {"log_id": known.log_id, "n": known.n, "hash": known.hash}
     return new_event("gap", reason="log_removed", cause=cause, previous=previous)
 
 
-def _noted_head(lock: int) -> chain.Link | None:
+def _noted_head(lock: int) -> chain.ChainLink | None:
     try:
         log_id, n, head_hash = tail.read_at(lock, 0, 128).decode().split()
-        return chain.Link(log_id, int(n), "", head_hash)
+        return chain.ChainLink(log_id, int(n), "", head_hash)
     except ValueError:
         return None
 
 
-def _note_head(lock: int, head: chain.Link) -> None:
+def _note_head(lock: int, head: chain.ChainLink) -> None:
     os.lseek(lock, 0, os.SEEK_SET)
     os.write(lock, f"{head.log_id} {head.n:020d} {head.hash}\n".encode())

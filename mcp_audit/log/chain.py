@@ -17,19 +17,19 @@ _LINK = re.compile(
 )
 
 
-class Link(NamedTuple):
+class ChainLink(NamedTuple):
     log_id: str
     n: int
     prev: str
     hash: str
 
 
-def new_chain() -> Link:
+def new_chain() -> ChainLink:
     """What the first line of a new log follows."""
-    return Link(new_id(), 0, NO_HASH, NO_HASH)
+    return ChainLink(new_id(), 0, NO_HASH, NO_HASH)
 
 
-def extend(head: Link, events: Iterable[bytes]) -> tuple[list[bytes], Link]:
+def extend(head: ChainLink, events: Iterable[bytes]) -> tuple[list[bytes], ChainLink]:
     """Turn encoded events into the lines that follow `head`, newlines included; returns the new head too."""
     log_id, n, prev, last = head.log_id.encode(), head.n, head.prev.encode(), head.hash.encode()
     lines = []
@@ -38,13 +38,15 @@ def extend(head: Link, events: Iterable[bytes]) -> tuple[list[bytes], Link]:
         body = b'%b,"log_id":"%b","n":%d,"prev":"%b"' % (event[:-1], log_id, n, prev)
         last = sha256(body).hexdigest().encode()
         lines.append(b'%b,"hash":"%b"}\n' % (body, last))
-    return lines, Link(head.log_id, n, prev.decode(), last.decode())
+    return lines, ChainLink(head.log_id, n, prev.decode(), last.decode())
 
 
-def link_of(line: bytes) -> Link | None:
+def link_of(line: bytes) -> ChainLink | None:
     """What a line, without its newline, says of its place in the chain."""
     match = _LINK.search(line[-LINK_SIZE:].removesuffix(b"\r"))
-    return Link(match[1].decode(), int(match[2]), match[3].decode(), match[4].decode()) if match else None
+    return (
+        ChainLink(match[1].decode(), int(match[2]), match[3].decode(), match[4].decode()) if match else None
+    )
 
 
 def is_intact(line: bytes) -> bool:

@@ -21,7 +21,7 @@ def plan(log_path: str, keep: int) -> tuple[list[segments.Segment], Event] | Non
     )
 
 
-def _first_link(old: segments.Segment) -> chain.Link | None:
+def _first_link(old: segments.Segment) -> chain.ChainLink | None:
     try:
         return next(filter(None, (chain.link_of(line) for line, _ in reading.read_lines(old.path))), None)
     except reading.DamagedSegment:

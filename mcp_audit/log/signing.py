@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 from mcp_audit.errors import AuditError
-from mcp_audit.log.chain import Link
+from mcp_audit.log.chain import ChainLink
 from mcp_audit.log.event import Event, new_event
 from mcp_audit.system.files import open_private
 
@@ -19,7 +19,7 @@ class Signer:
         self._key = key
         self.key_id = key_id(key.public_key())
 
-    def checkpoint(self, head: Link, reason: str) -> Event:
+    def checkpoint(self, head: ChainLink, reason: str) -> Event:
         """The line that follows `head` and vouches for everything up to it."""
         event = new_event("checkpoint", reason=reason, key_id=self.key_id)
         event["signature"] = b64encode(
@@ -28,7 +28,7 @@ class Signer:
         return event
 
 
-def is_signed_by(key: "Ed25519PublicKey", checkpoint: Event, link: Link) -> bool:
+def is_signed_by(key: "Ed25519PublicKey", checkpoint: Event, link: ChainLink) -> bool:
     from cryptography.exceptions import InvalidSignature
 
     try:

@@ -11,7 +11,7 @@ _BLOCK = 1024 * 1024
 
 
 class Tail(NamedTuple):
-    head: chain.Link | None  # None if no line is chained
+    head: chain.ChainLink | None  # None if no line is chained
     needs_newline: bool
     fence: Event | None  # the `torn` line to write next
 
@@ -40,7 +40,7 @@ def find_tail(fd: int, size: int) -> Tail:
     return Tail(head, True, fence if torn else None)
 
 
-def last_link_of(old: segments.Segment) -> chain.Link | None:
+def last_link_of(old: segments.Segment) -> chain.ChainLink | None:
     last = None
     file = segments.open_file(old.path)
     if file is None:
@@ -54,7 +54,7 @@ def last_link_of(old: segments.Segment) -> chain.Link | None:
     return last
 
 
-def _last_link(fd: int, size: int) -> tuple[chain.Link | None, int]:
+def _last_link(fd: int, size: int) -> tuple[chain.ChainLink | None, int]:
     """The last chained line that has its newline, and the offset after it."""
     for end in range(size, 0, -_BLOCK):
         start = max(0, end - _BLOCK - chain.LINK_SIZE)

@@ -17,7 +17,7 @@ MAX_REMARKS = 1000
 _OWN_KIND = re.compile(rb'"kind":"(?:start|end|gap|torn|checkpoint|prune|receipt)"')
 
 
-class Place(NamedTuple):
+class LineLocation(NamedTuple):
     file: str
     line: int
 
@@ -25,17 +25,17 @@ class Place(NamedTuple):
         return f"{self.file} line {self.line}"
 
 
-class Remark(NamedTuple):
+class Note(NamedTuple):
     kind: str
     message: str
     file: str | None = None
     line: int | None = None
 
 
-class Report:
+class Verification:
     def __init__(self) -> None:
-        self.problems: list[Remark] = []
-        self.notes: list[Remark] = []
+        self.problems: list[Note] = []
+        self.notes: list[Note] = []
         self.unchecked: list[str] = []
         self.files = 0
         self.lines = 0
@@ -56,7 +56,7 @@ class Report:
         return {"ok": self.ok, **vars(self), **remarks}
 
 
-def verify(log_path: str, pubkey: str | None = None, head: str | None = None) -> Report:
+def verify(log_path: str, pubkey: str | None = None, head: str | None = None) -> Verification:
     """`pubkey` is a PEM file; `head` is the hash of a line that the log once ended in."""
     log_path = os.fspath(log_path)
     if head is not None and not re.fullmatch("[0-9a-f]{64}", head := head.strip().lower()):
@@ -75,17 +75,19 @@ def verify(log_path: str, pubkey: str | None = None, head: str | None = None) ->
 
 class _Walk:
     def __init__(self, key: Any, head: str | None) -> None:
-        self.report = Report()
+        self.report = Verification()
         self._key, self._sought = key, head
         self._found_head = False
-        self._last: chain.Link | None = None
-        self._first: tuple[chain.Link, Place] | None = None
-        self._strays: list[tuple[Place, str, bool]] = []  # unchained since the last link: hash, is it JSON
+        self._last: chain.ChainLink | None = None
+        self._first: tuple[chain.ChainLink, LineLocation] | None = None
+        self._strays: list[
+            tuple[LineLocation, str, bool]
+        ] = []  # unchained since the last link: hash, is it JSON
         self._stray_count = 0
         self._skipped: list[tuple[range, int]] = []  # numbers found missing, and the problem that says so
-        self._pruned: list[tuple[dict[str, Any], Place]] = []
-        self._unsigned_prune: Place | None = None
-        self._sessions: dict[str, tuple[Any, Place]] = {}  # begun and not ended
+        self._pruned: list[tuple[dict[str, Any], LineLocation]] = []
+        self._unsigned_prune: LineLocation | None = None
+        self._sessions: dict[str, tuple[Any, LineLocation]] = {}  # begun and not ended
         self._has_signatures = self._is_receipt = self._sealed = self._ends_torn = False
 
     def file(self, name: str, blocks: Any) -> None:
@@ -97,13 +99,14 @@ class _Walk:
                 for line in block.removesuffix(b"\n").split(b"\n"):
                     number += 1
                     self._line(
-                        line.removeprefix(b"\xef\xbb\xbf") if number == 1 else line, Place(name, number)
+                        line.removeprefix(b"\xef\xbb\xbf") if number == 1 else line,
+                        LineLocation(name, number),
                     )
         except reading.DamagedSegment as error:
-            self._problem("damaged_segment", str(error), Place(name, number + 1))
+            self._problem("damaged_segment", str(error), LineLocation(name, number + 1))
         self.report.lines += number
 
-    def _line(self, line: bytes, place: Place) -> None:
+    def _line(self, line: bytes, place: LineLocation) -> None:
         link = chain.link_of(line)
         self._sealed = False
         if link is None or (self._ends_torn and not chain.is_intact(line)):
@@ -124,7 +127,7 @@ class _Walk:
         if event:
             self._own_line(event, link, place)
 
-    def _settle_strays(self, link: chain.Link, event: Event, place: Place) -> bool:
+    def _settle_strays(self, link: chain.ChainLink, event: Event, place: LineLocation) -> bool:
         """Judge the unchained lines before `link`; returns whether they stand where chained ones should."""
         strays, count, last = self._strays, self._stray_count, self._last
         self._strays, self._stray_count = [], 0
@@ -145,7 +148,7 @@ class _Walk:
         self._problem("inserted", f"{first} was inserted: it is not part of the chain", first)
         return False
 
-    def _follows(self, link: chain.Link, event: Event, place: Place) -> bool:
+    def _follows(self, link: chain.ChainLink, event: Event, place: LineLocation) -> bool:
         """Check a line against the one before; returns whether the chain goes on from it."""
         last = self._last
         if last is None:
@@ -167,25 +170,25 @@ class _Walk:
             self._out_of_turn(link, place)
             return False
         elif link.prev != last.hash:
-            before = Place(place.file, place.line - 1) if place.line > 1 else place
+            before = LineLocation(place.file, place.line - 1) if place.line > 1 else place
             message = (
                 f"{before} was edited or replaced, with a new hash: the next line does not follow from it"
             )
             self._problem("edited", message, before)
         return True
 
-    def _out_of_turn(self, link: chain.Link, place: Place) -> None:
+    def _out_of_turn(self, link: chain.ChainLink, place: LineLocation) -> None:
         problems = self.report.problems
         for numbers, index in self._skipped[-10:]:
             if link.n in numbers and index < len(problems):
-                early = Place(problems[index].file or "", problems[index].line or 0)
+                early = LineLocation(problems[index].file or "", problems[index].line or 0)
                 message = f"lines were reordered from {early}: line n={link.n} comes later, at {place}"
                 if problems[index].kind != "reordered":
-                    problems[index] = Remark("reordered", message, *early)
+                    problems[index] = Note("reordered", message, *early)
                 return
         self._problem("inserted", f"{place} was inserted: the log already has a line n={link.n}", place)
 
-    def _own_line(self, event: Event, link: chain.Link, place: Place) -> None:
+    def _own_line(self, event: Event, link: chain.ChainLink, place: LineLocation) -> None:
         kind, report = event.get("kind"), self.report
         if kind == "start":
             self._sessions[str(event.get("session_id"))] = event.get("server_name"), place
@@ -215,7 +218,7 @@ class _Walk:
                     "other_key", f"checkpoints from {place} on include some signed with another key", place
                 )
 
-    def finish(self) -> Report:
+    def finish(self) -> Verification:
         report = self.report
         self._check_end()
         self._check_start()
@@ -282,9 +285,9 @@ class _Walk:
                 doubt = f"; no signature covers the prune line at {unsigned}" if unsigned else ""
                 return self._note("pruned", f"{lines} pruned by retention{doubt}", place)
         message = f"{lines} removed before {place}, or a segment is missing; no prune line accounts for it"
-        return self.report.problems.insert(0, Remark("missing_segment", message, *place))
+        return self.report.problems.insert(0, Note("missing_segment", message, *place))
 
-    def _note_partial(self, count: int, first: Place) -> None:
+    def _note_partial(self, count: int, first: LineLocation) -> None:
         self.report.partial = True
         self._note(
             "partial",
@@ -292,13 +295,13 @@ class _Walk:
             first,
         )
 
-    def _problem(self, kind: str, message: str, place: Place | None = None) -> None:
+    def _problem(self, kind: str, message: str, place: LineLocation | None = None) -> None:
         if len(self.report.problems) < MAX_REMARKS:
-            self.report.problems.append(Remark(kind, message, *place or ()))
+            self.report.problems.append(Note(kind, message, *place or ()))
 
-    def _note(self, kind: str, message: str, place: Place | None = None) -> None:
+    def _note(self, kind: str, message: str, place: LineLocation | None = None) -> None:
         if len(self.report.notes) < MAX_REMARKS or place is None:
-            self.report.notes.append(Remark(kind, message, *place or ()))
+            self.report.notes.append(Note(kind, message, *place or ()))
 
 
 def _span(first: int, last: int) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from mcp_audit.policy.truth import NO, PARTLY, UNKNOWN, YES, negate, of_all, of_text
+from mcp_audit.policy.match_level import NO, PARTLY, UNKNOWN, YES, negate, of_all, of_text
 from mcp_audit.wire import exact
 
 # Which arguments hold paths, URLs and command lines, at any depth and in any letter case.

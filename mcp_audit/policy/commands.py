@@ -5,10 +5,10 @@ import shlex
 from fnmatch import fnmatchcase
 from typing import Any
 
+from mcp_audit.policy.match_level import NO, PARTLY, UNKNOWN, YES
 from mcp_audit.policy.shell import Command, Script, Word, parse
 from mcp_audit.policy.shell.programs import SHELLS, is_installed
 from mcp_audit.policy.shell.script import program_name
-from mcp_audit.policy.truth import NO, PARTLY, UNKNOWN, YES
 from mcp_audit.policy.wildcard import matches
 
 _SHORT_OPTIONS = re.compile(r"-[A-Za-z]+")

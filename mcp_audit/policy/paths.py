@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import islice, takewhile
 from urllib.parse import unquote
 
-from mcp_audit.policy.truth import NO, PARTLY, UNKNOWN, YES
+from mcp_audit.policy.match_level import NO, PARTLY, UNKNOWN, YES
 from mcp_audit.policy.verdict import Disk
 from mcp_audit.policy.wildcard import matches, matches_segments
 
@@ -20,7 +20,7 @@ _DEEPEST_PATH = 256
 _MOST_SEARCHED = 50_000
 
 
-class Place:
+class PathCandidates:
     """Every file that a path could name, given that servers differ in how they read one."""
 
     def __init__(self, text: str | None, bases: Sequence[str], disk: Disk, search: bool = False) -> None:
@@ -97,7 +97,7 @@ class PathPattern:
         keys = {_key(pattern) for pattern in self._folded}
         return None if "" in keys or self._rootless else keys
 
-    def test(self, place: Place) -> int:
+    def test(self, place: PathCandidates) -> int:
         if self._rootless or not place.names:
             return UNKNOWN
         if not any(matches_segments(pattern, name) for pattern in self._folded for name in place.names):
@@ -110,7 +110,7 @@ class PathPattern:
         sure = all(any(matches_segments(pattern, path) for pattern in exact) for path in place.real)
         return YES if sure else PARTLY
 
-    def _reach(self, place: Place) -> int:
+    def _reach(self, place: PathCandidates) -> int:
         """Whether a search of the place would come upon something that matches."""
         patterns = [
             (pattern, name) for pattern in self._folded for name in place.names if _leads_into(pattern, name)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from mcp_audit.policy.arguments import HOLDERS, ValueCondition
+from mcp_audit.policy.match_level import NO, YES, negate, of_all, of_text
 from mcp_audit.policy.paths import PathPattern
 from mcp_audit.policy.subjects import Found
-from mcp_audit.policy.truth import NO, YES, negate, of_all, of_text
 from mcp_audit.policy.verdict import Disk
 
 SELECTORS = {"tools/call": "tool", "prompts/get": "prompt", "resources/read": "resource"}

@@ -12,11 +12,11 @@ from math import prod
 from typing import Any
 
 from mcp_audit.policy.arguments import HOLDERS
+from mcp_audit.policy.match_level import NO, UNKNOWN, YES
 from mcp_audit.policy.rule import CONDITIONS, SELECTORS, Facts, Part, Rule, names
 from mcp_audit.policy.shortlist import Shortlist
 from mcp_audit.policy.subjects import MOST_SUBJECTS, Finder, Found, TooManySubjects
 from mcp_audit.policy.taint import tainted_argument
-from mcp_audit.policy.truth import NO, UNKNOWN, YES
 from mcp_audit.policy.verdict import DEFAULT_RULE, STRICTNESS, TOOL_CALL, Call, Disk, History, Judge, Verdict
 from mcp_audit.wire import exact
 

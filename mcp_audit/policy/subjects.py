@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from mcp_audit.policy.arguments import HOLDERS, members
-from mcp_audit.policy.paths import Place, expand_home
+from mcp_audit.policy.paths import PathCandidates, expand_home
 from mcp_audit.policy.verdict import Call, Disk
 from mcp_audit.policy.wildcard import first_match
 
@@ -89,7 +89,7 @@ class Finder:
     ) -> None:
         is_file_url = text is not None and text.lstrip()[:5].lower() == "file:"
         if "path" in found.by_kind and (kind == "path" or is_file_url):
-            found.by_kind["path"].append(Found(Place(text, bases, self._disk, search), name))
+            found.by_kind["path"].append(Found(PathCandidates(text, bases, self._disk, search), name))
         if "url" in found.by_kind and (kind == "url" or (text and "://" in text[:20] and not is_file_url)):
             from mcp_audit.policy.urls import Url
 
@@ -112,11 +112,13 @@ class Finder:
             # An operand counts only as far as it can be read; a redirection always does.
             if use.certain or use.word.known:
                 text = use.word.text if use.word.literal or not use.certain else None
-                place = Place(text, folders or ([] if use.certain else bases or [self._disk.cwd]), self._disk)
+                place = PathCandidates(
+                    text, folders or ([] if use.certain else bases or [self._disk.cwd]), self._disk
+                )
                 if use.certain or not place.doubt:
                     found.files.append((use.action, Found(place, "path", use.certain)))
         if script.unclear:
-            hidden = Place(None, (), self._disk)
+            hidden = PathCandidates(None, (), self._disk)
             hidden.label, hidden.doubt = "what the command line writes", script.unclear[0]
             found.files.append(("write_file", Found(hidden, "path", needs_allow=False)))
 

@@ -6,7 +6,7 @@ import re
 import socket
 from urllib.parse import unquote, urlsplit
 
-from mcp_audit.policy.truth import NO, PARTLY, UNKNOWN, YES, of_all
+from mcp_audit.policy.match_level import NO, PARTLY, UNKNOWN, YES, of_all
 from mcp_audit.policy.wildcard import matches, matches_segments
 
 _PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443, "ftp": 21}

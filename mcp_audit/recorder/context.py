@@ -7,22 +7,21 @@ from mcp_audit import diagnostics
 from mcp_audit.log.event import Event
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.recorder.backlog import Backlog
-from mcp_audit.recorder.frames import Hello
-from mcp_audit.recorder.naming import name_of
+from mcp_audit.recorder.frames import RecorderSetup
 from mcp_audit.settings import from_plain
 from mcp_audit.wire import exact
-from mcp_audit.wire.pairing import Request
+from mcp_audit.wire.pairing import OpenRequest
 
 if TYPE_CHECKING:
     from mcp_audit.recorder.metrics import Metrics
 
 
 class Context:
-    def __init__(self, hello: Hello) -> None:
+    def __init__(self, hello: RecorderSetup) -> None:
         self.hello = hello
         self.settings = from_plain(hello.settings)
         self.redactor = Redactor(self.settings)
-        self.server_name = name_of(hello)
+        self.server_name = hello.name_of_server()
         identity = {
             "client_id": hello.client_id or None,
             "server_name": self.server_name,
@@ -30,7 +29,7 @@ class Context:
             "source": hello.source,
         }
         self.backlog = Backlog(self.settings, identity)
-        self.tasks: OrderedDict[str, Request] = OrderedDict()  # by task id: the call that began it
+        self.tasks: OrderedDict[str, OpenRequest] = OrderedDict()  # by task id: the call that began it
         self.metrics: Metrics | None = None
         if hello.metrics_listen:
             from mcp_audit.recorder import metrics

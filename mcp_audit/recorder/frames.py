@@ -1,6 +1,6 @@
 """What a tap and its recorder say to each other. Both come from one install, so this is no stored format.
 
-Down the pipe go frames. Back come `Report`s, one JSON line each.
+Down the pipe go frames. Back come `Progress`s, one JSON line each.
 """
 
 import struct
@@ -15,7 +15,7 @@ OPEN = 2  # an HTTP head, as JSON
 JUDGED = 3  # a whole client message that the gate has seen: its note as JSON, a newline, the message
 OWN = 4  # a reply that we made, in the same shape
 CLOSED = 5  # the TCP connection of this number is gone
-HELLO = 6  # `Hello`, as JSON; always first
+HELLO = 6  # `RecorderSetup`, as JSON; always first
 SERVER = 7  # the process id of the server, which must not outlive a killed tap; empty once it has exited
 END = 8  # the fields of the `end` line, as JSON; always last
 
@@ -26,7 +26,7 @@ DIRECTIONS = ("request", "response")
 Frame = tuple[int, int, int, int, bytes]
 
 
-class Report(NamedTuple):
+class Progress(NamedTuple):
     """How far the recorder has got."""
 
     read: int  # bytes of the pipe that it has dealt with
@@ -41,12 +41,12 @@ class Takeover(NamedTuple):
 
     reason: str
     cause: str
-    report: Report | None  # the last word of its predecessors
+    report: Progress | None  # the last word of its predecessors
     forwarded: list[int]  # bytes of traffic per direction so far
     unfinished: list[list[int]]  # the direction and exchange of each stream that stands inside a message
 
 
-class Hello(NamedTuple):
+class RecorderSetup(NamedTuple):
     settings: dict[str, Any]
     source: str  # stdio, http or model
     session_id: str
@@ -59,3 +59,11 @@ class Hello(NamedTuple):
     metrics_listen: str | None
     diagnostics: dict[str, Any]
     takeover: Takeover | None = None
+
+    def name_of_server(self) -> str:
+        """The name that the user gave, or else one derived from the URL or the command."""
+        if self.server_name:
+            return self.server_name
+        from mcp_audit.clients.server_names import name_of_command, name_of_url
+
+        return name_of_url(self.target) if self.target else name_of_command(self.command or [""])

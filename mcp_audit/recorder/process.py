@@ -14,7 +14,7 @@ from mcp_audit.log.event import format_time
 from mcp_audit.log.reading import Cursor, end_cursor
 from mcp_audit.recorder import frames
 from mcp_audit.recorder.context import Context
-from mcp_audit.recorder.frames import HEADER, Hello, Report, Takeover
+from mcp_audit.recorder.frames import HEADER, Progress, RecorderSetup, Takeover
 from mcp_audit.recorder.reporting import Reporter
 from mcp_audit.recorder.traffic import Traffic
 from mcp_audit.system import pipes, processes, signals
@@ -68,7 +68,7 @@ class FrameReader:
 
 
 class Recorder:
-    def __init__(self, hello: Hello, make_traffic: Callable[[Context], Traffic]) -> None:
+    def __init__(self, hello: RecorderSetup, make_traffic: Callable[[Context], Traffic]) -> None:
         self._context = context = Context(hello)
         self._backlog = context.backlog
         self._traffic = make_traffic(context)
@@ -86,7 +86,7 @@ class Recorder:
 
             log_path = context.settings.log_path
             self._backlog.accounted, started = catch_up(log_path, hello.session_id, hello.takeover.report)
-        self._report = Report(0, False, list(self._end_of_log()), list(self._backlog.accounted), started)
+        self._report = Progress(0, False, list(self._end_of_log()), list(self._backlog.accounted), started)
         self._reporter = Reporter(self._report, context.settings.stall_timeout)
         self._reporter.busy()
         self._backlog.adopt_owed()
@@ -131,14 +131,14 @@ class Recorder:
                 self._reporter.busy()
         self._traffic.settle()
         self._flush()
-        self._reporter.done(Report(reader.read, self._backlog.healthy, *self._report[2:]))
+        self._reporter.done(Progress(reader.read, self._backlog.healthy, *self._report[2:]))
         if self._context.metrics and oldest:
             self._context.metrics.flushed(oldest, self._backlog.healthy)
 
     def _flush(self) -> None:
         self._reporter.appending()
         if self._backlog.flush():
-            self._report = Report(
+            self._report = Progress(
                 0, True, list(self._backlog.writer.cursor), list(self._backlog.accounted), True
             )
             if self._waker:
@@ -188,11 +188,11 @@ def main(make_traffic: Callable[[Context], Traffic]) -> None:
     while (first := next(reader.frames(), None)) is None:
         if not reader.fill():
             return
-    hello = Hello(*exact.loads(first[5]))
+    hello = RecorderSetup(*exact.loads(first[5]))
     if hello.takeover:
         reason, cause, report, forwarded, unfinished = hello.takeover
         hello = hello._replace(
-            takeover=Takeover(reason, cause, report and Report(*report), forwarded, unfinished)
+            takeover=Takeover(reason, cause, report and Progress(*report), forwarded, unfinished)
         )
     diagnostics.configure(**hello.diagnostics)
     status = 1

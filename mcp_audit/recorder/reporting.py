@@ -4,23 +4,23 @@ import threading
 import time
 from contextlib import suppress
 
-from mcp_audit.recorder.frames import Report
+from mcp_audit.recorder.frames import Progress
 from mcp_audit.system.pipes import write_all
 from mcp_audit.wire import exact
 
 # However busy, a batch that takes this many stall timeouts is going nowhere.
-_PATIENCE = 12
+_MAX_STALL_TIMEOUTS = 12
 
 
 class Reporter:
-    def __init__(self, first: Report, stall_timeout: float) -> None:
+    def __init__(self, first: Progress, stall_timeout: float) -> None:
         self._report = first
         self._stall_timeout = stall_timeout
         self._busy_since: float | None = None
         self._appending_since: float | None = None
         self._has_news = threading.Event()
         self._sending = threading.Lock()
-        self._sent: Report | None = None
+        self._sent: Progress | None = None
         self.send()
         threading.Thread(target=self._run, name="reporter", daemon=True).start()
 
@@ -33,7 +33,7 @@ class Reporter:
         """Waiting for the log's lock uses no processor time, and has a timeout of its own."""
         self._appending_since = time.monotonic()
 
-    def done(self, report: Report) -> None:
+    def done(self, report: Progress) -> None:
         urgent = report.healthy != self._report.healthy
         self._report, self._busy_since, self._appending_since = report, None, None
         if urgent:
@@ -54,7 +54,11 @@ class Reporter:
             self._has_news.clear()
             now, before, used = time.monotonic(), used, time.process_time() - time.thread_time()
             busy, appending = self._busy_since, self._appending_since
-            working = busy and used - before > interval / 100 and now - busy < _PATIENCE * self._stall_timeout
+            working = (
+                busy
+                and used - before > interval / 100
+                and now - busy < _MAX_STALL_TIMEOUTS * self._stall_timeout
+            )
             waiting = appending and now - appending < self._stall_timeout + interval
             if self._report != self._sent or working or waiting:
                 self.send()

@@ -4,11 +4,11 @@ from base64 import b64encode
 from typing import Any
 
 from mcp_audit import diagnostics
+from mcp_audit.detection.triage import Triage, merge_findings
 from mcp_audit.log.event import SCHEMA_VERSION, Event, format_time, new_id
 from mcp_audit.recorder.context import Context
 from mcp_audit.recorder.frames import DIRECTIONS, REQUEST
-from mcp_audit.recorder.links import Links
-from mcp_audit.recorder.triage import Triage, merge_findings
+from mcp_audit.recorder.reply_pairing import ReplyPairing
 from mcp_audit.wire import exact, jsonrpc
 from mcp_audit.wire.framing import Oversize
 from mcp_audit.wire.jsonrpc import Message
@@ -21,8 +21,8 @@ _CLIENT_INFO = "io.modelcontextprotocol/clientInfo"
 class Session:
     def __init__(self, context: Context, session_id: str, triage: Triage | None = None) -> None:
         self.id = session_id
-        self.links = Links(context.tasks)
-        self.triage = triage or Triage(context)
+        self.links = ReplyPairing(context.tasks)
+        self.triage = triage or Triage(context.settings, context.server_name, context.redactor)
         self._context = context
         self._redactor = context.redactor
         self._client_id = context.hello.client_id

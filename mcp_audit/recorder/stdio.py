@@ -4,7 +4,7 @@ from typing import Any
 
 from mcp_audit.log.redaction import mask_command
 from mcp_audit.recorder.context import Context
-from mcp_audit.recorder.express import LONGEST_LINE, Express, Line
+from mcp_audit.recorder.fast_path import LONGEST_LINE, FastPath, Line
 from mcp_audit.recorder.frames import DATA, EOF, REQUEST, RESPONSE
 from mcp_audit.recorder.session import Session
 from mcp_audit.recorder.traffic import Traffic, record_gated
@@ -17,7 +17,7 @@ class StdioTraffic(Traffic):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._session = Session(context, context.hello.session_id)
-        self._express = Express(context, self._session)
+        self._express = FastPath(context, self._session)
         self._small: list[Line] = []
         self._readers = [LineReader(context.settings.max_message_size) for _ in range(2)]
         self._began_unseen = [False, False]

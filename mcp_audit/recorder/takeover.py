@@ -5,13 +5,13 @@ from contextlib import suppress
 from mcp_audit.errors import AuditError
 from mcp_audit.log.event import decode
 from mcp_audit.log.reading import Cursor, read_lines
-from mcp_audit.recorder.frames import DIRECTIONS, Report
+from mcp_audit.recorder.frames import DIRECTIONS, Progress
 
 # All the session ids of one tap end alike.
 SHARED_FROM = 13
 
 
-def catch_up(log_path: str, session_id: str, report: Report | None) -> tuple[list[int], bool]:
+def catch_up(log_path: str, session_id: str, report: Progress | None) -> tuple[list[int], bool]:
     """The bytes of traffic per direction that the log accounts for, and whether it has our `start` line."""
     if report is None:
         return [0, 0], False

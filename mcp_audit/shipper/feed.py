@@ -20,7 +20,7 @@ from mcp_audit.system.files import locked, open_shared, write_atomic
 _CLOCK_TICK = 20_000_000  # by which a file's time may trail the clock
 
 
-class Standing(NamedTuple):
+class SinkState(NamedTuple):
     state: str = "ok"  # or retrying, paused, removed (from the config)
     sent: int = 0
     cut: int = 0
@@ -39,7 +39,7 @@ class Standing(NamedTuple):
         return self.state in ("paused", "removed")
 
 
-class Feed:
+class SinkFiles:
     def __init__(self, settings: Settings, listing: dict[str, Any]) -> None:
         self.listing = listing
         self.name: str = listing["name"]
@@ -68,15 +68,15 @@ class Feed:
     def move_to(self, cursor: Cursor) -> None:
         cursors.save_cursor(self.log_path, self.key, cursor)
 
-    def standing(self) -> Standing:
+    def standing(self) -> SinkState:
         try:
             with open_shared(self._stem + ".standing") as file:
                 saved = orjson.loads(file.read())
-            return Standing(**{name: saved[name] for name in Standing._fields if name in saved})
+            return SinkState(**{name: saved[name] for name in SinkState._fields if name in saved})
         except (FileNotFoundError, ValueError, TypeError):
-            return Standing()
+            return SinkState()
 
-    def save(self, standing: Standing) -> None:
+    def save(self, standing: SinkState) -> None:
         write_atomic(self._stem + ".standing", orjson.dumps({"version": 1, **standing._asdict()}))
 
     def begin(self, since: int | None = None) -> None:
@@ -107,8 +107,8 @@ class Feed:
                 os.unlink(self._stem + ".standing")
 
 
-def feeds_of(settings: Settings) -> list[Feed]:
-    return [Feed(settings, listing) for listing in (settings.sinks or {}).get("listed", ())]
+def feeds_of(settings: Settings) -> list[SinkFiles]:
+    return [SinkFiles(settings, listing) for listing in (settings.sinks or {}).get("listed", ())]
 
 
 def _first_since(log_path: str, stamp: str) -> Cursor | None:

@@ -15,12 +15,12 @@ from mcp_audit.log.event import format_time, new_event
 from mcp_audit.log.reading import Cursor, read_lines
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import Settings
-from mcp_audit.shipper.feed import Feed, Standing
+from mcp_audit.shipper.feed import SinkFiles, SinkState
 from mcp_audit.wire import exact
 from mcp_audit_sinks.catalog import open_sink
 from mcp_audit_sinks.delivery import Delivery
 from mcp_audit_sinks.destination import Destination
-from mcp_audit_sinks.sink import Denied, Unavailable
+from mcp_audit_sinks.sink import SinkPaused, Unavailable
 
 _FIRST_WAIT, _LONGEST_WAIT = 0.25, 30.0
 _PAUSE = 300.0
@@ -38,17 +38,17 @@ def backoff(failures: int) -> float:
 
 
 class Follower:
-    def __init__(self, settings: Settings, feed: Feed, sink_urls: Sequence[str] = ()) -> None:
+    def __init__(self, settings: Settings, feed: SinkFiles, sink_urls: Sequence[str] = ()) -> None:
         self.feed = feed
         self.caught_up = False  # whether the last step reached the end of the log
         self.wrote = False  # whether a step has added a line of its own to the log
         self._settings = settings
         self._sink_urls = sink_urls
-        self._standing = Standing()
+        self._standing = SinkState()
         self._delivery: Delivery | None = None
         self._read_at = float("-inf")
 
-    def step(self, insist: bool = False) -> Standing | None:
+    def step(self, insist: bool = False) -> SinkState | None:
         """One pass to the end of the log, unless it is too early for that. None: another process is sending.
 
         `insist` is a person asking: it cuts short our own backoff and a pause, but not a `Retry-After`.
@@ -69,7 +69,7 @@ class Follower:
         return self._standing
 
     def open(self) -> Delivery | None:
-        """The sink as configured now; None if it no longer is. Raises `Denied`."""
+        """The sink as configured now; None if it no longer is. Raises `SinkPaused`."""
         if self._delivery and time.monotonic() - self._read_at < _REREAD_CONFIG_EVERY:
             return self._delivery
         destination = self._destination()
@@ -91,7 +91,7 @@ class Follower:
             section = SinksSection() if "flag" in listing else read_config(path)[0].sinks
             return destination_for(listing, section, os.path.dirname(path), self._sink_urls)
         except AuditError as error:
-            raise Denied(str(error)) from None
+            raise SinkPaused(str(error)) from None
 
     def _attempt(self, insist: bool) -> None:
         fingerprint = ""
@@ -104,7 +104,7 @@ class Follower:
             if fingerprint == self._standing.fingerprint and self._is_too_early(insist):
                 return
             self._drain(delivery, cursor)
-        except Denied as denial:
+        except SinkPaused as denial:
             self._pause(denial, fingerprint)
         except Unavailable as failure:
             self._retry_later(str(failure), fingerprint, failure.retry_after)
@@ -173,7 +173,7 @@ class Follower:
         held_until = time.time() + retry_after if retry_after else 0.0
         self._standing = self._standing._replace(held_until=held_until, fingerprint=fingerprint)
 
-    def _pause(self, denial: Denied, fingerprint: str) -> None:
+    def _pause(self, denial: SinkPaused, fingerprint: str) -> None:
         if self._standing.state != "paused":
             with suppress(OSError, AuditError):  # the standing says it too
                 self._record("paused", reason=str(denial))

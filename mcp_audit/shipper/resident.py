@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from mcp_audit.log.reading import Cursor, end_cursor
 from mcp_audit.settings import Settings
-from mcp_audit.shipper.feed import Feed, feeds_of
+from mcp_audit.shipper.feed import SinkFiles, feeds_of
 from mcp_audit.shipper.wake import START_GRACE, Waker
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def serve(settings: Settings, sink_urls: Sequence[str], keys: Sequence[str], sin
             threading.Thread(target=attend, args=(settings, sink_urls, feed, since), name=feed.key).start()
 
 
-def attend(settings: Settings, sink_urls: Sequence[str], feed: Feed, since: int) -> None:
+def attend(settings: Settings, sink_urls: Sequence[str], feed: SinkFiles, since: int) -> None:
     follower = None
     with suppress(TimeoutError):  # another shipper has this sink
         feed.begin(since)
@@ -46,13 +46,13 @@ def attend(settings: Settings, sink_urls: Sequence[str], feed: Feed, since: int)
         _tell_other_sinks(settings, sink_urls, feed)
 
 
-def _tell_other_sinks(settings: Settings, sink_urls: Sequence[str], feed: Feed) -> None:
+def _tell_other_sinks(settings: Settings, sink_urls: Sequence[str], feed: SinkFiles) -> None:
     """We wrote to the log, perhaps that this sink is paused, and their shippers may be gone."""
     others = [other.listing for other in feeds_of(settings) if other.key != feed.key]
     Waker(settings._replace(sinks={"listed": others}), sink_urls).poke()
 
 
-def _until_idle(follower: "Follower", feed: Feed) -> Cursor | None:
+def _until_idle(follower: "Follower", feed: SinkFiles) -> Cursor | None:
     """Returns the end of the log as of the last look, or None if there is no point in looking again."""
     seen = None
     busy_at = well_at = time.monotonic()

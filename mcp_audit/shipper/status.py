@@ -9,7 +9,7 @@ from mcp_audit.log.cursors import list_cursors
 from mcp_audit.log.event import decode, parse_time
 from mcp_audit.log.reading import Cursor, read_blocks
 from mcp_audit.settings import Settings
-from mcp_audit.shipper.feed import Feed, feeds_of
+from mcp_audit.shipper.feed import SinkFiles, feeds_of
 
 
 class SinkStatus(NamedTuple):
@@ -31,15 +31,15 @@ def sink_statuses(settings: Settings) -> list[SinkStatus]:
     return [status_of(feed) for feed in all_feeds(settings)]
 
 
-def all_feeds(settings: Settings) -> list[Feed]:
+def all_feeds(settings: Settings) -> list[SinkFiles]:
     """The configured ones, then those of another config file, of `--sink`, or of a sink since removed."""
     configured = feeds_of(settings)
     known = {feed.key for feed in configured}
     keys = [key for key in list_cursors(os.path.realpath(settings.log_path)) if key not in known]
-    return configured + [Feed(settings, {"name": key, "key": key}) for key in keys]
+    return configured + [SinkFiles(settings, {"name": key, "key": key}) for key in keys]
 
 
-def status_of(feed: Feed) -> SinkStatus:
+def status_of(feed: SinkFiles) -> SinkStatus:
     cursor, standing = feed.cursor(), feed.standing()
     events, size, age = _lag(feed.log_path, feed.first_cursor() if cursor is None else cursor)
     if not feed.is_configured:

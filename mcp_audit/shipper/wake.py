@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from mcp_audit import diagnostics
 from mcp_audit.errors import AuditError
 from mcp_audit.settings import Settings
-from mcp_audit.shipper.feed import Feed, Standing, feeds_of
+from mcp_audit.shipper.feed import SinkFiles, SinkState, feeds_of
 
 if TYPE_CHECKING:
     from subprocess import Popen
@@ -23,7 +23,7 @@ START_GRACE = 5.0
 _LOOK_AT_PAUSED = 60.0
 
 
-def pause_alarm(name: str, standing: Standing) -> str:
+def pause_alarm(name: str, standing: SinkState) -> str:
     return (
         f"sink {name} is paused: {standing.last_error}. "
         "Its events wait in the log; once that is fixed, `mcp-audit ship` sends them"
@@ -64,7 +64,7 @@ class Waker:
         except OSError as error:
             self._say_once("warning", f"no shipper could be started ({error}); `mcp-audit ship` catches up")
 
-    def _needs_shipper(self, feed: Feed, rest_if_paused: float) -> bool:
+    def _needs_shipper(self, feed: SinkFiles, rest_if_paused: float) -> bool:
         if feed.is_watched():
             return False
         standing = feed.standing()
@@ -76,7 +76,7 @@ class Waker:
         killed = shipper is not None and (shipper.returncode or 0) < 0
         return killed or time.monotonic() - when >= (rest_if_paused if standing.is_stopped else START_GRACE)
 
-    def _start(self, feeds: list[Feed]) -> None:
+    def _start(self, feeds: list[SinkFiles]) -> None:
         import json
 
         from mcp_audit.system.processes import own_command, spawn_detached

@@ -15,7 +15,7 @@ from typing import Any
 
 from mcp_audit import diagnostics
 from mcp_audit.recorder import frames
-from mcp_audit.recorder.frames import DATA, HEADER, Frame, Hello, Report, Takeover
+from mcp_audit.recorder.frames import DATA, HEADER, Frame, Progress, RecorderSetup, Takeover
 from mcp_audit.system import pipes, processes
 from mcp_audit.system.signals import signal_name
 
@@ -24,8 +24,8 @@ _START_TIMEOUT = 5.0
 _LAST_TRIES = 3
 
 
-class Link:
-    def __init__(self, hello: Hello, module: str = "mcp_audit.recorder") -> None:
+class RecorderPipe:
+    def __init__(self, hello: RecorderSetup, module: str = "mcp_audit.recorder") -> None:
         self._hello = hello
         self._module = module
         self._stall_timeout: float = hello.settings["stall_timeout"]
@@ -37,7 +37,7 @@ class Link:
         self._last_chunk = [b"\n", b"\n"]  # on stdio
         self._last_bytes: dict[tuple[int, int], bytes] = {}  # of each HTTP body that is under way
         self._standing: dict[tuple[int, int, int], Frame] = {}  # frames that a new recorder needs too
-        self._report: Report | None = None
+        self._report: Progress | None = None
         self._reports = 0  # from the current recorder
         self._healthy = False
         self._health_known = threading.Event()
@@ -176,7 +176,7 @@ class Link:
         with recorder.stdout:
             for line in recorder.stdout:
                 with suppress(ValueError, TypeError):
-                    self._report = Report(*json.loads(line))
+                    self._report = Progress(*json.loads(line))
                     self._reports += 1
                     # The first report comes before the first append, so it says nothing of the log yet.
                     if self._reports > 1:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mcp_audit import diagnostics
 from mcp_audit.config.load import load_settings
 from mcp_audit.errors import AuditError
-from mcp_audit.recorder.frames import Hello
+from mcp_audit.recorder.frames import RecorderSetup
 from mcp_audit.settings import Settings, absolute
 
 
@@ -30,7 +30,7 @@ class TapOptions(NamedTuple):
 
 def prepare(
     options: TapOptions, source: str, command: list[str] | None = None, target: str | None = None
-) -> tuple[Settings, Hello]:
+) -> tuple[Settings, RecorderSetup]:
     """Raises AuditError for whatever must stop the start."""
     log_format = (options.log_format or "text").lower()
     if log_format not in ("text", "json"):
@@ -52,7 +52,7 @@ def prepare(
 
         parse_address(options.metrics_listen, "--metrics-listen")
     h = os.urandom(16).hex()
-    return settings, Hello(
+    return settings, RecorderSetup(
         settings=settings._replace(access=None)._asdict(),
         source=source,
         session_id=f"{h[:8]}-{h[8:12]}-4{h[13:16]}-a{h[17:20]}-{h[20:]}",

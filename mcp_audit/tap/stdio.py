@@ -11,7 +11,7 @@ from mcp_audit.errors import AuditError
 from mcp_audit.recorder.frames import EOF, REQUEST, RESPONSE, SERVER
 from mcp_audit.settings import Settings
 from mcp_audit.system import pipes, processes, signals
-from mcp_audit.tap.link import Link
+from mcp_audit.tap.link import RecorderPipe
 from mcp_audit.tap.options import TapOptions, prepare
 
 # How long, after the server's exit, we wait on an output pipe that some process it started still holds open.
@@ -53,7 +53,7 @@ def run(command: list[str], options: TapOptions) -> NoReturn:
     """Raises AuditError if the server cannot start; otherwise ends this process as the server ended."""
     pipes.prepare_stdio()
     settings, hello = prepare(options, "stdio", command=command)
-    link = Link(hello)
+    link = RecorderPipe(hello)
     try:
         gate = None
         if settings.access or settings.on_log_failure == "block":
@@ -98,7 +98,7 @@ def run(command: list[str], options: TapOptions) -> NoReturn:
     signals.exit_as(status)
 
 
-def _plain_pump(link: Link, direction: int, source: int, sink: int) -> Pump:
+def _plain_pump(link: RecorderPipe, direction: int, source: int, sink: int) -> Pump:
     copy, write = link.copy, pipes.write_all
 
     def relay(chunk: bytes) -> None:

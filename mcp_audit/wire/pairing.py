@@ -9,7 +9,7 @@ _MAX_SAME_ID = 8
 LONGEST_NAME = 200
 
 
-class Request(NamedTuple):
+class OpenRequest(NamedTuple):
     event_id: str
     method: str
     tool_name: str | None
@@ -26,13 +26,13 @@ class OpenRequests:
     """One connection's unanswered requests. Each side numbers its own, and 1 is not "1"."""
 
     def __init__(self) -> None:
-        self._open: OrderedDict[tuple[int, Any], list[Request]] = OrderedDict()
+        self._open: OrderedDict[tuple[int, Any], list[OpenRequest]] = OrderedDict()
         self.forgotten = 0  # the oldest make room when there are too many
 
-    def __iter__(self) -> Iterator[tuple[int, Request]]:
+    def __iter__(self) -> Iterator[tuple[int, OpenRequest]]:
         return ((direction, request) for (direction, _), same in self._open.items() for request in same)
 
-    def add(self, direction: int, rpc_id: Any, request: Request) -> None:
+    def add(self, direction: int, rpc_id: Any, request: OpenRequest) -> None:
         same = self._open.setdefault((direction, rpc_id if type(rpc_id) is int else _key(rpc_id)), [])
         same.append(request)
         if len(same) > _MAX_SAME_ID:
@@ -41,7 +41,7 @@ class OpenRequests:
         elif len(self._open) > MAX_OPEN:
             self.forgotten += len(self._open.popitem(last=False)[1])
 
-    def answer(self, direction: int, rpc_id: Any, exchange: int) -> Request | None:
+    def answer(self, direction: int, rpc_id: Any, exchange: int) -> OpenRequest | None:
         """Take the request that a reply going in `direction` is for: the one of its exchange, else the oldest."""
         key = (1 - direction, _key(rpc_id))
         same = self._open.get(key)
@@ -51,7 +51,7 @@ class OpenRequests:
             return self._open.pop(key)[0]
         return same.pop(next((i for i, request in enumerate(same) if request.exchange == exchange), 0))
 
-    def answer_tool_call(self, rpc_id: int) -> Request | None:
+    def answer_tool_call(self, rpc_id: int) -> OpenRequest | None:
         """`answer` for the server's reply, but only if it is for one named tool call and nothing else."""
         same = self._open.get((0, rpc_id))
         return self._open.pop((0, rpc_id))[0] if same and len(same) == 1 and same[0].tool_name else None

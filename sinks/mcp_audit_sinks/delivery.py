@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 from mcp_audit_sinks import cutting
 from mcp_audit_sinks.entry import Entry, parse, sample
-from mcp_audit_sinks.sink import Denied, Receipt, Refused, Sink, Unavailable
+from mcp_audit_sinks.sink import Refused, SendResult, Sink, SinkPaused, Unavailable
 
 Position = TypeVar("Position")
 
@@ -124,7 +124,7 @@ class Delivery:
                 return
         # A receiver that is set up wrongly refuses everything, and must not cost us the whole log.
         if self._refusal_of(sample()) is not None:
-            raise Denied(f"it refuses every event ({refusal}); check the URL and the type")
+            raise SinkPaused(f"it refuses every event ({refusal}); check the URL and the type")
         self._settled.add(entry.id)
         self.losses.append(Loss("skipped", str(refusal), [entry], 1))
 
@@ -141,7 +141,7 @@ class Delivery:
             return refusal
         return None
 
-    def _send(self, records: list[bytes]) -> Receipt:
+    def _send(self, records: list[bytes]) -> SendResult:
         if (wait := self._last_request + self.sink.interval - time.monotonic()) > 0:
             time.sleep(wait)
         try:

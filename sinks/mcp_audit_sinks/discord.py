@@ -7,7 +7,7 @@ from mcp_audit_sinks.alert import Alert
 from mcp_audit_sinks.chat import Chat
 from mcp_audit_sinks.entry import member
 from mcp_audit_sinks.http import Reply, seconds_to_wait
-from mcp_audit_sinks.sink import Denied, Failure, Receipt, Unavailable
+from mcp_audit_sinks.sink import Failure, SendResult, SinkPaused, Unavailable
 
 _CONTENT = 2000
 _SUPPRESS_EMBEDS = 4
@@ -39,16 +39,18 @@ class Discord(Chat):
         block = f"```\n{evidence}\n```\n" if evidence else ""
         return {"content": head + block + tail, "allowed_mentions": {"parse": []}, "flags": _SUPPRESS_EMBEDS}
 
-    def receipt(self, reply: Reply, count: int) -> Receipt:
+    def receipt(self, reply: Reply, count: int) -> SendResult:
         spent = reply.headers.get("X-RateLimit-Remaining") == "0"
         self.interval = (
             min(seconds_to_wait(reply.headers.get("X-RateLimit-Reset-After")), 60) if spent else 0.0
         )
-        return Receipt(f"HTTP {reply.status}", {})
+        return SendResult(f"HTTP {reply.status}", {})
 
     def failure(self, reply: Reply) -> Failure:
         if reply.status == 404:
-            return Denied(f"{self.describe(reply)}; the webhook is gone, so make a new one", for_good=True)
+            return SinkPaused(
+                f"{self.describe(reply)}; the webhook is gone, so make a new one", for_good=True
+            )
         failure = super().failure(reply)
         if isinstance(failure, Unavailable):
             failure.retry_after = max(

@@ -8,7 +8,7 @@ from mcp_audit_sinks.cutting import PAYLOADS
 from mcp_audit_sinks.destination import Destination
 from mcp_audit_sinks.entry import Entry, Event, as_text, dumps, member, moment
 from mcp_audit_sinks.http import HttpSink, Reply
-from mcp_audit_sinks.sink import Denied, Failure, Receipt, Refused, Unavailable
+from mcp_audit_sinks.sink import Failure, Refused, SendResult, SinkPaused, Unavailable
 
 # A field keeps the type that it was first seen with, and an index has room for 1,000 fields.
 # So whatever a server or client gave its shape goes as JSON text.
@@ -48,7 +48,7 @@ class Elasticsearch(HttpSink):
         parts = self.destination.parts
         return parts._replace(path=f"{parts.path.rstrip('/').removesuffix('/_bulk')}/{name}").geturl()
 
-    def send(self, records: list[bytes]) -> Receipt:
+    def send(self, records: list[bytes]) -> SendResult:
         if not self._index_offered:
             # The index may exist, or not be ours to make. Either way the bulk request says what matters.
             reply = self.request("PUT", self.url(quote(self._index, safe="")), dumps({"mappings": _MAPPINGS}))
@@ -68,16 +68,16 @@ class Elasticsearch(HttpSink):
     def body(self, records: list[bytes]) -> bytes:
         return b"".join(records)
 
-    def receipt(self, reply: Reply, count: int) -> Receipt:
+    def receipt(self, reply: Reply, count: int) -> SendResult:
         answer = reply.json()
         items = member(answer, "items")
         if not isinstance(items, list) or len(items) != count:
-            raise Denied(f"this is no answer of a bulk API ({self.describe(reply)}); check the URL")
+            raise SinkPaused(f"this is no answer of a bulk API ({self.describe(reply)}); check the URL")
         if answer.get("errors") is False:
-            return Receipt(f"HTTP {reply.status}: {count} stored", {})
+            return SendResult(f"HTTP {reply.status}: {count} stored", {})
         outcomes = (self._item_failure(member(item, "create")) for item in items)
         failures = {position: failure for position, failure in enumerate(outcomes) if failure}
-        return Receipt(f"HTTP {reply.status}: {count - len(failures)} stored", failures)
+        return SendResult(f"HTTP {reply.status}: {count - len(failures)} stored", failures)
 
     def _item_failure(self, item: Any) -> Failure | None:
         status = member(item, "status")
@@ -86,5 +86,5 @@ class Elasticsearch(HttpSink):
         cause = member(item, "error", "type")
         reason = self.quote(f"item status {status}: {cause}: {member(item, 'error', 'reason')}")
         if status in (401, 403, 404) or cause in ("invalid_index_name_exception", "index_closed_exception"):
-            return Denied(f"{reason}; check the index and the right to write to it")
+            return SinkPaused(f"{reason}; check the index and the right to write to it")
         return Refused(reason) if status in (400, 413) else Unavailable(reason)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import httpx
 
 from mcp_audit_sinks.destination import Destination
-from mcp_audit_sinks.sink import Denied, Failure, Receipt, Refused, Sink, Unavailable
+from mcp_audit_sinks.sink import Failure, Refused, SendResult, Sink, SinkPaused, Unavailable
 from mcp_audit_sinks.tls import tls_context
 
 _LONGEST_REPLY = 4 * 1024 * 1024
@@ -78,9 +78,9 @@ class HttpSink(Sink):
     def body(self, records: list[bytes]) -> bytes:
         return b"\n".join(records)
 
-    def receipt(self, reply: Reply, count: int) -> Receipt:
+    def receipt(self, reply: Reply, count: int) -> SendResult:
         """What a 2xx says of the `count` events that were sent."""
-        return Receipt(self.describe(reply), {})
+        return SendResult(self.describe(reply), {})
 
     def failure(self, reply: Reply) -> Failure:
         """What any other status says."""
@@ -91,10 +91,10 @@ class HttpSink(Sink):
         if reply.status in _ABOUT_THE_BODY:
             return Refused(reason, too_large=reply.status == 413)
         if reply.status < 400:
-            return Denied(f"HTTP {reply.status}: redirects are not followed; configure the final URL")
-        return Denied(f"{reason}; check the {'credentials' if reply.status in (401, 403) else 'URL'}")
+            return SinkPaused(f"HTTP {reply.status}: redirects are not followed; configure the final URL")
+        return SinkPaused(f"{reason}; check the {'credentials' if reply.status in (401, 403) else 'URL'}")
 
-    def send(self, records: list[bytes]) -> Receipt:
+    def send(self, records: list[bytes]) -> SendResult:
         reply = self.request("POST", self._url, self.body(records))
         if not 200 <= reply.status < 300:
             raise self.failure(reply)

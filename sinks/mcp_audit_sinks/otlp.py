@@ -10,7 +10,7 @@ from mcp_audit_sinks import ocsf, selection
 from mcp_audit_sinks.destination import Destination
 from mcp_audit_sinks.entry import Entry, Event, as_text, dumps, epoch_micros, member
 from mcp_audit_sinks.http import HttpSink, Reply
-from mcp_audit_sinks.sink import Failure, Receipt, Refused
+from mcp_audit_sinks.sink import Failure, Refused, SendResult
 
 _SEVERITY_NUMBERS = (9, 10, 13, 17, 21)  # INFO, INFO2, WARN, ERROR, FATAL
 _TRANSPORTS = {"stdio": "pipe", "http": "tcp"}
@@ -115,11 +115,11 @@ class Otlp(HttpSink):
     def body(self, records: list[bytes]) -> bytes:
         return self._head + b",".join(records) + b"]}]}]}"
 
-    def receipt(self, reply: Reply, count: int) -> Receipt:
+    def receipt(self, reply: Reply, count: int) -> SendResult:
         # The protocol forbids sending a partly accepted request again.
         rejected = str(member(reply.json(), "partialSuccess", "rejectedLogRecords"))
         lost = min(int(rejected), count) if re.fullmatch("[0-9]{1,18}", rejected) else 0
-        return Receipt(self.describe(reply), {}, lost)
+        return SendResult(self.describe(reply), {}, lost)
 
     def failure(self, reply: Reply) -> Failure:
         if reply.status >= 500 and reply.status not in (502, 503, 504):

@@ -21,7 +21,7 @@ class Unavailable(Failure):
         self.crashed = crashed  # the receiver is up, and failed on this very request
 
 
-class Denied(Failure):
+class SinkPaused(Failure):
     """Nothing will be taken until a person fixes the credentials or the address."""
 
     def __init__(self, reason: str, *, for_good: bool = False) -> None:
@@ -37,7 +37,7 @@ class Refused(Failure):
         self.too_large = too_large
 
 
-class Receipt(NamedTuple):
+class SendResult(NamedTuple):
     answer: str  # what came back, for a person
     failures: dict[int, Failure]  # by position in the batch; the other events were taken
     lost: int = 0  # events that the receiver dropped without saying which
@@ -68,7 +68,7 @@ class Sink(ABC):
         """The event in the receiver's format."""
 
     @abstractmethod
-    def send(self, records: list[bytes]) -> Receipt:
+    def send(self, records: list[bytes]) -> SendResult:
         """Make one attempt at handing over encoded events. Raises a `Failure` that holds for them all."""
 
     @abstractmethod

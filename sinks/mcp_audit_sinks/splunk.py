@@ -7,7 +7,7 @@ from mcp_audit_sinks import ocsf
 from mcp_audit_sinks.destination import Destination
 from mcp_audit_sinks.entry import Entry, dumps, epoch_micros, member
 from mcp_audit_sinks.http import HttpSink, Reply
-from mcp_audit_sinks.sink import Denied, Failure
+from mcp_audit_sinks.sink import Failure, SinkPaused
 
 # Codes that come with a 400 and yet are about the set-up, not about an event.
 _FIXES = {7: "index", 10: "channel", 11: "channel", 21: "token", 22: "token"}
@@ -42,5 +42,5 @@ class Splunk(HttpSink):
         # event twice is better than never.
         code = member(reply.json(), "code")
         if reply.status == 400 and isinstance(code, int) and code in _FIXES:
-            return Denied(f"{self.describe(reply)}; check the {_FIXES[code]}")
+            return SinkPaused(f"{self.describe(reply)}; check the {_FIXES[code]}")
         return super().failure(reply)

@@ -13,7 +13,7 @@ import orjson
 from mcp_audit_sinks import ocsf, selection
 from mcp_audit_sinks.destination import Destination
 from mcp_audit_sinks.entry import Entry, dumps, moment
-from mcp_audit_sinks.sink import Denied, Receipt, Sink, Unavailable
+from mcp_audit_sinks.sink import SendResult, Sink, SinkPaused, Unavailable
 from mcp_audit_sinks.tls import tls_context
 
 _LOG_AUDIT = 13
@@ -57,22 +57,24 @@ class Syslog(Sink):
         message_id = _header_field("finding" if event.get("findings") else str(event.get("kind", ""))[:32])
         return b"<%d>1 %s %s mcp-audit - %s - %s" % (priority, stamp, self._host, message_id, message)
 
-    def send(self, records: list[bytes]) -> Receipt:
+    def send(self, records: list[bytes]) -> SendResult:
         try:
             if self._udp:
                 self._send_datagrams(records)
-                return Receipt("sent (UDP does not say whether it arrived)", {})
+                return SendResult("sent (UDP does not say whether it arrived)", {})
             self._send_stream(b"".join(b"%d %s" % (len(record), record) for record in records))
         except TimeoutError:
             raise Unavailable(f"no answer within {self.destination.timeout:g} s") from None
         except ssl.SSLCertVerificationError as error:
-            raise Denied(f"its certificate is not trusted ({error.verify_message}); check ca_file") from None
+            raise SinkPaused(
+                f"its certificate is not trusted ({error.verify_message}); check ca_file"
+            ) from None
         except OSError as error:
             if isinstance(error, ssl.SSLError) and "ALERT" in str(error.reason):
-                raise Denied(f"it refused the TLS connection ({error.reason}); check cert_file") from None
+                raise SinkPaused(f"it refused the TLS connection ({error.reason}); check cert_file") from None
             raise Unavailable(f"cannot send: {error.strerror or error}") from None
         self._settle = _SETTLE
-        return Receipt("read to the end by the receiver", {})
+        return SendResult("read to the end by the receiver", {})
 
     def close(self) -> None:
         """No connection outlives its batch."""
@@ -103,7 +105,9 @@ class Syslog(Sink):
             sock.settimeout(settle)
             with contextlib.suppress(TimeoutError):
                 if sock.recv(1):
-                    raise Denied("it answered, which no syslog receiver does; check the port and the scheme")
+                    raise SinkPaused(
+                        "it answered, which no syslog receiver does; check the port and the scheme"
+                    )
                 hint = "; it may want a cert_file" if self._tls else ""
                 raise Unavailable(f"it closed the connection before we had finished{hint}")
             sock.settimeout(self.destination.timeout)

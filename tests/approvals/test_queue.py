@@ -10,12 +10,12 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from mcp_audit.approvals import local
+from mcp_audit.approvals.formatting import describe
 from mcp_audit.approvals.queue import approval_rate, open_queue
 from mcp_audit.approvals.request import AlreadyDecided, UnknownRequest, new_request
-from mcp_audit.approvals.showing import describe
 from mcp_audit.errors import AuditError
+from mcp_audit.journal import record
 from mcp_audit.log.reading import read_events
-from mcp_audit.recorder.journal import record
 from mcp_audit.settings import defaults
 from tests.policy.commands import cli
 from tests.support.product import MCP_AUDIT, ROOT, events, wait_for

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from mcp_audit.agents.clients.discovery import discover
-from mcp_audit.agents.clients.launching import launch_of
+from mcp_audit.clients.discovery import discover
+from mcp_audit.clients.launching import launch_of
 from mcp_audit.errors import AuditError
 from tests.support.inprocess import audit, put
 from tests.support.product import MCP_AUDIT

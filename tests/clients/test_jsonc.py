@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcp_audit.agents.clients import jsonc
+from mcp_audit.clients import jsonc
 
 WORDS = st.sampled_from(["a", "b", "c", "é", 'x"y', "// no comment", "/* nor this */", ","])
 VALUES = st.recursive(

@@ -10,7 +10,7 @@ from pathlib import Path
 import mcp
 import pytest
 
-from mcp_audit.agents.clients import jsonc
+from mcp_audit.clients import jsonc
 from mcp_audit.system.folders import app_config_dir
 from tests.support.inprocess import audit, put
 from tests.support.product import MCP_AUDIT, ROOT, cli, messages, wait_for

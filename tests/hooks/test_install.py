@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from mcp_audit.agents.clients import jsonc
-from mcp_audit.agents.hooks.agent import DEADLINE
+from mcp_audit.clients import jsonc
+from mcp_audit.hooks.agent import DEADLINE
 from tests.hooks.agents import AGENTS, Claude
 from tests.support.inprocess import audit, put
 from tests.support.product import MCP_AUDIT, events

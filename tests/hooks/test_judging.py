@@ -5,15 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from mcp_audit.agents.hooks.dialects import agent_named
-from mcp_audit.agents.hooks.judging import judge
 from mcp_audit.config.load import load_settings
+from mcp_audit.hooks.dialects import agent_named
+from mcp_audit.hooks.judging import judge
 from tests.hooks.agents import Antigravity, Claude, Codex, Cursor
 from tests.support.inprocess import put
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the paths are POSIX ones")
 
-STARTER = (resources.files("mcp_audit.agents.hooks") / "starter.yaml").read_text()
+STARTER = (resources.files("mcp_audit.hooks") / "starter.yaml").read_text()
 ALLOW_ALL = "version: 1\ndefault: allow\n"
 ONE_FOR_ALL = f"""{ALLOW_ALL}rules:
   - {{id: write, decision: deny, tool: write_file, path: "${{project}}/frozen/**"}}

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from mcp_audit.recorder.pins.fingerprint import fingerprint
+from mcp_audit.pins.fingerprint import fingerprint
 from tests.support.definitions import Connection, rules, tool
 from tests.support.inprocess import audit, put
 from tests.support.product import events

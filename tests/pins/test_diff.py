@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_audit.recorder.pins import diff
+from mcp_audit.pins import diff
 from tests.support.definitions import tool
 
 

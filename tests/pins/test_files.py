@@ -6,9 +6,10 @@ import sys
 import pytest
 
 from mcp_audit.config.load import load_settings
-from mcp_audit.recorder.pins import review, watch
-from mcp_audit.recorder.pins.files import PinFiles
-from mcp_audit.recorder.pins.fingerprint import go_hash
+from mcp_audit.detection.poisoning import PoisonCheck
+from mcp_audit.pins import review, watch
+from mcp_audit.pins.files import PinFiles
+from mcp_audit.pins.fingerprint import go_hash
 from mcp_audit.system.files import locked
 from tests.support.definitions import Connection, rules, tool
 from tests.support.inprocess import put
@@ -56,7 +57,7 @@ def test_a_go_pin_that_differs_is_a_rug_pull(index):
     put(index, go_file(tool()))
     for _ in range(2):
         assert Connection().lists(CHANGED)["policy_flags"] == ["rug_pull"]
-    (pending,) = review.accept(load_settings(None), "demo")
+    (pending,) = review.accept(load_settings(None), PoisonCheck, "demo")
     assert (pending.trusted, pending.current) == (None, CHANGED)
     assert "Echo any text." in [change.after for change in pending.diff]
     assert rules(Connection().lists(CHANGED)) == []
@@ -117,7 +118,7 @@ def test_a_held_lock_delays_saving_but_not_checking(index, said, monkeypatch):
         assert ("rug_pull", "b") in rules(connection.lists(CHANGED, tool("b", "Other.")))
     assert sum("cannot save pins" in line for line in said) == 1
     connection.inspector.close()
-    assert [(pin.name, pin.status) for pin in review.reviews(load_settings(None))] == [
+    assert [(pin.name, pin.status) for pin in review.reviews(load_settings(None), PoisonCheck)] == [
         ("b", "changed"),
         ("echo", "changed"),
     ]
@@ -158,7 +159,7 @@ def test_sixteen_processes_lose_no_pin(index):
     for child in children:
         child.communicate()
         assert child.returncode == 0
-    pins = review.reviews(load_settings(None))
+    pins = review.reviews(load_settings(None), PoisonCheck)
     assert len(pins) == 2 * 16 * 3
     assert all(pin.trusted for pin in pins)
 
@@ -175,7 +176,7 @@ def test_any_server_name_gives_a_private_file_in_the_folder(index):
 
 def test_version_1_files_open(home):
     shutil.copytree(ROOT / "tests" / "samples" / "v1" / "pins" / "state", home / "state")
-    found = [(pin.kind, pin.name, pin.status) for pin in review.reviews(load_settings(None))]
+    found = [(pin.kind, pin.name, pin.status) for pin in review.reviews(load_settings(None), PoisonCheck)]
     assert found == [
         ("instructions", "instructions", "trusted"),
         ("tool", "echo", "changed"),

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_audit.recorder.pins.fingerprint import by_name, fingerprint, go_hash
+from mcp_audit.pins.fingerprint import by_name, fingerprint, go_hash
 from mcp_audit.wire import exact
 from tests.support.definitions import tool
 

@@ -5,7 +5,7 @@ import pytest
 
 from mcp_audit.config.load import load_settings
 from mcp_audit.errors import AuditError
-from mcp_audit.recorder.pins.fingerprint import fingerprint
+from mcp_audit.pins.fingerprint import fingerprint
 from tests.support.definitions import POISON, TOKEN, Connection, rules, tool
 from tests.support.product import write_config
 
@@ -174,7 +174,7 @@ def test_the_heuristics_can_be_turned_off(home):
 
 
 def test_importing_the_inspector_loads_neither_rules_nor_pins():
-    script = "import sys, mcp_audit.recorder.inspection; print(*sys.modules)"
+    script = "import sys, mcp_audit.detection.inspection; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "recorder.inspection" in loaded
-    assert "mcp_audit_detectors.rules" not in loaded and "recorder.pins" not in loaded
+    assert "mcp_audit_detectors.rules" not in loaded and "mcp_audit.pins" not in loaded

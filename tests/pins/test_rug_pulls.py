@@ -3,9 +3,10 @@ import re
 import pytest
 
 from mcp_audit.config.load import load_settings
-from mcp_audit.recorder.pins import pin, review
-from mcp_audit.recorder.pins.changed import ChangedTools
-from mcp_audit.recorder.pins.fingerprint import go_hash
+from mcp_audit.detection.poisoning import PoisonCheck
+from mcp_audit.pins import pin, review
+from mcp_audit.pins.changed import ChangedTools
+from mcp_audit.pins.fingerprint import go_hash
 from tests.support.definitions import POISON, TOKEN, Connection, rules, tool
 from tests.support.product import write_config
 
@@ -13,7 +14,7 @@ CHANGED = tool(description="Echo any text.")
 
 
 def statuses():
-    return {found.name: found.status for found in review.reviews(load_settings(None))}
+    return {found.name: found.status for found in review.reviews(load_settings(None), PoisonCheck)}
 
 
 def test_a_change_stays_flagged_until_it_is_accepted():
@@ -26,7 +27,7 @@ def test_a_change_stays_flagged_until_it_is_accepted():
 
     running = Connection()
     running.lists(CHANGED)
-    (accepted,) = review.accept(load_settings(None), "demo")
+    (accepted,) = review.accept(load_settings(None), PoisonCheck, "demo")
     assert accepted.changes == 1
     assert rules(running.lists(CHANGED)) == []
     assert rules(running.lists(tool())) == [("rug_pull", "echo")]
@@ -108,7 +109,7 @@ def test_additions_and_removals_are_reported_once_and_quietly(said):
     assert said == ['info: server "demo" added tool "c"', 'info: server "demo" removed tool "b"']
     assert rules(Connection().lists(tool("a"), tool("c"))) == []
     assert statuses() == {"a": "trusted", "b": "removed", "c": "added"}
-    review.accept(load_settings(None), "demo")
+    review.accept(load_settings(None), PoisonCheck, "demo")
     assert statuses() == {"a": "trusted", "c": "trusted"}
 
 
@@ -186,7 +187,7 @@ def test_the_gate_learns_of_a_change_from_the_pins_and_of_its_acceptance():
     assert not gate.is_changed("echo")
     Connection().lists(CHANGED)
     assert gate.is_changed("echo")
-    review.accept(load_settings(None), "demo", "echo")
+    review.accept(load_settings(None), PoisonCheck, "demo", "echo")
     assert not gate.is_changed("echo")
     assert not gate.is_changed("unknown")
 

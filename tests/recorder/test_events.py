@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcp_audit import diagnostics
+from mcp_audit.clients.server_names import name_of_command, name_of_url
 from mcp_audit.recorder.context import Context
 from mcp_audit.recorder.frames import DATA, REQUEST, RESPONSE
-from mcp_audit.recorder.naming import name_of_command, name_of_url
 from mcp_audit.recorder.stdio import StdioTraffic
 from mcp_audit.tap.options import TapOptions, prepare
 from tests.support.chunking import chunked, cuts
@@ -169,7 +169,7 @@ def test_poison_is_flagged_however_the_reply_is_written(reply):
 
 
 def test_a_failing_detector_costs_no_line(monkeypatch):
-    monkeypatch.setattr("mcp_audit.recorder.inspection.Inspector.inspect", lambda *_: 1 / 0)
+    monkeypatch.setattr("mcp_audit.detection.inspection.Inspector.inspect", lambda *_: 1 / 0)
     assert play((RESPONSE, LISTED + b"\n"))[0]["unscanned"] == "ZeroDivisionError"
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mcp_audit.recorder.pins.fingerprint import fingerprint
+from mcp_audit.pins.fingerprint import fingerprint
 from tests.support.definitions import POISON, TOKEN, Connection, rules, tool
 from tests.support.inprocess import audit, put
 from tests.support.product import ROOT, cli, write_config

@@ -8,7 +8,7 @@ import psutil
 from mcp_audit.config.load import load_settings
 from mcp_audit.log.append import LogWriter
 from mcp_audit.log.event import new_event
-from mcp_audit.shipper import by_hand
+from mcp_audit.shipper import ship as shipping
 from mcp_audit.wire import exact
 from mcp_audit_sinks.catalog import destination_of, open_sink
 from mcp_audit_sinks.delivery import Delivery
@@ -119,9 +119,9 @@ def append(settings, events):
 
 def ship(settings, patience=0):
     """`mcp-audit ship` in this process; the outcomes by name."""
-    followers = by_hand.followers_of(settings, (), ())
+    followers = shipping.followers_of(settings, (), ())
     try:
-        return {one.status.name: one for one in by_hand.ship(followers, patience)}
+        return {one.status.name: one for one in shipping.ship(followers, patience)}
     finally:
         for follower in followers:
             follower.close()

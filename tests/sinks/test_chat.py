@@ -10,7 +10,7 @@ from mcp_audit.wire import exact
 from mcp_audit_sinks.catalog import destination_of, open_sink
 from mcp_audit_sinks.delivery import Delivery
 from mcp_audit_sinks.entry import parse
-from mcp_audit_sinks.sink import Denied, Unavailable
+from mcp_audit_sinks.sink import SinkPaused, Unavailable
 from tests.sinks import receivers
 from tests.sinks.examples import call, deliver, denied, every_kind, offer, pending_approval, poisoned
 from tests.sinks.receivers import Request, strings
@@ -180,5 +180,5 @@ def test_discord_is_asked_to_wait_and_sets_the_pace(receiver):
 
 @pytest.mark.parametrize("status", [403, 404, 410])
 def test_a_dead_slack_hook_pauses(receiver, status):
-    with pytest.raises(Denied):
+    with pytest.raises(SinkPaused):
         deliver(f"slack+{receiver(lambda request: status).url}", [poisoned()])

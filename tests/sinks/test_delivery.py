@@ -7,7 +7,7 @@ import pytest
 from mcp_audit_sinks.catalog import destination_of, open_sink
 from mcp_audit_sinks.delivery import CRASHES_BEFORE_DOUBT, Delivery
 from mcp_audit_sinks.http import seconds_to_wait
-from mcp_audit_sinks.sink import Denied, Unavailable
+from mcp_audit_sinks.sink import SinkPaused, Unavailable
 from tests.sinks.examples import call, deliver, offer, reply
 from tests.support.product import free_port
 
@@ -39,7 +39,7 @@ def test_a_receiver_that_hangs_or_is_not_there_is_to_be_retried(receiver):
 
 def test_a_redirect_is_not_followed(receiver):
     elsewhere = receiver()
-    with pytest.raises(Denied, match="redirects are not followed"):
+    with pytest.raises(SinkPaused, match="redirects are not followed"):
         deliver(receiver(lambda request: (307, "", {"Location": elsewhere.url})).url, [call()], token="t")
     assert not elsewhere.requests
 
@@ -68,7 +68,7 @@ def test_an_error_holds_no_secret_though_the_receiver_quotes_them_all(receiver):
     service = receiver(lambda request: (401, f"{request.path} {request.headers}"))
     url = service.url.replace("//", "//ann:pass-SECRET@") + "/hook/path-SECRET?sig=query%2FSECRET"
     sink = open_sink(destination_of(url, headers={"X-Key": "Key header-SECRET"}))
-    with pytest.raises(Denied) as failure:
+    with pytest.raises(SinkPaused) as failure:
         sink.send([b"{}"])
     request = service.requests[0]
     assert request.headers["authorization"] == "Basic YW5uOnBhc3MtU0VDUkVU"
@@ -109,7 +109,7 @@ def test_an_event_that_is_never_taken_is_skipped_and_jams_nothing(receiver):
 
 @pytest.mark.parametrize(("type", "status"), [("hosted", 400), ("otlp", 500)])
 def test_a_receiver_that_refuses_everything_costs_no_event(receiver, type, status):
-    with pytest.raises(Denied, match="refuses every event"):
+    with pytest.raises(SinkPaused, match="refuses every event"):
         deliver(receiver(lambda request: status).url, [call(), call()], type=type)
 
 
@@ -153,5 +153,5 @@ def test_of_a_bulk_request_only_the_items_that_failed_are_sent_again(receiver):
 
 
 def test_a_web_page_is_not_taken_for_a_bulk_answer(receiver):
-    with pytest.raises(Denied, match="no answer of a bulk API"):
+    with pytest.raises(SinkPaused, match="no answer of a bulk API"):
         deliver(f"opensearch+{receiver(lambda request: (200, '<html>log in</html>')).url}", [call()])

@@ -11,7 +11,7 @@ import pytest
 from mcp_audit.approvals.queue import link_to, open_queue
 from mcp_audit.approvals.request import new_request
 from mcp_audit.config.load import load_settings
-from mcp_audit.recorder.journal import record
+from mcp_audit.journal import record
 from mcp_audit.shipper.feed import feeds_of
 from mcp_audit.shipper.status import sink_statuses
 from tests.sinks import receivers

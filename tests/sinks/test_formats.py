@@ -15,7 +15,7 @@ from mcp_audit.log.reading import read_lines
 from mcp_audit.settings import defaults
 from mcp_audit.wire import exact
 from mcp_audit_sinks import catalog, cutting, entry, ocsf
-from mcp_audit_sinks.sink import Denied
+from mcp_audit_sinks.sink import SinkPaused
 from tests.sinks import receivers
 from tests.sinks.examples import append, call, deliver, every_kind, poisoned, prose, reply
 
@@ -84,7 +84,7 @@ def test_hec_takes_everything_within_its_limits(receiver):
     [({"token": "wrong"}, "credentials"), ({"token": "hec-token", "index": "nope"}, "index")],
 )
 def test_a_wrong_hec_token_or_index_costs_no_event(receiver, options, fix):
-    with pytest.raises(Denied, match=f"check the {fix}"):
+    with pytest.raises(SinkPaused, match=f"check the {fix}"):
         deliver(f"splunk+{receiver(receivers.hec).url}", [call()], **options)
 
 

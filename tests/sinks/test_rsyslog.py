@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from mcp_audit_sinks.sink import Denied, Unavailable
+from mcp_audit_sinks.sink import SinkPaused, Unavailable
 from tests.sinks.examples import append, call, configure, deliver, every_kind, poisoned, prose, reply, ship
 from tests.support.product import events as logged
 from tests.support.product import free_port, listening, wait_for
@@ -115,9 +115,9 @@ def test_long_server_text_cannot_pose_as_a_record(rsyslog, transport):
 def test_both_certificates_are_checked(rsyslog, certificate):
     cert, key = certificate
     with rsyslog.running():
-        with pytest.raises(Denied, match="not trusted"):
+        with pytest.raises(SinkPaused, match="not trusted"):
             deliver(rsyslog.url("tls"), [call()])
-        with pytest.raises((Denied, Unavailable)):
+        with pytest.raises((SinkPaused, Unavailable)):
             deliver(rsyslog.url("mutual"), [call()], ca_file=cert)
         event = call()
         deliver(rsyslog.url("mutual"), [event], ca_file=cert, cert_file=cert, key_file=key)

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from mcp_audit.store.team.migrations import open_database
-from mcp_audit.web.team import dashboard
+from mcp_audit.team.db.migrations import open_database
+from mcp_audit.team.routes import dashboard
 from tests.team import postgres as postgresql
 from tests.team.examples import serving
 

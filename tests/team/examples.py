@@ -12,12 +12,12 @@ import httpx
 import uvicorn
 from sqlalchemy import select
 
+from mcp_audit.index.filters import now
 from mcp_audit.log import chain
 from mcp_audit.log.event import new_event
-from mcp_audit.store.filters import now
-from mcp_audit.store.team import indexing, tokens
-from mcp_audit.store.team.tables import lines
-from mcp_audit.web.team.app import create_app
+from mcp_audit.team.db import indexing, tokens
+from mcp_audit.team.db.tables import lines
+from mcp_audit.team.routes.app import create_app
 from mcp_audit.wire import exact
 from tests.support.product import MCP_AUDIT, free_port, wait_for
 

@@ -2,9 +2,9 @@
 
 import re
 
-from mcp_audit.store.team import tokens
-from mcp_audit.web.team.app import grants
-from mcp_audit.web.team.metrics import Metrics
+from mcp_audit.team.db import tokens
+from mcp_audit.team.routes.app import grants
+from mcp_audit.team.routes.metrics import Metrics
 from tests.team.examples import body_of, call, chained, stored
 
 HEALTH = {"GET /healthz", "GET /readyz"}

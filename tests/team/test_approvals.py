@@ -8,14 +8,15 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from mcp_audit.approvals import remote, team_server
+from mcp_audit import teamclient
+from mcp_audit.approvals import remote
 from mcp_audit.approvals.queue import open_queue
 from mcp_audit.approvals.request import AlreadyDecided, UnknownRequest, new_request
 from mcp_audit.config.load import load_settings
 from mcp_audit.errors import AuditError
+from mcp_audit.journal import record
 from mcp_audit.log.event import parse_time
-from mcp_audit.recorder.journal import record
-from mcp_audit.web.team import queue as team_queue
+from mcp_audit.team.routes import queue as team_queue
 from tests.support.inprocess import audit, put
 from tests.support.product import events, wait_for
 
@@ -23,8 +24,8 @@ from tests.support.product import events, wait_for
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
     monkeypatch.setattr(remote, "_POLL_INTERVAL", 0)
-    monkeypatch.setattr(team_server, "_PAUSES", (0,))
-    monkeypatch.setattr(team_server, "TIMEOUT", 60)
+    monkeypatch.setattr(teamclient, "_PAUSES", (0,))
+    monkeypatch.setattr(teamclient, "TIMEOUT", 60)
 
 
 def config_for(url, token, name="machine"):

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from mcp_audit.store.team import tokens
-from mcp_audit.store.team.migrations import open_database
+from mcp_audit.team.db import tokens
+from mcp_audit.team.db.migrations import open_database
 from tests.hooks.agents import Claude, Codex
 from tests.support import mock_server
 from tests.support.inprocess import audit, put

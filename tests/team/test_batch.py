@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_audit.errors import AuditError
-from mcp_audit.store.team.batch import MAX_EVENTS, TooLarge, split
+from mcp_audit.team.db.batch import MAX_EVENTS, TooLarge, split
 from tests.team.examples import body_of
 
 NOT_STRICT = b'{"a":"\\ud800"}'

@@ -1,10 +1,10 @@
 """What the server makes of a log that is tampered with on its machine."""
 
+from mcp_audit.index.filters import now
+from mcp_audit.index.tables import HOUR
 from mcp_audit.log.chain import link_of
 from mcp_audit.log.event import decode
-from mcp_audit.store.filters import now
-from mcp_audit.store.tables import HOUR
-from mcp_audit.store.team import intake
+from mcp_audit.team.db import intake
 from mcp_audit_sinks.cutting import cut
 from mcp_audit_sinks.entry import entry_of
 from tests.team.examples import call, calls, chained, message, stored

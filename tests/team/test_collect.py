@@ -16,9 +16,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from mcp_audit.approvals.queue import open_queue
 from mcp_audit.config.load import load_settings
 from mcp_audit.errors import AuditError
-from mcp_audit.recorder.journal import record
-from mcp_audit.store.team.migrations import open_database
-from mcp_audit.web.team import server
+from mcp_audit.journal import record
+from mcp_audit.team import server
+from mcp_audit.team.db.migrations import open_database
 from tests.support import mock_server
 from tests.support.inprocess import audit, put
 from tests.support.product import cli, wait_for, write_config

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_audit.log.chain import link_of
-from mcp_audit.store.team.continuity import Chain
+from mcp_audit.team.db.continuity import Chain
 from tests.team.examples import calls, chained
 
 LOG = chained(calls(6))

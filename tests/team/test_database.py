@@ -12,11 +12,11 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import inspect
 
-from mcp_audit.store import tables as index_tables
-from mcp_audit.store.team import tables
-from mcp_audit.store.team.batch import MAX_EVENTS
-from mcp_audit.store.team.database import Database
-from mcp_audit.store.team.migrations import VERSION_TABLE, open_database
+from mcp_audit.index import tables as index_tables
+from mcp_audit.team.db import tables
+from mcp_audit.team.db.batch import MAX_EVENTS
+from mcp_audit.team.db.database import Database
+from mcp_audit.team.db.migrations import VERSION_TABLE, open_database
 from tests.support.inprocess import audit, put
 from tests.support.product import free_port
 from tests.team.examples import body_of, call, chained, serving, stored

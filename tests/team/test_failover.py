@@ -12,9 +12,9 @@ from itertools import count
 import pytest
 from sqlalchemy import func, select
 
-from mcp_audit.store.tables import entries
-from mcp_audit.store.team.migrations import open_database
-from mcp_audit.store.team.tables import lines
+from mcp_audit.index.tables import entries
+from mcp_audit.team.db.migrations import open_database
+from mcp_audit.team.db.tables import lines
 from tests.support.inprocess import put
 from tests.support.product import MCP_AUDIT, wait_for, write_config
 from tests.team.examples import Replica, Team, calls, chained, stored

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from starlette.exceptions import HTTPException
 
-from mcp_audit.store.team import intake
-from mcp_audit.store.team.arrival import arrivals_of
-from mcp_audit.store.team.migrations import open_database
-from mcp_audit.web.team import limits
-from mcp_audit.web.team.listings import sightings_in
+from mcp_audit.team.db import intake
+from mcp_audit.team.db.arrival import arrivals_of
+from mcp_audit.team.db.migrations import open_database
+from mcp_audit.team.routes import limits
+from mcp_audit.team.routes.listings import sightings_in
 from mcp_audit.wire import exact
 from tests.team.examples import (
     body_of,
@@ -191,7 +191,7 @@ def test_a_machine_past_its_rate_is_told_to_wait_and_others_are_not(database):
 
 
 def test_only_so_many_requests_of_one_machine_are_under_way():
-    allowance = limits.Allowance(0)
+    allowance = limits.RateLimiter(0)
     with ExitStack() as stack:
         for _ in range(limits.MAX_AT_ONCE):
             stack.enter_context(allowance.turn("laptop"))

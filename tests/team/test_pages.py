@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from mcp_audit.approvals.request import new_request
-from mcp_audit.store.team import tokens
-from mcp_audit.store.team.migrations import open_database
+from mcp_audit.team.db import tokens
+from mcp_audit.team.db.migrations import open_database
 from tests.support.browser import browser, page  # noqa: F401
 from tests.team.examples import call, calls, chained, listing, serving, tool
 

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from mcp_audit.store.team import tables, tokens
+from mcp_audit.team.db import tables, tokens
 from tests.support.inprocess import audit
 from tests.support.product import cli
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from mcp_audit.config.base import fold_key
 from mcp_audit.config.policy import agentfence
-from mcp_audit.config.policy.format import PolicyFile, Rule, Rules, Taint
+from mcp_audit.config.policy.format import PolicyFile, RuleSection, RulesSection, TaintSection
 from mcp_audit.config.yamlfile import Document, Location, load_yaml
 from mcp_audit.errors import AuditError
 from mcp_audit.policy.paths import PROJECT
@@ -58,7 +58,7 @@ def _is_agentfence(data: Any) -> bool:
     )
 
 
-def compile_rules(root: Rules, spot: Spot) -> Policy:
+def compile_rules(root: RulesSection, spot: Spot) -> Policy:
     """Rules, groups and argument names add up over imports; the importer has the last word."""
     files = _with_imports(root, spot, [os.path.realpath(spot.document.path)], set())
     groups = {name: members for file, _ in files for name, members in file.groups.items()}
@@ -88,11 +88,13 @@ def compile_rules(root: Rules, spot: Spot) -> Policy:
         "needs_pins": any("pin" in rule for rule in rules),
     }
     if any("tainted" in rule for rule in rules):
-        layer["taint_length"] = (last("taint")[0] or Taint()).min_length
+        layer["taint_length"] = (last("taint")[0] or TaintSection()).min_length
     return Policy(layer, [origin.document.path for _, origin in files], spots, last("refusal")[0])
 
 
-def _with_imports(file: Rules, spot: Spot, importers: list[str], seen: set[str]) -> list[tuple[Rules, Spot]]:
+def _with_imports(
+    file: RulesSection, spot: Spot, importers: list[str], seen: set[str]
+) -> list[tuple[RulesSection, Spot]]:
     files = []
     for number, name in enumerate(file.imports):
         path = os.path.realpath(absolute(name.replace("\0", ""), _folder(spot)))
@@ -118,7 +120,7 @@ def _with_imports(file: Rules, spot: Spot, importers: list[str], seen: set[str])
     return [*files, (file, spot)]
 
 
-def _compile_rule(rule: Rule, spot: Spot, groups: dict[str, list[str]]) -> dict[str, Any]:
+def _compile_rule(rule: RuleSection, spot: Spot, groups: dict[str, list[str]]) -> dict[str, Any]:
     compiled = rule.model_dump(by_alias=True, exclude_defaults=True)
     line = spot.document.line_of(spot.location)
     compiled.setdefault("id", f"{os.path.basename(spot.document.path)}:{line}")

@@ -100,7 +100,7 @@ def _short(model: type[Section], item: Any = str) -> BeforeValidator:
     return BeforeValidator(_short_for_match, json_schema_input_type=item | list[item] | model)
 
 
-class Rule(Section):
+class RuleSection(Section):
     id: str | None = Field(default=None, description="Names the rule in verdicts and in the log.")
     decision: Decision
     reason: str | None = Field(default=None, description="Told to the agent, and to whoever is asked.")
@@ -155,11 +155,11 @@ class Arguments(Section):
     )
 
 
-class Taint(Section):
+class TaintSection(Section):
     min_length: int = Field(default=12, ge=4, description="Shorter text is never tainted.")
 
 
-class Rules(Section):
+class RulesSection(Section):
     """What a policy file and the config's `policy:` section have in common."""
 
     default: Decision | None = Field(
@@ -175,15 +175,17 @@ class Rules(Section):
     groups: dict[str, Texts] = Field(
         default_factory=dict, description="Lists of tools, which rules name as @group."
     )
-    rules: list[Rule] = Field(default_factory=list, description="The strictest rule that matches wins.")
+    rules: list[RuleSection] = Field(
+        default_factory=list, description="The strictest rule that matches wins."
+    )
     relative_to: Texts | None = Field(
         None, description="The folders that the server's relative paths start from."
     )
     arguments: Arguments = Arguments()
-    taint: Taint | None = None
+    taint: TaintSection | None = None
 
 
-class PolicyFile(Rules):
+class PolicyFile(RulesSection):
     """Access rules for mcp-audit."""
 
     version: int = Field(json_schema_extra={"const": 1}, description="The version of this format.")

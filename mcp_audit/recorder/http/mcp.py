@@ -4,14 +4,14 @@ from collections import OrderedDict
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
+from mcp_audit.detection.triage import Triage
 from mcp_audit.log.event import format_time
 from mcp_audit.recorder import frames
 from mcp_audit.recorder.context import Context
 from mcp_audit.recorder.http.exchanges import Exchange, HttpTraffic, Payload
 from mcp_audit.recorder.session import Session
 from mcp_audit.recorder.traffic import record_gated
-from mcp_audit.recorder.triage import Triage
-from mcp_audit.wire.pairing import Request
+from mcp_audit.wire.pairing import OpenRequest
 
 MAX_SESSIONS = 1024
 
@@ -25,7 +25,7 @@ class McpTraffic(HttpTraffic):
         self._session_of: dict[int, Session] = {}
         self._left_a_line: set[int] = set()
         # Without sessions, a client's pages of one list may each come on a new TCP connection.
-        self._stateless = Triage(context)
+        self._stateless = Triage(context.settings, context.server_name, context.redactor)
 
     def frame(
         self, kind: int, direction: int, exchange: int, size: int, time_ns: int, payload: bytes
@@ -119,12 +119,17 @@ class McpTraffic(HttpTraffic):
         """The server has given a name to what began as a mere TCP connection."""
         session = self._session_of[exchange.number]
         if session.triage is self._stateless:
-            session.triage = Triage(self.context)
+            session.triage = Triage(self.context.settings, self.context.server_name, self.context.redactor)
             self.disconnected(exchange.connection)
         self._keep(key, session)
 
     def _add_line(
-        self, session: Session, exchange: Exchange, request: Request | None, error: str | None, time_ns: int
+        self,
+        session: Session,
+        exchange: Exchange,
+        request: OpenRequest | None,
+        error: str | None,
+        time_ns: int,
     ) -> None:
         about = request and {
             "method": request.method,

@@ -5,29 +5,29 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from mcp_audit.approvals.request import RISKS, Request, new_request
-from mcp_audit.approvals.waiting import Withdrawal, wait_for_answer
-from mcp_audit.recorder.frames import Hello
-from mcp_audit.recorder.journal import record
+from mcp_audit.approvals.request import RISKS, ApprovalRequest, new_request
+from mcp_audit.approvals.waiting import CancelSignal, wait_for_answer
+from mcp_audit.journal import record
+from mcp_audit.recorder.frames import RecorderSetup
 from mcp_audit.settings import Settings
 from mcp_audit.tap.gate.rulings import Question
 
 MOST_HELD = 64
-_PATIENCE = 10
+_JOIN_SECONDS = 10
 
 
 class Asker:
-    def __init__(self, settings: Settings, hello: Hello, timeout: float) -> None:
+    def __init__(self, settings: Settings, hello: RecorderSetup, timeout: float) -> None:
         self._settings, self._hello, self._timeout = settings, hello, timeout
         # Someone who types messages by hand has the terminal as stdin.
         self._terminal = hello.source != "stdio" or not os.isatty(0)
-        self._held: dict[threading.Thread, tuple[object, Question, Withdrawal]] = {}
+        self._held: dict[threading.Thread, tuple[object, Question, CancelSignal]] = {}
 
     def ask(
-        self, question: Question, session: object, then: Callable[[Request, Withdrawal], None]
-    ) -> Withdrawal:
+        self, question: Question, session: object, then: Callable[[ApprovalRequest, CancelSignal], None]
+    ) -> CancelSignal:
         """`then` is called on another thread, with the request as it ended."""
-        withdrawal = Withdrawal()
+        withdrawal = CancelSignal()
         crowded = len(self._held) >= MOST_HELD
 
         def wait() -> None:
@@ -52,14 +52,14 @@ class Asker:
         for _, _, withdrawal in held.values():
             withdrawal.withdraw(why)
         for thread in held:
-            thread.join(_PATIENCE)
+            thread.join(_JOIN_SECONDS)
 
-    def _wait(self, request: Request, withdrawal: Withdrawal, crowded: bool) -> Request:
+    def _wait(self, request: ApprovalRequest, withdrawal: CancelSignal, crowded: bool) -> ApprovalRequest:
         if crowded:
             return request._replace(status="cancelled", note=f"{MOST_HELD} calls are already waiting")
         return wait_for_answer(request, self._settings, record, withdrawal, self._terminal)
 
-    def _request_for(self, question: Question) -> Request:
+    def _request_for(self, question: Question) -> ApprovalRequest:
         calls = [call for _, call, _ in question.asked]
         verdicts = [verdict for _, _, verdict in question.asked]
         contexts = [

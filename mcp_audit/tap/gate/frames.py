@@ -1,12 +1,12 @@
 """Telling the recorder what the gate saw and did."""
 
 from mcp_audit.recorder.frames import JUDGED, OWN, REQUEST, RESPONSE, Frame
-from mcp_audit.tap.gate.rulings import Ruling
+from mcp_audit.tap.gate.rulings import GateResult
 from mcp_audit.wire import exact
 from mcp_audit.wire.framing import Oversize
 
 
-def judged(exchange: int, message: bytes | Oversize, size: int, ruling: Ruling) -> Frame:
+def judged(exchange: int, message: bytes | Oversize, size: int, ruling: GateResult) -> Frame:
     """A client's message, which took `size` bytes on the wire."""
     note = ruling.note
     if isinstance(message, Oversize):
@@ -15,7 +15,7 @@ def judged(exchange: int, message: bytes | Oversize, size: int, ruling: Ruling) 
     return JUDGED, REQUEST, exchange, size, b"%b\n%b" % (note, message)
 
 
-def own_reply(exchange: int, reply: bytes, ruling: Ruling, held: bool = False) -> Frame:
+def own_reply(exchange: int, reply: bytes, ruling: GateResult, held: bool = False) -> Frame:
     """The line of a call that was `held` says only that it waits, so the flag goes on our reply."""
     note: dict[str, object] = {"decision": ruling.refusal.decision()} if ruling.refusal else {}
     note |= {"policy_flags": ["policy_denied"]} if held else {}

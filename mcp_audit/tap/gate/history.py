@@ -9,7 +9,7 @@ from mcp_audit.policy.taint import Taint
 from mcp_audit.settings import Settings
 
 
-class Replies:
+class ReplyHistory:
     """The engine's `History` for one tap."""
 
     def __init__(self, settings: Settings, server: str, needs_pins: bool, taint_length: int) -> None:
@@ -17,7 +17,7 @@ class Replies:
         self._taint = Taint(taint_length) if taint_length else None
         self._tools = None
         if needs_pins:
-            from mcp_audit.recorder.pins.changed import ChangedTools
+            from mcp_audit.pins.changed import ChangedTools
 
             self._tools = ChangedTools(settings, server)
         self._changed: dict[str, Any] = {}

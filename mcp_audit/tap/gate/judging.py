@@ -8,21 +8,21 @@ from mcp_audit.approvals.queue import timeout_of
 from mcp_audit.log.event import new_id
 from mcp_audit.policy.engine import Engine, call_of
 from mcp_audit.policy.verdict import POLICY_CODE, RBAC_CODE, Call, Verdict
-from mcp_audit.recorder.frames import Hello
+from mcp_audit.recorder.frames import RecorderSetup
 from mcp_audit.settings import Settings
 from mcp_audit.system.disk import LocalDisk
 from mcp_audit.tap.gate import reading, rulings
 from mcp_audit.tap.gate.continuations import Continuations
-from mcp_audit.tap.gate.rulings import UNJUDGED, Question, Ruling, Verdicts
+from mcp_audit.tap.gate.rulings import UNJUDGED, GateResult, Question, Verdicts
 from mcp_audit.tap.options import TapOptions
 from mcp_audit.wire import exact, lenient
 from mcp_audit.wire.framing import Oversize, Pieces
 
 if TYPE_CHECKING:
-    from mcp_audit.approvals.request import Request
-    from mcp_audit.approvals.waiting import Withdrawal
+    from mcp_audit.approvals.request import ApprovalRequest
+    from mcp_audit.approvals.waiting import CancelSignal
     from mcp_audit.tap.gate.asking import Asker
-    from mcp_audit.tap.gate.history import Replies
+    from mcp_audit.tap.gate.history import ReplyHistory
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -33,7 +33,7 @@ _NOT_RECORDING = Verdict(
 
 class Gate:
     def __init__(
-        self, settings: Settings, hello: Hello, options: TapOptions, is_recording: Callable[[], bool]
+        self, settings: Settings, hello: RecorderSetup, options: TapOptions, is_recording: Callable[[], bool]
     ) -> None:
         access = settings.access or {"layers": []}
         layers = [layer["kind"] for layer in access["layers"]]
@@ -46,7 +46,7 @@ class Gate:
         self._code = RBAC_CODE if "rbac" in layers else POLICY_CODE
         self._as_tool_error = access.get("refusal") == "tool_error"
         self._client = hello.client_id
-        self._server = hello.server_name or (_derived_name(hello) if self._arguments_matter else "")
+        self._server = hello.name_of_server() if self._arguments_matter else hello.server_name or ""
         self._needs_log = settings.on_log_failure == "block"
         self._is_recording = is_recording
         self._settings, self._hello, self._options = settings, hello, options
@@ -66,7 +66,7 @@ class Gate:
         headers: Headers | None = None,
         exchange: int = 0,
         session: object = None,
-    ) -> Ruling:
+    ) -> GateResult:
         """`data` is a stdio line without its newline, or, with `headers`, a decoded HTTP body."""
         if self.is_open():
             return UNJUDGED
@@ -87,7 +87,7 @@ class Gate:
         for verdict in verdicts:
             if verdict and verdict.verdict != "allow":
                 return self._stop(members, is_batch, verdicts, exchange)
-        return rulings.passed(verdicts[0]) if len(verdicts) == 1 else Ruling(rulings.note(verdicts))
+        return rulings.passed(verdicts[0]) if len(verdicts) == 1 else GateResult(rulings.note(verdicts))
 
     def clip(self, data: bytes | Oversize) -> bytes | Oversize:
         """A held message as it is judged and logged."""
@@ -97,21 +97,21 @@ class Gate:
         pieces.add(data)
         return pieces.take()
 
-    def refuse_unreadable(self, data: bytes | Oversize, why: str) -> Ruling:
+    def refuse_unreadable(self, data: bytes | Oversize, why: str) -> GateResult:
         """Forwarding what we cannot read would be a way round the rules."""
         verdict = Verdict("deny", "unreadable", f"the message {why}", self._engine.policy_hash, self._code)
         if not self.has_rules or (self._needs_log and not self._is_recording()):
             verdict = _NOT_RECORDING
         elif self._options.dry_run:
-            return rulings.rehearsed((verdict,))
+            return rulings.dry_run((verdict,))
         value = lenient.leading_members(data.head) if isinstance(data, Oversize) else lenient.read(data)
         members = [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
         ruling = rulings.refused(members, isinstance(value, list), (verdict,) * max(1, len(members)), verdict)
         return ruling._replace(reply=ruling.reply or exact.dumps(rulings.error_reply(None, verdict)))
 
     def ask(
-        self, question: Question, session: object, then: Callable[["Request", "Withdrawal"], None]
-    ) -> "Withdrawal":
+        self, question: Question, session: object, then: Callable[["ApprovalRequest", "CancelSignal"], None]
+    ) -> "CancelSignal":
         """Have a person asked. `then` runs on another thread, and passes its arguments on to `settle`."""
         if self._asker is None:
             from mcp_audit.tap.gate.asking import Asker
@@ -120,8 +120,8 @@ class Gate:
         return self._asker.ask(question, session, then)
 
     def settle(
-        self, question: Question, request: "Request", withdrawal: "Withdrawal", exchange: int = 0
-    ) -> Ruling:
+        self, question: Question, request: "ApprovalRequest", withdrawal: "CancelSignal", exchange: int = 0
+    ) -> GateResult:
         """The last word on a held message, to be acted on at once."""
         asked = question.asked[0][2]
         if request.status != "approved":
@@ -191,9 +191,9 @@ class Gate:
 
     def _stop(
         self, members: list[reading.Message], is_batch: bool, verdicts: Verdicts, exchange: int
-    ) -> Ruling:
+    ) -> GateResult:
         if self._options.dry_run and _NOT_RECORDING not in verdicts:
-            return rulings.rehearsed(verdicts)
+            return rulings.dry_run(verdicts)
         if self._options.no_interactive:
             verdicts = tuple(map(_unasked, verdicts))
         if refusal := next((verdict for verdict in verdicts if verdict and verdict.verdict == "deny"), None):
@@ -204,7 +204,7 @@ class Gate:
             if verdict and verdict.verdict == "ask" and (call := self._call_in(member))
         ]
         if is_batch:
-            return Ruling(rulings.note(verdicts), question=Question(members, True, asked, ""))
+            return GateResult(rulings.note(verdicts), question=Question(members, True, asked, ""))
         member, call, verdict = asked[0]
         if request_id := self._continuations.claim(member, call):
             self._continuations.approved(exchange, member, call, request_id)
@@ -212,7 +212,7 @@ class Gate:
                 verdict._replace(verdict="allow", reason=f"it continues approved request {request_id}")
             )
         question = Question(members, False, asked, new_id())
-        return Ruling(rulings.note(verdicts, fields={"event_id": question.event_id}), question=question)
+        return GateResult(rulings.note(verdicts, fields={"event_id": question.event_id}), question=question)
 
 
 def _unasked(verdict: Verdict | None) -> Verdict | None:
@@ -221,13 +221,7 @@ def _unasked(verdict: Verdict | None) -> Verdict | None:
     return verdict
 
 
-def _history(settings: Settings, server: str, engine: Engine) -> "Replies":
-    from mcp_audit.tap.gate.history import Replies
+def _history(settings: Settings, server: str, engine: Engine) -> "ReplyHistory":
+    from mcp_audit.tap.gate.history import ReplyHistory
 
-    return Replies(settings, server, engine.needs_pins, engine.taint_length)
-
-
-def _derived_name(hello: Hello) -> str:
-    from mcp_audit.recorder.naming import name_of
-
-    return name_of(hello)
+    return ReplyHistory(settings, server, engine.needs_pins, engine.taint_length)

@@ -19,24 +19,24 @@ class Question(NamedTuple):
     event_id: str  # of its line in the log; empty for a batch, which has several
 
 
-class Ruling(NamedTuple):
+class GateResult(NamedTuple):
     note: bytes  # for the recorder: a decision per member, and the flag to set on those that were refused
     refusal: Verdict | None = None  # if set, the message must not be forwarded
     reply: bytes | None = None  # our answer to it, if it expects one
     question: Question | None = None  # if set, it must not be forwarded yet
 
 
-UNJUDGED = Ruling(b"{}")
+UNJUDGED = GateResult(b"{}")
 
 
 @lru_cache(maxsize=256)
-def passed(verdict: Verdict | None) -> Ruling:
-    return Ruling(note((verdict,)))
+def passed(verdict: Verdict | None) -> GateResult:
+    return GateResult(note((verdict,)))
 
 
 def refused(
     members: list[Message], is_batch: bool, verdicts: Verdicts, refusal: Verdict, as_tool_error: bool = False
-) -> Ruling:
+) -> GateResult:
     """A batch passes only if every member does, so each of its requests gets an error."""
     by_association = refusal._replace(reason=f"its batch was refused: {refusal.reason}")
     final = tuple(own if own and own.verdict == "deny" else by_association for own in verdicts)
@@ -47,14 +47,14 @@ def refused(
     ]
     reply = exact.dumps(replies if is_batch else replies[0]) if replies else None
     flag = "rbac_denied" if refusal.code == RBAC_CODE else "policy_denied"
-    return Ruling(note(final, flag=flag), refusal, reply)
+    return GateResult(note(final, flag=flag), refusal, reply)
 
 
-def rehearsed(verdicts: Verdicts) -> Ruling:
+def dry_run(verdicts: Verdicts) -> GateResult:
     """Under --dry-run: on record, and let through."""
     decisions = [verdict and verdict.decision() | {"dry_run": True} for verdict in verdicts]
     denied = any(verdict and verdict.verdict == "deny" for verdict in verdicts)
-    return Ruling(exact.dumps({"decisions": decisions} | ({"flag": "would_deny"} if denied else {})))
+    return GateResult(exact.dumps({"decisions": decisions} | ({"flag": "would_deny"} if denied else {})))
 
 
 def note(verdicts: Verdicts, **more: Any) -> bytes:

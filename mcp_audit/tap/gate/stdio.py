@@ -10,16 +10,16 @@ from mcp_audit.system.pipes import write_all
 from mcp_audit.tap.gate import frames
 from mcp_audit.tap.gate.judging import Gate
 from mcp_audit.tap.gate.rulings import Question
-from mcp_audit.tap.link import Link
+from mcp_audit.tap.link import RecorderPipe
 from mcp_audit.wire.framing import LineReader, Oversize, size_of
 
 if TYPE_CHECKING:
-    from mcp_audit.approvals.request import Request
-    from mcp_audit.approvals.waiting import Withdrawal
+    from mcp_audit.approvals.request import ApprovalRequest
+    from mcp_audit.approvals.waiting import CancelSignal
 
 
 class GatedStreams:
-    def __init__(self, gate: Gate, link: Link, to_server: int) -> None:
+    def __init__(self, gate: Gate, link: RecorderPipe, to_server: int) -> None:
         self._gate = gate
         self._link = link
         self._to_server = to_server
@@ -95,7 +95,9 @@ class GatedStreams:
             with self._input:
                 write_all(self._to_server, line + ending)
 
-    def _settle(self, question: Question, line: bytes, request: "Request", withdrawal: "Withdrawal") -> None:
+    def _settle(
+        self, question: Question, line: bytes, request: "ApprovalRequest", withdrawal: "CancelSignal"
+    ) -> None:
         with suppress(OSError):  # a side that has gone ends the tap through its pump
             with self._input:
                 ruling = self._gate.settle(question, request, withdrawal)

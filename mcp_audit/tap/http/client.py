@@ -17,7 +17,7 @@ from mcp_audit.tap.http.requests import RequestReader
 from mcp_audit.tap.http.upstream import Upstream
 
 if TYPE_CHECKING:
-    from mcp_audit.tap.gate.http import HeldRequest, Passage, ReplyReader
+    from mcp_audit.tap.http.gate import GatedRequest, HeldRequest, ReplyReader
     from mcp_audit.tap.http.server import Proxy
 
 # How long a refused client may go on sending: closing under its bytes would reset our answer away.
@@ -192,12 +192,12 @@ class Client(Side):
         if passage:
             self._pass(exchange, passage)
 
-    def _answered(self, exchange: Exchange, passage: "Passage") -> None:
+    def _answered(self, exchange: Exchange, passage: "GatedRequest") -> None:
         if exchange is self._exchange:
             self._pass(exchange, passage)
             self._forward()
 
-    def _pass(self, exchange: Exchange, passage: "Passage") -> None:
+    def _pass(self, exchange: Exchange, passage: "GatedRequest") -> None:
         held, exchange.held, body = exchange.held, None, passage.body
         assert held
         if passage.reply is None:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 
 from mcp_audit.recorder.frames import Frame
-from mcp_audit.tap.link import Link
+from mcp_audit.tap.link import RecorderPipe
 
 Action = Callable[[], None]
 
@@ -30,8 +30,8 @@ class Side(asyncio.Protocol):
                 self.transport.resume_reading()
 
 
-class Feed:
-    def __init__(self, link: Link) -> None:
+class RecorderFeed:
+    def __init__(self, link: RecorderPipe) -> None:
         self._link = link
         self._waiting: deque[tuple[list[Frame], Action, Side]] = deque()
         self._drainer: asyncio.Task[None] | None = None

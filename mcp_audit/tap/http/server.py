@@ -13,16 +13,16 @@ from mcp_audit.errors import AuditError
 from mcp_audit.system import signals
 from mcp_audit.tap.http.client import Client
 from mcp_audit.tap.http.dial import Dialer, cause_of
-from mcp_audit.tap.http.feed import Feed
+from mcp_audit.tap.http.feed import RecorderFeed
 from mcp_audit.tap.http.guard import Guard
 from mcp_audit.tap.http.heads import RequestHead
 from mcp_audit.tap.http.target import Target
-from mcp_audit.tap.link import Link
+from mcp_audit.tap.link import RecorderPipe
 from mcp_audit.tap.options import TapOptions, prepare
 from mcp_audit.wire.address import is_loopback, join_address, parse_address
 
 if TYPE_CHECKING:
-    from mcp_audit.tap.gate.http import HeldRequest
+    from mcp_audit.tap.http.gate import HeldRequest
 
 
 class Listening(NamedTuple):
@@ -34,9 +34,9 @@ class Listening(NamedTuple):
 
 
 class Proxy:
-    def __init__(self, target: Target, dialer: Dialer, guard: Guard, link: Link) -> None:
+    def __init__(self, target: Target, dialer: Dialer, guard: Guard, link: RecorderPipe) -> None:
         self.target, self.dialer, self.guard = target, dialer, guard
-        self.feed = Feed(link)
+        self.feed = RecorderFeed(link)
         self.numbers = itertools.count(1)  # of connections and exchanges
         self.clients: set[Client] = set()
         self.hold: Callable[[int, RequestHead], HeldRequest | None] | None = None
@@ -77,12 +77,12 @@ def serve(
     dialer = Dialer(target)
     guard = Guard(host, listening.auth_token, listening.allow_hosts, listening.allow_origins)
     with _bind(host, port) as sock:
-        link, gate = Link(hello, recorder_module), None
+        link, gate = RecorderPipe(hello, recorder_module), None
         try:
             proxy = Proxy(target, dialer, guard, link)
             if source == "http" and (settings.access or settings.on_log_failure == "block"):
-                from mcp_audit.tap.gate.http import hold
                 from mcp_audit.tap.gate.judging import Gate
+                from mcp_audit.tap.http.gate import hold
 
                 gate = Gate(settings, hello, options, link.is_recording)
                 proxy.hold = partial(hold, gate)

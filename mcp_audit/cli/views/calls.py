@@ -1,0 +1,154 @@
+"""The list of calls, and following it."""
+
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from mcp_audit.cli.views import cells
+from mcp_audit.index import listing, overview
+from mcp_audit.index.detail import with_arguments
+from mcp_audit.index.filters import Filter
+from mcp_audit.index.listing import Row
+from mcp_audit.index.local import LocalIndex
+from mcp_audit.index.view import View
+from mcp_audit.text import visible
+from mcp_audit.wire import exact
+
+CSV_FIELDS = (
+    *("timestamp", "event_id", "session_id", "source", "client_id", "server_name", "method", "tool_name"),
+    *("outcome", "duration_ms", "bytes", "policy_flags", "severity", "error", "preview"),
+)
+_TITLES = ("TIME", "ID", "SERVER", "CALL", "OUTCOME", "DURATION", "DETAIL")
+_WIDEST = 28
+_PAGE = 2000
+_POLL = 0.2
+_GRACE = 2.0  # a followed call that is unanswered for this long is printed, and again when it ends
+
+
+def print_calls(index: LocalIndex, wanted: Filter, limit: int, form: str, follow: bool) -> None:
+    seen = index.ask(listing.newest_ref)
+    table = _Table(follow)
+    if form == "csv":
+        cells.write_csv([CSV_FIELDS])
+
+    def write(rows: list[Row]) -> None:
+        if form == "json":
+            for row in rows and index.ask(partial(with_arguments, rows=rows)):
+                print(exact.dumps_ascii(row))
+        elif form == "csv":
+            cells.write_csv([row[name] for name in CSV_FIELDS] for row in rows)
+        else:
+            table.write(rows)
+        sys.stdout.flush()
+
+    # Lines that arrive meanwhile are left to `_arrivals`, so that no call is printed twice.
+    bounded = wanted._replace(through_ref=seen) if follow else wanted
+    found = False
+    for rows in _pages(index, bounded, limit):
+        found = found or bool(rows)
+        write(rows)
+    if follow:
+        for rows in _arrivals(index, wanted, seen):
+            write(rows)
+    elif not found:
+        print(index.ask(partial(_why_nothing, wanted=wanted)), file=sys.stderr)
+
+
+def _pages(index: LocalIndex, wanted: Filter, limit: int) -> Iterator[list[Row]]:
+    if limit:
+        rows, more = index.ask(lambda view: listing.page(view, wanted, limit))
+        yield rows[::-1]
+        if more:
+            print(f"These are the latest {limit:,}; -n 0 prints all.", file=sys.stderr)
+        return
+    after = None
+    while True:
+        rows, after = index.ask(
+            partial(listing.page, wanted=wanted, limit=_PAGE, after=after, oldest_first=True)
+        )
+        yield rows
+        if after is None:
+            return
+
+
+def _arrivals(index: LocalIndex, wanted: Filter, seen: int) -> Iterator[list[Row]]:
+    held: dict[str, tuple[float, Row]] = {}
+    while True:
+        time.sleep(_POLL)
+        ready = []
+        newest = index.ask(listing.newest_ref)
+        if newest != seen:
+            for row in index.ask(partial(listing.touched, wanted=wanted, after_ref=seen, through_ref=newest)):
+                due, _ = held.pop(row["event_id"], (time.monotonic() + _GRACE, row))
+                if row["outcome"] == "unknown":
+                    held[row["event_id"]] = (due, row)
+                else:
+                    ready.append(row)
+            seen = newest
+        overdue = [key for key, (due, _) in held.items() if due <= time.monotonic()]
+        yield [held.pop(key)[1] for key in overdue] + ready
+
+
+def _why_nothing(view: View, wanted: Filter) -> str:
+    if not overview.entry_count(view):
+        return "Nothing has been recorded yet. `mcp-audit wrap` puts the recorder in front of your servers."
+    for field in "server", "tool", "client":
+        known = overview.names(view, field)
+        if getattr(wanted, field) not in ("", *known):
+            return visible(f"The log has no {field} of that name. It has: {', '.join(known[:20]) or 'none'}.")
+    return "No call matches." + (" --all includes listings and other traffic." if wanted.calls_only else "")
+
+
+class _Table:
+    """Printed as rows come, so columns only ever widen."""
+
+    def __init__(self, follow: bool) -> None:
+        self._console = cells.console()
+        self._widths = [19, 8, 12, 16, 10, 8] if follow else list(map(len, _TITLES[:-1]))
+        self._has_heading = False
+
+    def write(self, rows: list[Row]) -> None:
+        lines = list(map(_cells, rows))
+        for line in lines:
+            self._widths = [
+                max(width, min(cell_len(text), _WIDEST))
+                for width, (text, _) in zip(self._widths, line, strict=False)
+            ]
+        if lines and not self._has_heading:
+            self._has_heading = True
+            lines.insert(0, [(title, "bold") for title in _TITLES])
+        for line in lines:
+            parts = []
+            for column, (text, style) in enumerate(line):
+                space = " " * (self._widths[column] - cell_len(text)) if column < len(self._widths) else ""
+                parts.append(
+                    ((space + text if _TITLES[min(column, 6)] == "DURATION" else text + space) + "  ", style)
+                )
+            if self._console.is_terminal:
+                shown = Text.assemble(*parts)
+                shown.rstrip()
+                # Only the detail is cut: in a narrow window a row wraps rather than lose its flags.
+                essential = sum(cell_len(text) for text, _ in parts[:-1])
+                shown.truncate(max(self._console.width, essential - 1), overflow="ellipsis")
+                self._console.print(shown, soft_wrap=True)
+            else:
+                print("".join(text for text, _ in parts).rstrip())
+
+
+def _cells(row: Row) -> list[tuple[str, str]]:
+    flags = " ".join(row["policy_flags"]) or (row["flagged"] and row["severity"])
+    shown = [
+        (cells.local_time(row["timestamp"]), "dim"),
+        (row["event_id"][:8], "cyan"),
+        (row["server_name"] or "-", ""),
+        (row["tool_name"] or row["method"] or row["kind"], "bold"),
+        (row["outcome"] or "-", cells.STYLES.get(row["outcome"], "dim")),
+        (cells.duration(row["duration_ms"]), ""),
+        *([(f"[{flags}]", "bold red")] if flags else []),
+        (row["error"] or row["preview"], "dim"),
+    ]
+    return [(visible(text), style) for text, style in shown]

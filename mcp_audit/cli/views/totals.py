@@ -1,0 +1,48 @@
+"""The table of `stats`."""
+
+import sys
+from typing import Any
+
+from rich.table import Column, Table
+from rich.text import Text
+
+from mcp_audit.cli.views import cells
+from mcp_audit.index.listing import Row
+from mcp_audit.text import visible
+
+_FIGURES = ("CALLS", "ERRORS", "RATE", "DENIED", "P50", "P99", "BYTES")
+
+
+def print_stats(stats: dict[str, Any]) -> None:
+    if not stats["total"]["calls"]:
+        print("No call matches.", file=sys.stderr)
+        return
+    figures = (Column(title, justify="right", no_wrap=True) for title in _FIGURES)
+    table = Table(Column("SERVER / TOOL", overflow="fold"), *figures, box=None, pad_edge=False)
+    for server in stats["servers"]:
+        table.add_row(*_cells(server["server_name"] or "-", server), style="bold")
+        for tool in stats["tools"]:
+            if tool["server_name"] == server["server_name"]:
+                table.add_row(*_cells("  " + tool["tool_name"], tool))
+    table.add_row(*_cells("total", stats["total"]), style="bold")
+    cells.console().print(table)
+    if unknown := stats["total"]["unknown"]:
+        print(f"{unknown:,} of these have no final reply in the log.", file=sys.stderr)
+
+
+def write_stats_csv(stats: dict[str, Any]) -> None:
+    names = ["server_name", "tool_name", *stats["total"]]
+    cells.write_csv([names, *([tool[name] for name in names] for tool in stats["tools"])])
+
+
+def _cells(name: str, row: Row) -> list[Text]:
+    return [
+        Text(visible(name)),
+        Text(f"{row['calls']:,}"),
+        Text(f"{row['errors']:,}", "red" if row["errors"] else "dim"),
+        Text(f"{row['error_rate']:.1%}", "red" if row["errors"] else "dim"),
+        Text(f"{row['denied']:,}", "red" if row["denied"] else "dim"),
+        Text(cells.duration(row["p50_ms"])),
+        Text(cells.duration(row["p99_ms"])),
+        Text(cells.size(row["bytes"])),
+    ]

@@ -1,0 +1,134 @@
+"""Changing another program's file in a way that can be undone.
+
+Each file has a folder under `backups/` in our home, where a copy cannot be committed or synced along with the
+secrets in it. The folder holds the file as it was before each of our last writes, and `undo.json`: what the
+file would be without us, and the hash of what we wrote.
+"""
+
+import base64
+import difflib
+import glob
+import hashlib
+import json
+import os
+import stat
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from mcp_audit.clients import savedfile
+from mcp_audit.clients.savedfile import SavedFile
+from mcp_audit.errors import AuditError
+from mcp_audit.system.files import private_dir, write_atomic
+
+KEPT_COPIES = 10
+_VERSION = 1
+
+
+class Undo(NamedTuple):
+    path: str
+    purpose: str  # "wrap" or "hook"
+    original: bytes | None  # None: we made the file
+    written_sha256: str
+
+    def fits(self, file: SavedFile) -> bool:
+        """Whether nobody has changed the file since we wrote it."""
+        return _sha256(file.content or b"") == self.written_sha256
+
+    def original_file(self) -> SavedFile:
+        if self.original is None:
+            return SavedFile(self.path, None, "", {})
+        return savedfile.parse(self.path, self.original)
+
+
+class Change(NamedTuple):
+    before: SavedFile
+    after: SavedFile
+    # The purpose, and the file as it would be without us. None when the change takes us out.
+    undo: tuple[str, SavedFile] | None = None
+
+    @property
+    def is_needed(self) -> bool:
+        return self.before.content != self.after.content
+
+    def diff(self) -> list[str]:
+        path = self.before.path
+        old, new = self.before.text.splitlines(), self.after.text.splitlines()
+        return list(difflib.unified_diff(old, new, path, path, n=2, lineterm=""))
+
+
+def apply(change: Change, home: str) -> str | None:
+    """Write the change, through any symlink and with the file's mode. Returns the backup's path."""
+    path, content = change.before.path, change.after.content
+    if savedfile.read(path, missing_ok=True).content != change.before.content:
+        raise AuditError(f"{path}: another program changed it just now, so it is left alone; try again")
+    folder, target = _folder(home, path), os.path.realpath(path)
+    private_dir(folder)
+    backup, mode = None, 0o600
+    if change.before.content is not None:
+        mode = stat.S_IMODE(os.stat(target).st_mode)
+        backup = os.path.join(folder, datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%fZ.bak"))
+        write_atomic(backup, change.before.content)
+    try:
+        if content is None:
+            os.remove(target)
+        else:
+            os.makedirs(os.path.dirname(target), mode=0o700, exist_ok=True)
+            write_atomic(target, content, mode)
+    except OSError as error:
+        raise AuditError(f"{path}: cannot write it: {error.strerror}") from None
+    _save_undo(change, os.path.join(folder, "undo.json"))
+    for old in sorted(glob.glob("*.bak", root_dir=folder))[:-KEPT_COPIES]:
+        os.remove(os.path.join(folder, old))
+    return backup
+
+
+def undo_for(home: str, path: str) -> Undo | None:
+    undo = _load_undo(os.path.join(_folder(home, path), "undo.json"))
+    return undo._replace(path=path) if undo else None
+
+
+def changed_files(home: str, purpose: str) -> Iterator[str]:
+    """The files that we changed and have not restored, in whichever project they lie."""
+    for record in sorted(glob.glob(os.path.join(glob.escape(home), "backups", "*", "undo.json"))):
+        undo = _load_undo(record)
+        if undo and undo.purpose == purpose and os.path.exists(undo.path):
+            yield undo.path
+
+
+def _save_undo(change: Change, record: str) -> None:
+    if change.undo is None:
+        if os.path.exists(record):
+            os.remove(record)
+        return
+    purpose, original = change.undo
+    plain = {
+        "version": _VERSION,
+        "path": change.before.path,
+        "purpose": purpose,
+        "original": None if original.content is None else base64.b64encode(original.content).decode(),
+        "written_sha256": _sha256(change.after.content or b""),
+    }
+    write_atomic(record, json.dumps(plain, indent=2).encode())
+
+
+def _load_undo(record: str) -> Undo | None:
+    """None if it is missing or damaged: our entries can then still be taken out one by one."""
+    try:
+        with open(record, "rb") as file:
+            plain = json.load(file)
+        original = None if plain["original"] is None else base64.b64decode(plain["original"])
+        undo = Undo(plain["path"], plain["purpose"], original, plain["written_sha256"])
+        return undo if plain["version"] == _VERSION else None
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def _folder(home: str, path: str) -> str:
+    target = os.path.realpath(path)
+    name = f"{os.path.basename(target).lstrip('.')}-{_sha256(os.fsencode(target))[:12]}"
+    return os.path.join(home, "backups", name)
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

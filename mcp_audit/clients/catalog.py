@@ -1,0 +1,122 @@
+"""Where each MCP client keeps its servers, and how it spells a remote one."""
+
+import glob
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mcp_audit.clients.jsonc import Keys
+from mcp_audit.system.folders import app_config_dir
+
+
+class Client(NamedTuple):
+    id: str  # also the `--client-id` of its taps
+    title: str
+    # `<app>` is the system's folder for programs' settings; `<VAR|dir>` is $VAR, or else `dir`.
+    user_files: tuple[str, ...] = ()
+    project_files: tuple[str, ...] = ()
+    tables: tuple[Keys, ...] = (("mcpServers",),)  # `*` stands for a project's path
+    url_key: str | None = "url"  # None: this file holds no remote servers
+    headers_key: str = "headers"
+
+
+CLIENTS = (
+    Client("claude-desktop", "Claude Desktop", ("<app>/Claude/claude_desktop_config.json",), url_key=None),
+    Client(
+        "claude-code",
+        "Claude Code",
+        ("<CLAUDE_CONFIG_DIR|~>/.claude.json",),
+        (".mcp.json",),
+        tables=(("mcpServers",), ("projects", "*", "mcpServers")),
+    ),
+    Client("cursor", "Cursor", ("~/.cursor/mcp.json",), (".cursor/mcp.json",)),
+    Client(
+        "vscode",
+        "VS Code",
+        (
+            "<app>/Code/User/mcp.json",
+            "<app>/Code/User/profiles/*/mcp.json",
+            "<app>/Code - Insiders/User/mcp.json",
+            "<app>/Code - Insiders/User/profiles/*/mcp.json",
+            "<COPILOT_HOME|~/.copilot>/mcp-config.json",
+        ),
+        (".vscode/mcp.json",),
+        tables=(("servers",), ("mcpServers",)),
+    ),
+    Client(
+        "windsurf",
+        "Windsurf",
+        ("~/.codeium/windsurf/mcp_config.json", "~/.config/devin/mcp_config.json"),
+        url_key="serverUrl",
+    ),
+    Client("gemini", "Gemini CLI", ("~/.gemini/settings.json",), (".gemini/settings.json",)),
+    Client(
+        "codex",
+        "Codex",
+        ("<CODEX_HOME|~/.codex>/config.toml",),
+        (".codex/config.toml",),
+        tables=(("mcp_servers",),),
+        headers_key="http_headers",
+    ),
+    Client(
+        "zed",
+        "Zed",
+        ("~/.config/zed/settings.json", "<app>/zed/settings.json", "<app>/Zed/settings.json"),
+        (".zed/settings.json",),
+        tables=(("context_servers",),),
+    ),
+)
+
+# For a named file that belongs to none of them.
+OTHER = Client(
+    "",
+    "MCP client",
+    tables=(*dict.fromkeys(keys for client in CLIENTS for keys in client.tables), ("mcp", "servers")),
+)
+
+
+class ConfigFile(NamedTuple):
+    path: str
+    client: Client
+    project: str | None = None
+
+
+def user_path(pattern: str) -> str:
+    """Fill in the folder that a pattern of `Client.user_files` begins with."""
+    if pattern.startswith("<"):
+        base, rest = pattern[1:].split(">/")
+        variable, _, default = base.partition("|")
+        pattern = os.path.join(
+            app_config_dir() if base == "app" else os.environ.get(variable) or default, rest
+        )
+    return os.path.abspath(os.path.expanduser(pattern))
+
+
+def standard_files() -> Iterator[ConfigFile]:
+    """The user's own config files and those of the project in the working directory, where they exist."""
+    for client in CLIENTS:
+        for pattern in client.user_files:
+            for path in sorted(glob.glob(glob.escape(user_path(pattern)).replace("[*]", "*"))):
+                yield ConfigFile(path, client)
+        for name in client.project_files:
+            if os.path.lexists(name):
+                yield ConfigFile(os.path.abspath(name), client, os.getcwd())
+
+
+def identify(path: str) -> ConfigFile:
+    """Whose file this is, going by its place and name."""
+    path = os.path.abspath(os.path.expanduser(path))
+    for known in standard_files():
+        if os.path.realpath(known.path) == os.path.realpath(path):
+            return known._replace(path=path)
+    for client in CLIENTS:
+        for name in client.project_files:
+            if path.endswith(ending := os.sep + os.path.normpath(name)):
+                return ConfigFile(path, client, path.removesuffix(ending))
+    if os.path.basename(path) == "claude_desktop_config.json":
+        return ConfigFile(path, CLIENTS[0])
+    return ConfigFile(path, OTHER._replace(headers_key="http_headers") if is_toml(path) else OTHER)
+
+
+def is_toml(path: str) -> bool:
+    return path.lower().endswith(".toml")

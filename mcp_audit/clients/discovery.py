@@ -1,0 +1,131 @@
+"""Every server that the user's clients are set up to reach."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from mcp_audit.clients import backups, catalog, entries, remote, savedfile
+from mcp_audit.clients.catalog import Client, ConfigFile
+from mcp_audit.clients.entries import Entry, Tap
+from mcp_audit.clients.jsonc import Keys
+from mcp_audit.clients.savedfile import SavedFile
+from mcp_audit.errors import AuditError
+
+
+class Server(NamedTuple):
+    """One entry. The properties describe the server itself, wrapped or not, with placeholders as written."""
+
+    client: Client
+    file: str
+    keys: Keys
+    project: str | None
+    entry: Entry  # as it stands in the file
+    tap: Tap | None
+    original: Entry  # as it would stand without us
+
+    @property
+    def name(self) -> str:
+        return self.keys[-1]
+
+    @property
+    def command(self) -> tuple[str, ...]:
+        return tuple(entries.argv_of(self.original))
+
+    @property
+    def env(self) -> dict[str, Any]:
+        return entries.env_of(self.original)
+
+    @property
+    def cwd(self) -> str | None:
+        cwd = self.original.get("cwd")
+        return cwd if isinstance(cwd, str) else None
+
+    @property
+    def url(self) -> str | None:
+        return remote.url_of(self.original)
+
+    @property
+    def headers(self) -> dict[str, Any]:
+        return remote.headers_of(self.original, self.client)
+
+    @property
+    def enabled(self) -> bool:
+        return self.entry.get("enabled") is not False and self.entry.get("disabled") is not True
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why the tap cannot go in front of this server without the risk of breaking it."""
+        if not isinstance(self.original.get("env") or {}, dict):
+            return "its `env` must be an object"
+        if self.url:
+            return remote.obstacle(self.original)
+        if not self.command:
+            if self.original.get("command"):
+                return "its `command` must be a string and its `args` a list of strings"
+            return "it has no command or URL (an extension provides it, or the entry is incomplete)"
+        program, *rest = self.command[0].split() or [""]
+        if rest and not set(program) & set("/\\$%"):
+            return "its `command` holds arguments too; move them into `args`"
+        return None
+
+
+class Config(NamedTuple):
+    place: ConfigFile
+    file: SavedFile
+    servers: list[Server]
+
+
+class Found(NamedTuple):
+    configs: list[Config]
+    problems: list[str]  # one for each file that could not be read
+
+    @property
+    def servers(self) -> list[Server]:
+        return [server for config in self.configs for server in config.servers]
+
+
+def discover(home: str, files: Sequence[str] = ()) -> Found:
+    """Read `files`, or else the standard places and whatever was wrapped from other folders."""
+    places: Iterable[ConfigFile] = map(catalog.identify, files)
+    if not files:
+        places = [*catalog.standard_files(), *map(catalog.identify, backups.changed_files(home, "wrap"))]
+    found = Found([], [])
+    seen = set()
+    for place in places:
+        try:
+            status = os.stat(place.path)
+            identity: object = (status.st_dev, status.st_ino)
+        except OSError:
+            identity = place.path
+        if identity in seen:
+            continue
+        seen.add(identity)
+        try:
+            found.configs.append(config_of(place, savedfile.read(place.path)))
+        except AuditError as error:
+            found.problems.append(str(error))
+    return found
+
+
+def config_of(place: ConfigFile, file: SavedFile) -> Config:
+    servers = []
+    for table in place.client.tables:
+        for keys, entry in _walk(file.data, (*table, "*")):
+            project = keys[1] if table[0] == "projects" else place.project
+            tap = entries.tap_of(entry)
+            original = entry
+            if tap:
+                original = entries.remove_tap(entry, tap)
+                original = remote.remove_bridge(original, place.client) or original
+            servers.append(Server(place.client, place.path, keys, project, entry, tap, original))
+    return Config(place, file, servers)
+
+
+def _walk(value: Any, pattern: Keys, keys: Keys = ()) -> Iterator[tuple[Keys, Entry]]:
+    if not isinstance(value, dict):
+        return
+    if not pattern:
+        yield keys, value
+        return
+    for key in value if pattern[0] == "*" else pattern[:1]:
+        yield from _walk(value.get(key), pattern[1:], (*keys, key))

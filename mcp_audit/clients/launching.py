@@ -1,0 +1,68 @@
+"""Starting a configured server ourselves, as its client would."""
+
+import os
+import re
+from typing import NamedTuple
+
+from mcp_audit.clients import entries, remote
+from mcp_audit.clients.discovery import Server
+from mcp_audit.clients.launcher import launcher
+from mcp_audit.errors import AuditError
+
+_BRACED = r"\$\{([^{}]*+)\}"
+
+
+class Launch(NamedTuple):
+    argv: list[str]
+    env: dict[str, str]  # what the entry adds to the environment
+    cwd: str | None
+
+
+def launch_of(server: Server) -> Launch:
+    """A stdio command for the server, without the tap; for a remote one, `connect`."""
+    if server.obstacle:
+        raise AuditError(server.obstacle)
+    entry = remote.add_bridge(server.original, server.client, launcher()) if server.url else server.original
+    passed = [*(entry.get("env_vars") or ()), *([entries.HOME_VARIABLE] if server.url else ())]
+    env = {name: os.environ[name] for name in passed if isinstance(name, str) and name in os.environ}
+    if isinstance(env_file := entry.get("envFile"), str):
+        env |= _read_env_file(os.path.join(server.project or "", _expand(env_file, server)))
+    env |= {name: _expand(str(value), server) for name, value in entries.env_of(entry).items()}
+    cwd = os.path.join(server.project or "", _expand(server.cwd, server)) if server.cwd else server.project
+    return Launch([_expand(word, server) for word in entries.argv_of(entry)], env, cwd)
+
+
+def _expand(text: str, server: Server) -> str:
+    if server.client.id in ("claude-desktop", "codex", "zed"):
+        return text
+    folder = server.project or os.getcwd()
+    known = {
+        "workspaceFolder": folder,
+        "workspaceFolderBasename": os.path.basename(folder),
+        "userHome": os.path.expanduser("~"),
+        "pathSeparator": os.sep,
+        "/": os.sep,
+    }
+
+    def value(match: re.Match[str]) -> str:
+        name, has_default, default = match[match.lastindex or 0].partition(":-")
+        if name.startswith("env:"):
+            return os.environ.get(name[4:], default)
+        if ":" in name:
+            raise AuditError(f"only its client can fill in {match[0]}")
+        return known.get(name) or os.environ.get(name, default if has_default else match[0])
+
+    return re.sub(_BRACED + (r"|\$(\w++)" if server.client.id == "gemini" else ""), value, text)
+
+
+def _read_env_file(path: str) -> dict[str, str]:
+    try:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            pairs = [line.strip().removeprefix("export ").partition("=") for line in file]
+    except OSError as error:
+        raise AuditError(f"its envFile {path}: {error.strerror}") from None
+    return {
+        name.strip(): value.strip().strip("'\"")
+        for name, is_set, value in pairs
+        if is_set and name[:1] != "#"
+    }

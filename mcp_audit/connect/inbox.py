@@ -1,0 +1,65 @@
+"""What the server sends: passed to the client, and matched with the requests that wait for it."""
+
+import asyncio
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from mcp_audit import diagnostics
+from mcp_audit.connect.message import Message, Undeliverable, id_key, read
+
+_INTERNAL_ERROR = -32603
+
+
+class Replies:
+    """The replies that one message is waiting for."""
+
+    def __init__(self, message: Message, private: bool) -> None:
+        self.private = private  # to a request of our own, which the client must not see
+        self.missing = set(message.request_ids)
+        self.last: dict[str, Any] = {}
+        self.complete = asyncio.Event()
+        if not self.missing:
+            self.complete.set()
+
+
+class Inbox:
+    def __init__(self, write: Callable[[bytes], None]) -> None:
+        self._write = write
+        self._waiting: dict[str, Replies] = {}
+
+    @contextmanager
+    def expect(self, message: Message, private: bool = False) -> Iterator[Replies]:
+        replies = Replies(message, private)
+        self._waiting |= dict.fromkeys(replies.missing, replies)
+        try:
+            yield replies
+        finally:
+            for key in replies.missing:
+                if self._waiting.get(key) is replies:
+                    del self._waiting[key]
+
+    def deliver(self, data: bytes) -> None:
+        message = read(data)
+        if not message.members:
+            if data.strip():
+                diagnostics.say("warning", f"dropped {len(data)} bytes from the server that are not JSON-RPC")
+            return
+        private = False
+        for member in message.members:
+            key = id_key(member.get("id"))
+            if "method" not in member and (replies := self._waiting.pop(key, None)):
+                private, replies.last = replies.private, member
+                replies.missing.discard(key)
+                if not replies.missing:
+                    replies.complete.set()
+        if not private:
+            # In JSON a raw line break can only be spacing, and on stdio it would end the message.
+            self._write(data.strip().replace(b"\r", b" ").replace(b"\n", b" ") + b"\n")
+
+    def fail(self, replies: Replies, failure: Undeliverable) -> None:
+        """Answer in the server's place, so that the client does not wait for ever."""
+        error = failure.error or {"code": _INTERNAL_ERROR, "message": f"mcp-audit connect: {failure}"}
+        for key in sorted(replies.missing):
+            self.deliver(f'{{"jsonrpc":"2.0","id":{key},"error":{json.dumps(error)}}}'.encode())

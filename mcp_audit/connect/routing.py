@@ -1,0 +1,52 @@
+"""The headers in which a request repeats parts of its body, as revision 2026-07-28 requires over HTTP."""
+
+import base64
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from mcp_audit.connect.message import Message, object_at
+
+HEADER_MISMATCH = -32020
+
+_NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+class Routing:
+    def __init__(self) -> None:
+        self._schemas: dict[str, Any] = {}
+
+    def learn(self, tools_reply: dict[str, Any]) -> None:
+        """A tool's schema says which of its arguments go into headers."""
+        tools = object_at(tools_reply, "result").get("tools")
+        for tool in tools if isinstance(tools, list) else ():
+            if isinstance(tool, dict):
+                self._schemas[str(tool.get("name"))] = tool.get("inputSchema")
+
+    def headers(self, request: Message) -> dict[str, str]:
+        method, params = str(request.method), request.params
+        values = {"mcp-protocol-version": request.modern_version, "mcp-method": method}
+        values["mcp-name"] = params.get(
+            "taskId" if method.startswith("tasks/") else _NAMED_BY.get(method, "")
+        )
+        if method == "tools/call":
+            values |= _mirrored(self._schemas.get(str(params.get("name"))), params.get("arguments"))
+        return {name: _encoded(value) for name, value in values.items() if isinstance(value, str)}
+
+
+def _mirrored(schema: Any, arguments: Any) -> Iterator[tuple[str, str]]:
+    for name, described in object_at(schema, "properties").items():
+        value = arguments.get(name) if isinstance(arguments, dict) else None
+        header = described.get("x-mcp-header") if isinstance(described, dict) else None
+        if isinstance(value, dict):
+            yield from _mirrored(described, value)
+        elif isinstance(value, str | int | float) and isinstance(header, str) and _TOKEN.fullmatch(header):
+            yield f"mcp-param-{header}", str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _encoded(value: str) -> str:
+    looks_encoded = value.startswith("=?base64?") and value.endswith("?=")
+    if value.isascii() and value.isprintable() and value == value.strip() and not looks_encoded:
+        return value
+    return f"=?base64?{base64.b64encode(value.encode(errors='surrogatepass')).decode()}?="

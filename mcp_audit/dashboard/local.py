@@ -1,0 +1,112 @@
+"""One machine's backend, and the routes that only it has: pins, and the state of the chain."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from starlette.requests import Request
+from starlette.routing import BaseRoute
+
+from mcp_audit import journal
+from mcp_audit.approvals.queue import open_queue
+from mcp_audit.dashboard.chain import ChainCheck
+from mcp_audit.dashboard.replies import get, post, text_in
+from mcp_audit.detection.poisoning import PoisonCheck
+from mcp_audit.errors import AuditError
+from mcp_audit.index.detail import listed_tools
+from mcp_audit.index.local import LocalIndex
+from mcp_audit.index.outline import outline
+from mcp_audit.index.view import View
+from mcp_audit.log.redaction import Redactor
+from mcp_audit.pins import review
+from mcp_audit.settings import Settings
+
+T = TypeVar("T")
+
+
+class LocalBackend:
+    def __init__(self, settings: Settings, index: LocalIndex, pubkey: str | None = None) -> None:
+        self.settings = settings
+        self.queue = open_queue(settings, journal.record)
+        self.chain = ChainCheck(settings.log_path, pubkey)
+        self._index = index
+        self._changes: tuple[object, list[dict[str, Any]], str | None] = ((), [], None)
+
+    def ask(self, query: Callable[[View], T]) -> T:
+        return self._index.ask(query)
+
+    def pulse(self) -> dict[str, Any]:
+        changes, problem = self._pending_changes()
+        summary = ("server", "kind", "name", "status", "severity", "why", "current_fingerprint")
+        return {
+            "log": self.settings.log_path,
+            "chain": self.chain.summary(),
+            "changes": [{name: change[name] for name in summary} for change in changes],
+            "pins_problem": problem,
+        }
+
+    def routes(self) -> list[BaseRoute]:
+        return [
+            get("/api/changes", lambda request: self._pending_changes()[0]),
+            post("/api/changes/accept", self._accept),
+            get("/api/definitions", self._definitions),
+            get("/api/chain", lambda request: self.chain.status()),
+            post("/api/chain/verify", lambda request, sent: self.chain.start()),
+        ]
+
+    def _pending_changes(self) -> tuple[list[dict[str, Any]], str | None]:
+        """Pins are read again only when their index file has been replaced, as every change to them does."""
+        stamp = None
+        with suppress(OSError):
+            status = os.stat(self.settings.pins_path)
+            stamp = (status.st_ino, status.st_mtime_ns, status.st_size)
+        if stamp != self._changes[0]:
+            try:
+                self._changes = (
+                    stamp,
+                    list(map(_shown, review.reviews(self.settings, PoisonCheck, pending=True))),
+                    None,
+                )
+            except AuditError as error:
+                self._changes = (stamp, [], str(error))
+        return self._changes[1:]
+
+    def _accept(self, request: Request, sent: dict[str, Any]) -> dict[str, int]:
+        server, kind, name, fingerprint = (
+            text_in(sent, key) for key in ("server", "kind", "name", "fingerprint")
+        )
+        if not fingerprint:
+            raise AuditError("`fingerprint` must name the definition that you reviewed")
+        accepted = review.accept(
+            self.settings, PoisonCheck, server, name, kind, fingerprint=fingerprint, by=request.state.user
+        )
+        return {"accepted": len(accepted)}
+
+    def _definitions(self, request: Request) -> list[dict[str, Any]]:
+        server = request.query_params.get("server", "")
+        with suppress(AuditError):
+            pinned = review.reviews(self.settings, PoisonCheck, server)
+            if any(one.current for one in pinned):
+                return list(map(_shown, pinned))
+        # Pinning is off, or the log is from elsewhere.
+        check = PoisonCheck(self.settings, server, Redactor(self.settings))
+        return [
+            {
+                "kind": "tool",
+                "name": str(tool.get("name")),
+                "status": "unpinned",
+                "findings": [found._asdict() for found in check.definition("tool", tool)],
+                "fields": list(map(list, outline(tool))),
+            }
+            for tool in self.ask(lambda view: listed_tools(view, server))
+        ]
+
+
+def _shown(one: review.Review) -> dict[str, Any]:
+    shown = one.as_json()
+    trusted, current = shown.pop("trusted"), shown.pop("current")
+    return shown | {
+        "fields": list(map(list, outline(current or trusted or {}))),
+        "has_trusted": bool(trusted),
+    }

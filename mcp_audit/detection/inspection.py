@@ -1,0 +1,180 @@
+"""What the detectors and the pins make of one connection's messages: findings, flags and alarms."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from mcp_audit import diagnostics
+from mcp_audit.log.event import SEVERITIES, Event
+from mcp_audit.log.redaction import Redactor
+from mcp_audit.settings import Settings
+from mcp_audit.wire import exact
+from mcp_audit_detectors import Finding
+
+if TYPE_CHECKING:
+    from mcp_audit.detection.listings import Listings
+    from mcp_audit.detection.poisoning import PoisonCheck
+    from mcp_audit.pins.watch import PinWatch
+
+_PINNED = frozenset({"initialize", "server/discover", "tools/list", "prompts/list"})
+_DEFINING_RESULTS = _PINNED | {"prompts/get", "resources/list", "resources/templates/list"}
+_DEFINING_REQUESTS = frozenset({"sampling/createMessage", "elicitation/create"})
+
+_MAX_WATCHED = 256  # each costs a search through every later call
+_MIN_CREDENTIAL = 8  # a shorter one turns up in arguments by chance
+_MAX_ALARMS = 10_000
+
+_TOOL_PATH = re.compile(r"\w+\.\w+\[\d+\]\.?")
+
+
+class Inspector:
+    """Sees each message before it is redacted. It only ever adds to the event."""
+
+    def __init__(self, settings: Settings, server_name: str, redactor: Redactor) -> None:
+        self._settings = settings
+        self._server = server_name
+        self._redactor = redactor
+        self._origins: dict[bytes, str] = {}  # for each watched credential, what returned it
+        self._alarmed: set[int] = set()
+        self._pins: PinWatch | None = None
+        self.watched: set[bytes] = set()
+
+    def inspect(self, event: Event, message: Any, request: Any, suspicious: bool) -> None:
+        if not isinstance(message, dict):
+            return
+        method = str(event.get("method", ""))
+        if event.get("direction") != "response":
+            if method == "tools/call" and event.get("kind") in ("request", "notification"):
+                params = message.get("params")
+                arguments = params.get("arguments") if isinstance(params, dict) else None
+                self.check_arguments(event, arguments, "params.arguments")
+            return
+        result = message.get("result")
+        if method in _DEFINING_RESULTS and isinstance(result, dict):
+            self.check_definitions(event, method, result, "result", request)
+        elif method in _DEFINING_REQUESTS and "params" in message:
+            self.check_definitions(event, method, message["params"], "params")
+        else:
+            for member in ("result", "error", "params"):
+                if member in message:
+                    self.check_output(event, message[member], member, suspicious)
+
+    def check_definitions(
+        self, event: Event, method: str, payload: Any, path: str, request: Any = None
+    ) -> None:
+        from mcp_audit.detection.poisoning import silence_fingerprints
+
+        poison = self._poison.definitions(method, payload, path)
+        alarms: dict[Finding, str] = {}
+        if self._settings.rug_pulls and method in _PINNED:
+            alarms.update(self._listings.check(method, payload, request))
+        for finding in poison:
+            field = _TOOL_PATH.sub("", finding.path, 1) if finding.tool else finding.path
+            noun = {"prompts": "prompt", "resources": "resource"}.get(method.partition("/")[0], "tool")
+            subject = f'{noun} "{finding.tool}" {field}' if finding.tool else f"{method} {field}"
+            alarms[finding] = (
+                f'possible tool poisoning on server "{self._server}": {subject} {_matched(finding)}'
+            )
+        for finding, fingerprint in silence_fingerprints(method, payload, list(alarms)).items():
+            flag = "rug_pull" if finding.rule == "rug_pull" else "poisoning_suspect"
+            self._report(event, finding, flag, alarms[finding])
+            if fingerprint:
+                event["findings"][-1]["fingerprint"] = fingerprint
+
+    def check_output(self, event: Event, payload: Any, path: str, suspicious: bool = True) -> None:
+        if not self._settings.poisoning:
+            return
+        tool = self._redactor.text(str(event.get("tool_name", "")))
+        source = f'tool "{tool}"' if tool else str(event.get("method"))
+        if suspicious or (isinstance(payload, dict) and "inputRequests" in payload):
+            for finding in self._poison.result(payload, path, tool):
+                alarm = f'possible prompt injection on server "{self._server}": {source} {path}'
+                self._report(event, finding, "injection_suspect", f"{alarm} {_matched(finding)}")
+        if path == "result":
+            self._watch(self._redactor.secrets(payload), source)
+
+    def check_arguments(self, event: Event, arguments: Any, root: str) -> None:
+        if not self._origins:
+            return
+        tool = self._redactor.text(str(event.get("tool_name", "")))
+        why = "An injected instruction often has the model read a secret and then hand it to another tool."
+        for path, sent in _each_argument(arguments, root):
+            if source := next((source for secret, source in self._origins.items() if secret in sent), None):
+                excerpt = f"a credential that {source} returned"
+                found = Finding("credential_reuse", "high", tool, self._redactor.text(path), excerpt, why)
+                alarm = (
+                    f'possible credential leak on server "{self._server}": tool "{tool}" was passed {excerpt}'
+                )
+                for finding in self._poison.unsilenced([found]):
+                    self._report(event, finding, "injection_suspect", f"{alarm}, in {finding.path}")
+
+    def close(self) -> None:
+        """Saves the pins that a busy lock held up."""
+        if self._pins:
+            self._pins.close()
+
+    def _watch(self, credentials: set[str], source: str) -> None:
+        for credential in credentials:
+            if len(credential) >= _MIN_CREDENTIAL:
+                self._origins.setdefault(exact.dumps(credential)[1:-1], source)
+                if len(self._origins) > _MAX_WATCHED:
+                    del self._origins[next(iter(self._origins))]
+        if credentials:
+            self.watched.clear()
+            self.watched.update(self._origins)
+
+    def _report(self, event: Event, finding: Finding, flag: str, alarm: str) -> None:
+        event.setdefault("findings", []).append(finding._asdict())
+        is_serious = SEVERITIES.index(finding.severity) >= SEVERITIES.index("medium")
+        if is_serious and flag not in event.setdefault("policy_flags", []):
+            event["policy_flags"].append(flag)
+        if hash(alarm) not in self._alarmed:
+            if len(self._alarmed) >= _MAX_ALARMS:
+                self._alarmed.clear()
+            self._alarmed.add(hash(alarm))
+            fields = {
+                "server": self._server,
+                "rule": finding.rule,
+                "severity": finding.severity,
+                "tool": finding.tool,
+            }
+            diagnostics.say("alert" if is_serious else "info", alarm, **fields)
+
+    # Both are imported on first use: a connection that lists nothing does not pay for them.
+    @cached_property
+    def _poison(self) -> "PoisonCheck":
+        from mcp_audit.detection.poisoning import PoisonCheck
+
+        return PoisonCheck(self._settings, self._server, self._redactor)
+
+    @cached_property
+    def _listings(self) -> "Listings":
+        from mcp_audit.detection.listings import Listings
+        from mcp_audit.pins.watch import PinWatch
+
+        self._pins = PinWatch(self._settings.pins_path, self._server)
+        return Listings(self._server, self._pins, self._redactor, self._poison)
+
+
+@contextmanager
+def recorded_anyway(event: Event) -> Iterator[None]:
+    """Whatever a message does to a detector, it must still be recorded."""
+    try:
+        yield
+    except Exception as error:
+        event["unscanned"] = type(error).__name__
+        diagnostics.say("warning", f"the detectors failed on event {event['event_id']}: {event['unscanned']}")
+
+
+def _matched(finding: Finding) -> str:
+    return f'matched {finding.rule}: "{finding.excerpt}"'
+
+
+def _each_argument(arguments: Any, root: str) -> Iterator[tuple[str, bytes]]:
+    if isinstance(arguments, dict):
+        for name, value in arguments.items():
+            yield f"{root}.{name}", exact.dumps(value)
+    else:
+        yield root, exact.dumps(arguments)

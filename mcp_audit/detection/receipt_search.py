@@ -1,0 +1,105 @@
+"""Looking through the log for the moments when an agent saw a file's content."""
+
+import base64
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from hashlib import sha256
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from mcp_audit.detection import data_receipts
+from mcp_audit.errors import AuditError
+from mcp_audit.log.event import Event, decode
+from mcp_audit.log.reading import read_lines
+from mcp_audit.settings import MIB
+from mcp_audit.wire import exact
+
+_MAX_FILE = 64 * MIB
+_MAX_WINDOW = 64  # lines; a longer excerpt is found by its blocks
+_MIN_EXCERPT = 32  # bytes
+
+
+class Sighting(NamedTuple):
+    timestamp: str
+    event_id: str
+    session_id: str
+    client_id: str
+    tool_name: str
+    match: str  # exact, same-text (but for blanks and line endings) or part
+    lines: int  # how many of the file's lines that are not blank were seen, at least
+
+
+class Content:
+    """A file, in every form in which a receipt could know it."""
+
+    def __init__(self, path: str) -> None:
+        with open(path, "rb") as file:
+            data = file.read(_MAX_FILE + 1)
+        if len(data) > _MAX_FILE:
+            raise AuditError(f"{path}: no tool's output is as large as this (over {_MAX_FILE // MIB} MiB)")
+        text = data.decode(json.detect_encoding(data), "replace").encode()
+        self.sha256 = sha256(data).hexdigest()
+        self.lines = data_receipts.lines_of(text)
+        if not self.lines:
+            raise AuditError(f"{path}: it is empty, so there is nothing to look for")
+        # An image or a PDF reaches an agent as base64.
+        self._exact = {self.sha256, sha256(base64.b64encode(data)).hexdigest()}
+        self._loose = data_receipts.loose_hash(self.lines)
+        self._blocks: dict[str, list[range]] = defaultdict(list)
+        for digest, span in data_receipts.blocks_of(self.lines):
+            self._blocks[digest].append(span)
+        self._offsets = [0, *accumulate(map(len, self.lines))]
+        self._windows: dict[int, dict[int, list[int]]] = {}
+
+    def match(self, texts: list[dict[str, Any]]) -> tuple[str, int] | None:
+        if any(text.get("sha256") in self._exact for text in texts):
+            return "exact", len(self.lines)
+        if any(text["loose"] == self._loose for text in texts):
+            return "same-text", len(self.lines)
+        seen = {line for text in texts for span in self._spans(text) for line in span}
+        return ("part", len(seen)) if seen else None
+
+    def _spans(self, text: dict[str, Any]) -> Iterator[range]:
+        blocks, count = text.get("blocks", ""), text["lines"]
+        digits = data_receipts.BLOCK_DIGITS
+        for digest in {blocks[at : at + digits] for at in range(0, len(blocks), digits)}:
+            yield from self._blocks.get(digest, ())
+        if count <= _MAX_WINDOW and text["length"] >= _MIN_EXCERPT:
+            for start in self._starts(count).get(text["length"], ()):
+                if data_receipts.loose_hash(self.lines[start : start + count]) == text["loose"]:
+                    yield range(start, start + count)
+
+    def _starts(self, count: int) -> dict[int, list[int]]:
+        """Where each run of `count` lines starts, by its length."""
+        if count not in self._windows:
+            self._windows[count] = defaultdict(list)
+            for start, (low, high) in enumerate(zip(self._offsets, self._offsets[count:], strict=False)):
+                self._windows[count][high - low].append(start)
+        return self._windows[count]
+
+
+def sightings(log_path: str, content: Content, session: str = "") -> Iterator[Sighting]:
+    """From hooks' receipts, and from results that were recorded whole, such as an MCP server's."""
+    longest = sorted(set(content.lines), key=lambda line: (-len(line), line))[:3]
+    probes = [exact.dumps(line.decode()[:60])[1:-1] for line in longest]
+    for line, _ in read_lines(log_path):
+        if b'"receipt":' not in line and not any(probe in line for probe in probes):
+            continue
+        event = decode(line) or {}
+        if not str(event.get("session_id", "")).startswith(session):
+            continue
+        try:
+            found = content.match(_texts(event))
+        except (LookupError, TypeError, AttributeError):  # a user's redaction rule has masked part of it
+            continue
+        if found:
+            names = (str(event.get(name, "")) for name in Sighting._fields[:5])
+            yield Sighting._make((*names, *found))
+
+
+def _texts(event: Event) -> list[dict[str, Any]]:
+    found = event.get("receipt") if event.get("source") == "hook" else None
+    found = found or data_receipts.receipt_of(event.get("result"))
+    texts: list[dict[str, Any]] = found["texts"] if found["version"] == data_receipts.VERSION else []
+    return texts

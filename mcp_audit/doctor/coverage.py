@@ -1,0 +1,146 @@
+"""Which servers and agents are recorded, and whether their entries would start."""
+
+import os
+from collections import defaultdict
+from typing import NamedTuple
+
+from mcp_audit.clients.discovery import Server, discover
+from mcp_audit.clients.entries import HOME_VARIABLE
+from mcp_audit.clients.launcher import is_gone
+from mcp_audit.clients.server_names import name_of_command
+from mcp_audit.config.load import load_settings
+from mcp_audit.doctor.check import Check, count
+from mcp_audit.doctor.last_seen import SourceFilter, last_heard
+from mcp_audit.errors import AuditError
+from mcp_audit.hooks.install import Installed, installed
+from mcp_audit.settings import Settings, absolute
+from mcp_audit.system.shell import command_line
+
+
+class Covered(NamedTuple):
+    """A server, or an agent's hook."""
+
+    name: str
+    client: str
+    file: str
+    state: str  # covered, broken, not covered, cannot be covered or disabled; for a hook, records or enforces
+    detail: str = ""
+    log: str | None = None
+    last_heard: str | None = None
+
+
+class Coverage:
+    def __init__(self, home: str) -> None:
+        self.checks: list[Check] = []
+        found = discover(home)
+        for problem in found.problems:
+            self._problem("servers", problem, "correct the file; until then its servers are not checked")
+        self.servers = _with_times([self._server(server) for server in found.servers])
+        if missing := [server.name for server in self.servers if server.state == "not covered"]:
+            self._problem(
+                "servers",
+                f"{count(len(missing), 'server')} not covered: {', '.join(missing)}",
+                "mcp-audit wrap",
+            )
+        elif not self.servers:
+            self.checks.append(
+                Check("servers", "note", "none is configured", "mcp-audit wrap FILE, for a file elsewhere")
+            )
+        elif not self.checks:
+            covered = sum(server.state == "covered" for server in self.servers)
+            self.checks.append(Check("servers", "ok", f"{covered} of {len(self.servers)} covered"))
+
+        hooks = []
+        for hook in installed(home, os.getcwd()):
+            if isinstance(hook, str):
+                self._problem("hooks", hook, "correct the file; the agent cannot read it either")
+            else:
+                hooks.append(self._hook(hook))
+        self.hooks = _with_times(hooks)
+        if not any(check.area == "hooks" for check in self.checks):
+            none = Check(
+                "hooks", "note", "none, so agents' own tools are not recorded", "mcp-audit hook install"
+            )
+            self.checks.append(Check("hooks", "ok", f"{len(hooks)} installed") if hooks else none)
+
+    def _server(self, server: Server) -> tuple[Covered, SourceFilter | None]:
+        row = Covered(server.name, server.client.title, server.file, "not covered")
+        if not server.enabled:
+            return row._replace(state="disabled"), None
+        if server.tap is None:
+            return row._replace(
+                state="cannot be covered", detail=server.obstacle
+            ) if server.obstacle else row, None
+        tap = server.tap
+        subject = f"{server.name} in {server.file} cannot start"
+        if is_gone(tap.launcher[0]):
+            self._problem("servers", f"{subject}: {tap.launcher[0]} is gone", "mcp-audit wrap")
+            return row._replace(state="broken"), None
+        try:
+            settings = _settings_of(tap.home, server.project, *map(tap.flag, ("config", "log", "policy")))
+        except AuditError as error:
+            self._problem("servers", f"{subject}: {error}", "correct that file, or: mcp-audit unwrap")
+            return row._replace(state="broken"), None
+        name = tap.server_name or name_of_command(server.command)
+        row = row._replace(
+            state="covered", log=settings.log_path, detail=f"as {name}" * (name != server.name)
+        )
+        return row, SourceFilter(name, tap.flag("client-id"), "stdio", "response")
+
+    def _hook(self, hook: Installed) -> tuple[Covered, SourceFilter | None]:
+        place, options, agent = hook.place, hook.options, hook.place.agent
+        row = Covered(agent.id, agent.title, place.path, "broken")
+        policy = f" --policy {command_line([options.policy])}" if options.policy else ""
+        reinstall = f"mcp-audit hook install{place.flags}{policy}"
+        if is_gone(hook.program):
+            self._problem(
+                "hooks", f"the hook in {place.path} cannot start: {hook.program} is gone", reinstall
+            )
+            return row, None
+        try:
+            settings = _settings_of(options.home, place.project, options.config, options.log, options.policy)
+        except AuditError as error:
+            fix = f"correct that file, or: mcp-audit hook uninstall{place.flags}"
+            self._problem("hooks", f"the hook in {place.path} fails on every call: {error}", fix)
+            return row, None
+        needed = agent.events + agent.policy_events * bool(settings.access)
+        if absent := [event for event in needed if event not in hook.commands]:
+            self._problem("hooks", f"{place.path} has no hook of ours for {', '.join(absent)}", reinstall)
+        elif settings.access and not (options.policy or options.fail_closed):
+            message = f"the hook in {place.path} is older than your rules, and calls would run if it could not start"
+            self._problem("hooks", message, reinstall)
+        if hook.is_switched_off:
+            self._problem(
+                "hooks", f"{place.path} switches its hooks off", "remove disableAllHooks, or enabled: false"
+            )
+        row = row._replace(state="enforces" if settings.access else "records", log=settings.log_path)
+        return row, SourceFilter(None, agent.client_id, "hook", "request")
+
+    def _problem(self, area: str, message: str, fix: str) -> None:
+        self.checks.append(Check(area, "problem", message, fix))
+
+
+def _settings_of(home: str | None, project: str | None, *paths: str | None) -> Settings:
+    """What an entry's own process would load, given its config, log and policy flags and none of our variables."""
+    config, log, policy = (path and absolute(path, project or "") for path in paths)
+    ours = dict(os.environ)
+    try:
+        os.environ.pop("MCP_AUDIT_CONFIG", None)
+        os.environ[HOME_VARIABLE] = home or ""
+        return load_settings(config, log=log, policy=policy)
+    finally:
+        os.environ.pop(HOME_VARIABLE)
+        os.environ.update(ours)
+
+
+def _with_times(rows: list[tuple[Covered, SourceFilter | None]]) -> list[Covered]:
+    speakers = defaultdict(set)
+    for row, speaker in rows:
+        if row.log and speaker:
+            speakers[row.log].add(speaker)
+    times = {
+        (log, who): time for log, sought in speakers.items() for who, time in last_heard(log, sought).items()
+    }
+    return [
+        row._replace(last_heard=times.get((row.log, who)) if row.log and who else None) for row, who in rows
+    ]

@@ -1,0 +1,120 @@
+"""Our own files: the log, its chain, the pins and the sinks' progress."""
+
+import os
+import shutil
+from collections.abc import Iterator
+
+from mcp_audit.doctor.check import Check, count
+from mcp_audit.log import reading, signing
+from mcp_audit.log.verify import verify
+from mcp_audit.pins.files import PinFiles
+from mcp_audit.settings import MIB, Settings
+from mcp_audit.shipper.status import sink_statuses
+from mcp_audit.system.folders import is_open_to_others
+from mcp_audit.system.shell import command_line
+
+_LITTLE_SPACE = 256 * MIB
+_LONG_LAG = 300  # seconds
+
+
+def config_checks(settings: Settings) -> Iterator[Check]:
+    rules = "access rules are on" if settings.access else "nothing is blocked"
+    yield Check("config", "ok", f"{', '.join(settings.sources) or 'no config file'}; {rules}")
+    for warning in settings.warnings:
+        yield Check("config", "note", warning)
+    if not settings.redact:
+        yield Check(
+            "config", "note", "redaction is off, so secrets reach the log", "remove redaction.enabled"
+        )
+
+
+def log_checks(settings: Settings) -> Iterator[Check]:
+    path = nearest = settings.log_path
+    while not os.path.exists(nearest) and nearest != os.path.dirname(nearest):
+        nearest = os.path.dirname(nearest)
+    folder = os.path.dirname(path) if nearest == path else nearest
+    is_blocked = os.path.isdir(path) or not os.path.isdir(folder)
+    if is_blocked or not (os.access(nearest, os.W_OK) and os.access(folder, os.W_OK)):
+        fix = (
+            f"move {nearest} away"
+            if is_blocked
+            else f"give your user write access to {nearest} and its folder"
+        )
+        yield Check("log", "problem", f"{path} cannot be written", fix)
+    elif (free := shutil.disk_usage(folder).free) < _LITTLE_SPACE:
+        fix = "free some space, or limit the log with sinks.jsonl.keep"
+        yield Check("log", "problem", f"only {free // MIB} MiB are free for {path}", fix)
+    elif nearest == path and is_open_to_others(path):
+        yield Check("log", "problem", f"other users can read {path}", command_line(["chmod", "600", path]))
+    else:
+        yield Check("log", "ok", path + ("" if nearest == path else " (nothing is recorded yet)"))
+
+
+def chain_checks(settings: Settings) -> Iterator[Check]:
+    if settings.sign_key:
+        signing.load_signer(settings.sign_key)
+    if not os.path.isfile(settings.log_path) or not reading.segment_ids(settings.log_path):
+        yield Check("chain", "ok", "there is nothing to verify yet")
+        return
+    report = verify(settings.log_path, settings.sign_key)
+    if report.ok:
+        signed = f"{count(report.checkpoints, 'signed checkpoint')}" if settings.sign_key else "not signed"
+        yield Check("chain", "ok", f"intact over {count(report.lines, 'line')}; {signed}")
+    else:
+        fix = "mcp-audit verify lists all that is wrong; keep the files as evidence, and move them away to start anew"
+        yield Check("chain", "problem", report.problems[0].message, fix)
+    if losses := [note for note in report.notes if note.kind in ("gap", "torn")]:
+        yield Check(
+            "chain",
+            "note",
+            f"the log says in {count(len(losses), 'place')} that it lacks something",
+            "mcp-audit verify",
+        )
+
+
+def pin_checks(settings: Settings) -> Iterator[Check]:
+    health = PinFiles(settings.pins_path).health()
+    for problem in health.problems:
+        yield Check(
+            "pins",
+            "problem",
+            problem,
+            "restore the file, or move it away to trust the tools as they are next seen",
+        )
+    for path in health.set_aside:
+        yield Check(
+            "pins",
+            "problem",
+            f"damaged pins were set aside as {path}",
+            "review `mcp-audit pins list`, then delete it",
+        )
+    if health.pending:
+        message = f"{count(health.pending, 'change')} to tools not yet reviewed"
+        yield Check("pins", "problem", message, "mcp-audit pins diff, then mcp-audit pins accept")
+    elif not health.problems and not health.set_aside:
+        yield Check("pins", "ok", f"{count(health.pins, 'pin')} on {count(health.servers, 'server')}")
+    if not settings.rug_pulls:
+        yield Check("pins", "note", "changed tools are not detected", "remove policy.rug_pull_detection")
+
+
+def sink_checks(settings: Settings) -> Iterator[Check]:
+    sinks = sink_statuses(settings)
+    for sink in sinks:
+        waiting, name = f"{count(sink.lag_events, 'event')} waiting", command_line([sink.name])
+        if sink.state in ("paused", "retrying"):
+            message = f"{sink.name} is {sink.state}, with {waiting}: {sink.last_error}"
+            yield Check(
+                "sinks", "problem", message, f"check its address and key, then: mcp-audit ship {name}"
+            )
+        elif sink.state == "unconfigured":
+            yield Check(
+                "sinks", "note", f"{sink.name} is not in this config", f"mcp-audit ship --forget {name}"
+            )
+        elif sink.state == "behind" and sink.lag_seconds > _LONG_LAG:
+            yield Check(
+                "sinks", "problem", f"{sink.name} is behind, with {waiting}", f"mcp-audit ship {name}"
+            )
+        else:
+            yield Check("sinks", "ok", f"{sink.name}: {sink.sent:,} sent, {waiting}")
+    if not sinks:
+        yield Check("sinks", "ok", "none is configured")

@@ -1,0 +1,96 @@
+"""What a tool call does, in the terms that one policy uses for every agent. Pure."""
+
+import os
+from typing import Any
+
+from mcp_audit.hooks.agent import Agent, Tool, ToolUse
+from mcp_audit.policy.verdict import BUILTIN, TOOL_CALL, Call
+
+_PATCH_HEADERS = ("*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:")
+_PLAIN = {"read": ("read_file", "path"), "write": ("write_file", "path"), "fetch": ("fetch", "url")}
+
+
+def call_of(agent: Agent, use: ToolUse) -> Call:
+    """The call under the tool's own name."""
+    call = Call(agent.client_id, BUILTIN, TOOL_CALL, use.tool, use.arguments, use.cwd, use.project)
+    if use.server is None:
+        return call
+    # A server must not be able to name itself into the rules for the agent's own tools.
+    return call._replace(server=f"mcp:{BUILTIN}" if use.server == BUILTIN else use.server, cwd=None)
+
+
+def actions_of(agent: Agent, use: ToolUse) -> list[Call]:
+    """The shared actions of one of the agent's own tools; none for an MCP tool or one that is not known.
+
+    Raises ValueError if the arguments do not say what the tool would act on.
+    """
+    tool = agent.tools.get(use.tool) if use.server is None else None
+    if tool is None:
+        return []
+    arguments = use.arguments
+    if not isinstance(arguments, dict):
+        raise ValueError(f"the input of {use.tool} is not an object")
+    call = call_of(agent, use)
+    if isinstance(folder := arguments.get(tool.cwd), str):
+        call = call._replace(cwd=os.path.join(use.cwd or "", folder) or None)
+    targets = [arguments[key] for key in tool.keys if arguments.get(key) not in (None, "")]
+    if not targets and tool.does == "type":
+        return []
+    if not targets and tool.does == "search":
+        targets = ["."]
+    if not targets:
+        raise ValueError(f"the input of {use.tool} has no `{tool.keys[0]}`")
+    return [action for target in targets for action in _actions(call, tool, target, arguments)]
+
+
+def patched_paths(patch: str) -> list[str]:
+    """Every file that a patch names. Codex allows blanks around a header, so a line like one always counts."""
+    lines = (line.strip() for line in patch.split("\n"))
+    return [line.partition(":")[2].strip() for line in lines if line.startswith(_PATCH_HEADERS)]
+
+
+def _actions(call: Call, tool: Tool, target: Any, arguments: dict[str, Any]) -> list[Call]:
+    def action(name: str, **arguments: Any) -> Call:
+        return call._replace(name=name, arguments=arguments)
+
+    is_argv = isinstance(target, list) and all(isinstance(word, str) for word in target)
+    if not isinstance(target, str) and not (is_argv and tool.does in ("run", "patch")):
+        raise ValueError(f"`{tool.keys[0]}` in the input of {call.name} is not text")
+    text = "\n".join(target) if is_argv else target
+    if tool.does in _PLAIN:
+        name, key = _PLAIN[tool.does]
+        return [action(name, **{key: text})]
+    if tool.does == "search":
+        reach = _reach(text, arguments.get(tool.pattern))
+        return [action("read_file", path=reach)._replace(search=True)]
+    if tool.does == "run_powershell":
+        return [action("run_command", command=text, shell="powershell")]
+    # Codex also applies a patch that is given to its shell.
+    is_patch = tool.does == "patch" or ("apply_patch" in text and "*** Begin Patch" in text)
+    writes = [action("write_file", paths=paths)] if is_patch and (paths := patched_paths(text)) else []
+    if tool.does != "patch":
+        return [action("run_command", command=target), *writes]
+    if not writes:
+        raise ValueError("the patch names no file")
+    return writes
+
+
+def _reach(folder: str, pattern: Any) -> str:
+    """The folder that holds all that a search can find, given that its glob may be absolute or climb."""
+    if not isinstance(pattern, str):
+        return folder
+    segments = pattern.replace(os.sep, "/").split("/")
+    fixed = next((n for n, segment in enumerate(segments) if set(segment) & set("*?[{")), len(segments))
+    start, rest = "/".join(segments[:fixed]), "/".join(segments[fixed:])
+    if (
+        (pattern.startswith("/") and not start)
+        or rest.startswith(("{/", "{~"))
+        or ",/" in rest
+        or ",~" in rest
+    ):
+        return os.path.abspath(os.sep)
+    if os.path.isabs(start) or start.startswith("~"):
+        folder = start
+    elif ".." in segments[:fixed]:
+        folder = os.path.join(folder, start)
+    return os.path.join(folder, *[".."] * rest.count(".."))

@@ -1,0 +1,242 @@
+"""One run of a hook: a payload in, lines in the log, and exactly one answer out, whatever goes wrong."""
+
+import os
+import re
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, NoReturn
+
+from mcp_audit import diagnostics
+from mcp_audit.config.load import load_settings
+from mcp_audit.errors import AuditError
+from mcp_audit.hooks import events, state
+from mcp_audit.hooks.agent import Payload, ToolUse
+from mcp_audit.hooks.dialects import NAMES, agent_named
+from mcp_audit.hooks.options import HookOptions
+from mcp_audit.journal import record
+from mcp_audit.log.event import Event
+from mcp_audit.log.redaction import Redactor
+from mcp_audit.settings import MIB, Settings, absolute, home_dir
+from mcp_audit.text import shorten, visible
+from mcp_audit.wire import exact
+
+if TYPE_CHECKING:
+    from mcp_audit.policy.verdict import Verdict
+
+# A payload with this member is `hook install` trying the hook; no model can put it there.
+TRIAL = "mcp_audit_trial"
+TRIAL_PASSED = "the hook works"
+
+_MAX_PAYLOAD = 256 * MIB
+_RULE_KEYS = rb"\b(?:rbac|rules|file|imports|default)\W?\s*:"
+
+
+class HookRun:
+    def __init__(self, options: HookOptions) -> None:
+        self._options = options
+        self._agent = agent_named(options.agent if options.agent in NAMES else "claude")
+        self._phase = options.event
+        self._settings: Settings | None = None
+        self._load_error: AuditError | None = None
+        self._must_block = options.policy is not None or options.fail_closed
+        self._is_trial = self._is_recorded = False
+        self._ending = threading.Lock()
+        self._began = time.monotonic()
+        self._timer: threading.Timer | None = None
+
+    def run(self, mistake: str | None) -> NoReturn:
+        if self._options.home:
+            os.environ["MCP_AUDIT_HOME"] = self._options.home
+        if not mistake:
+            self._set_deadline(float(self._options.deadline))
+        try:
+            self._end(*self._handle(mistake))
+        except (AuditError, OSError) as error:
+            self._fail(str(error))
+        except BaseException as error:
+            self._fail(f"internal error: {error!r}")
+
+    def _set_deadline(self, seconds: float) -> None:
+        if self._timer:
+            self._timer.cancel()
+        left = self._began + seconds - time.monotonic()
+        self._timer = threading.Timer(left, self._fail, [f"no answer within {seconds:g} s"])
+        self._timer.start()
+
+    def _handle(self, mistake: str | None) -> tuple[str, str]:
+        """Returns deny, ask, approve or pass, and the reason."""
+        data = b"" if mistake and sys.stdin.isatty() else sys.stdin.buffer.read(_MAX_PAYLOAD + 1)
+        try:
+            use = self._read(data)
+        except ValueError as error:
+            cause = mistake or f"cannot read {self._agent.title}'s input: {error}"
+            self._load_settings(None)
+            self._record(events.unparsed_event(self._agent, data, cause))
+            raise AuditError(cause) from None
+        if mistake:
+            raise AuditError(mistake)
+        if use is None:
+            return "pass", ""
+        settings = self._load_settings(use.project)
+        if use.phase == "post":
+            self._record(events.reply_event(self._agent, use, settings, self._options.content))
+            return "pass", ""
+        event = events.request_event(self._agent, use)
+        if self._load_error:
+            decision = {"verdict": "deny", "rule": "broken-policy", "reason": str(self._load_error)}
+            refusal = {"decision": decision, "policy_flags": ["policy_denied"]}
+            self._record(event | refusal if self._fails_closed() else event)
+            raise self._load_error
+        if settings.access is None:
+            self._record(event)
+            return "pass", ""
+        verdict = self._judge(use, event, settings)
+        self._record(event)
+        if verdict.verdict == "ask" and _asks_team(settings) and not self._is_trial:
+            from mcp_audit.hooks.asking import ask_team
+
+            wait = int(self._options.wait)
+            self._set_deadline(float(self._options.deadline) + wait)
+            verdict = ask_team(settings, event, use.arguments, verdict, wait)
+        reason = f"mcp-audit: {visible(shorten(Redactor(settings).text(verdict.reason), 1000))}"
+        if verdict.verdict != "allow":
+            return verdict.verdict, reason
+        return ("approve", reason) if self._options.approve and verdict.rule != "deferred" else ("pass", "")
+
+    def _read(self, data: bytes) -> ToolUse | None:
+        if len(data) > _MAX_PAYLOAD:
+            raise ValueError(f"it is over {_MAX_PAYLOAD // MIB} MiB")
+        # On Windows a shell may put a byte order mark before it, or recode it.
+        text = data.decode("utf-16" if data.startswith(b"\xff\xfe") else "utf-8", "replace")
+        payload: Payload = exact.loads(text.removeprefix("\ufeff").encode())
+        if not isinstance(payload, dict):
+            raise ValueError("it is not a JSON object")
+        self._is_trial = payload.get(TRIAL) is True
+        if "cursor_version" in payload:  # Cursor runs Claude Code's hooks too
+            self._agent = agent_named("cursor")
+        use = self._agent.read(payload, self._options.event)
+        self._phase = use.phase if use else "other"
+        return use
+
+    def _load_settings(self, project: str | None) -> Settings:
+        options = self._options
+        config, log, policy = (
+            path and _found(path, project) for path in (options.config, options.log, options.policy)
+        )
+        # The project's own mcp-audit.yaml applies wherever the agent has started us.
+        with suppress(OSError, ValueError):
+            os.chdir(project or ".")
+        try:
+            self._settings = load_settings(config, log=log, policy=policy, cached=True)
+        except AuditError as error:
+            self._must_block |= _may_hold_rules(config)
+            if self._is_trial:
+                raise
+            # Neither a broken policy nor a repository's broken mcp-audit.yaml may keep calls off the record.
+            os.chdir(os.path.dirname(__file__))
+            self._settings, self._load_error = load_settings(config, log=log, cached=True), error
+        for warning in self._settings.warnings:
+            diagnostics.say("warning", warning)
+        return self._settings
+
+    def _judge(self, use: ToolUse, event: Event, settings: Settings) -> "Verdict":
+        from mcp_audit.hooks.judging import judge
+        from mcp_audit.policy.verdict import RBAC_CODE, Verdict
+
+        try:
+            verdict, actions = judge(self._agent, use, settings)
+        except ValueError as error:
+            verdict, actions = Verdict("deny", "unreadable", str(error)), []
+        if self._agent.has_call_ids and not self._is_trial:
+            earlier = state.note_call(settings.home, use, event["event_id"])
+            if earlier.is_reused:
+                reason = "this tool-use id was seen before with other input"
+                verdict = verdict._replace(verdict="deny", rule="reused-id", reason=reason)
+            if use.is_echo and earlier.event_id:
+                # The call has its line already; this one only adds the verdict to it.
+                del event["direction"], event["arguments"]
+                event |= {"kind": "decision", "request_event_id": earlier.event_id}
+        if verdict.verdict == "ask" and not (use.can_ask or _asks_team(settings)):
+            reason = (
+                f"a person must approve this, and {self._agent.title} cannot ask one here: {verdict.reason}"
+            )
+            verdict = verdict._replace(verdict="deny", reason=reason)
+        event["decision"] = verdict.decision()
+        if actions:
+            event["actions"] = events.action_fields(actions)
+        if verdict.verdict == "deny":
+            event["policy_flags"] = ["rbac_denied" if verdict.code == RBAC_CODE else "policy_denied"]
+        return verdict
+
+    def _record(self, event: Event) -> None:
+        assert self._settings
+        if self._is_trial:
+            from mcp_audit.log.append import LogWriter
+
+            LogWriter(self._settings).append([])
+            diagnostics.say("warning", TRIAL_PASSED)
+            return
+        with state.missed_calls(self._settings.home) as gap:
+            record(self._settings, [*gap, event])
+        self._is_recorded = True
+
+    def _fails_closed(self) -> bool:
+        if self._must_block:
+            return True
+        if self._settings:
+            return self._settings.access is not None or self._settings.on_log_failure == "block"
+        return _may_hold_rules(self._options.config)
+
+    def _fail(self, cause: str) -> NoReturn:
+        cause = visible(shorten(cause, 1000))
+        if not (self._is_recorded or self._is_trial):
+            state.note_missed(home_dir(), cause)
+        if self._phase not in ("post", "other") and self._fails_closed():
+            reason = f"blocked, because the hook failed: {cause}"
+            diagnostics.say("error", reason)
+            self._end("deny", f"mcp-audit: {reason}", 0 if self._agent.blocks_on_exit else 2)
+        diagnostics.say("error", cause if self._is_recorded else f"this call is not recorded: {cause}")
+        self._end("pass", "")
+
+    def _end(self, verdict: str, reason: str, status: int = 0) -> NoReturn:
+        # Whichever comes second, the deadline or the answer, waits here until the process is gone.
+        self._ending.acquire()
+        is_after = self._phase in ("post", "other")
+        answer = self._agent.after_call if is_after else self._agent.answer(verdict, reason)
+        with suppress(OSError):
+            if answer is not None:
+                os.write(1, exact.dumps(answer) + b"\n")
+        diagnostics.flush()
+        os._exit(status)
+
+
+def _asks_team(settings: Settings) -> bool:
+    return "server" in (settings.approvals or {})
+
+
+def _may_hold_rules(config: str | None) -> bool:
+    """Whether config files that do not load seem to ask for blocking. A slip in any other must block nothing."""
+    stems = (os.path.join(home_dir(), "config"), "mcp-audit")
+    paths = [
+        config or os.environ.get("MCP_AUDIT_CONFIG", ""),
+        *(s + end for s in stems for end in (".yaml", ".yml")),
+    ]
+    for path in paths:
+        with suppress(OSError), open(absolute(path), "rb") as file:
+            text = re.sub(rb"#.*", b"", file.read(MIB).replace(b"\0", b"").lower())
+            section = re.search(rb"(?ms)\bpolic\w*\W?\s*:(.*?)(?=^\w|\Z)", text)
+            if (section and re.search(_RULE_KEYS, section[1])) or re.search(rb"on_log_failure\W*block", text):
+                return True
+    return False
+
+
+def _found(path: str, project: str | None) -> str:
+    """A relative path, as a committed entry has, is in the project or above it, wherever the agent has gone."""
+    folder = os.path.abspath(project) if project and not os.path.isabs(path) else None
+    while folder:
+        if os.path.exists(candidate := absolute(path, folder)):
+            return candidate
+        folder = parent if (parent := os.path.dirname(folder)) != folder else None
+    return absolute(path)

@@ -1,0 +1,93 @@
+"""The little that one run of a hook leaves for the next, in `state/hooks`. All of it may be deleted."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+from typing import NamedTuple
+
+from mcp_audit.hooks.agent import ToolUse
+from mcp_audit.log.event import Event, format_time, new_event
+from mcp_audit.system.files import locked
+from mcp_audit.wire import exact
+
+_KEPT_SECONDS = 30 * 86400
+_LOCK_TIMEOUT = 3
+
+
+class PriorCall(NamedTuple):
+    is_reused: bool  # the call's id has been seen with other input
+    event_id: str | None  # of the last report of the same tool with the same input
+
+
+def note_call(home: str, use: ToolUse, event_id: str) -> PriorCall:
+    """Each session has a file with a line per call, so the size of the log does not matter."""
+    path = os.path.join(_folder(home), f"calls-v1-{_digest(use.session).decode()}")
+    call_id, content = _digest(use.id), _digest([use.tool, use.server and "mcp", _sorted(use.arguments)])
+    whole = _digest([content.decode(), use.server])
+    with locked(path, _LOCK_TIMEOUT) as fd, open(fd, "r+b", closefd=False) as file:
+        file.seek(0)
+        seen = file.read()
+        if not use.is_echo:
+            file.write(b"\n%s=%s %s>%s" % (call_id, whole, content, event_id.encode()))
+    if not seen:
+        _forget_old_sessions(home)
+    first = _after(seen, seen.find, call_id + b"=", len(whole)) if use.id else None
+    return PriorCall(
+        first not in (None, whole.decode()), _after(seen, seen.rfind, content + b">", len(event_id))
+    )
+
+
+def note_missed(home: str, cause: str) -> None:
+    """Remember a call that could not be recorded, for the next hook that can to say so."""
+    with suppress(OSError), locked(_missed(home), 1) as fd:
+        os.lseek(fd, 0, os.SEEK_END)
+        os.write(fd, exact.dumps([format_time(time.time_ns()), cause]) + b"\n")
+
+
+@contextmanager
+def missed_calls(home: str) -> Iterator[list[Event]]:
+    """A `gap` event, if calls were missed. They are forgotten once the block has recorded it."""
+    if not os.path.exists(_missed(home)) or not os.path.getsize(_missed(home)):
+        yield []
+        return
+    with locked(_missed(home), _LOCK_TIMEOUT) as fd, open(fd, "r+b", closefd=False) as file:
+        file.seek(0)
+        missed = []
+        for line in file:
+            with suppress(ValueError):
+                missed.append(exact.loads(line))
+        fields = missed and {"cause": missed[-1][1], "since": missed[0][0], "hook_runs": len(missed)}
+        yield [new_event("gap", source="hook", reason="hook_failed", **fields)] if fields else []
+        file.truncate(0)
+
+
+def _after(seen: bytes, find: Callable[[bytes], int], mark: bytes, length: int) -> str | None:
+    at = find(mark)
+    return None if at < 0 else seen[at + len(mark) :][:length].decode(errors="replace")
+
+
+def _sorted(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _sorted(value[key]) for key in sorted(value)}
+    return list(map(_sorted, value)) if isinstance(value, list) else value
+
+
+def _digest(value: object) -> bytes:
+    return sha256(exact.dumps(value)).hexdigest()[:32].encode()
+
+
+def _forget_old_sessions(home: str) -> None:
+    with suppress(OSError), os.scandir(_folder(home)) as entries:
+        for entry in entries:
+            if entry.name.startswith("calls-") and entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                os.remove(entry.path)
+
+
+def _folder(home: str) -> str:
+    return os.path.join(home, "state", "hooks")
+
+
+def _missed(home: str) -> str:
+    return os.path.join(_folder(home), "missed-v1")

@@ -1,0 +1,119 @@
+"""One entry in full: its lines, and what they say together."""
+
+from typing import Any
+
+from sqlalchemy import select
+
+from mcp_audit.errors import AuditError
+from mcp_audit.index.envelope import read_envelope, storable
+from mcp_audit.index.filters import Filter
+from mcp_audit.index.listing import Row, page, rows_at, starting_with
+from mcp_audit.index.outline import Field, outline
+from mcp_audit.index.pairing import role_of
+from mcp_audit.index.search import BOOKKEEPING, IDS
+from mcp_audit.index.tables import entries
+from mcp_audit.index.view import NotFound, View
+from mcp_audit.log.event import Event, decode
+
+_SHOWN_CHOICES = 5
+_SUMMARIZED = BOOKKEEPING | IDS | {"client_id", "server_name", "method", "tool_name", "outcome"}
+_SUMMARIZED |= {"findings", "policy_flags", "decision"}
+
+
+def detail(view: View, prefix: str, machine: str = "") -> Row:
+    """The entry whose request or reply has an id that begins so."""
+    entry = _find(view, storable(prefix.strip()), machine)
+    row = rows_at(view, [entry.ref])[0]
+    refs = row.pop("refs")
+    lines = dict(view.lines.read(refs))
+    events: list[tuple[str, Event]] = [
+        (role_of(read_envelope(line)), decode(line) or {"raw": line.decode(errors="backslashreplace")})
+        for line in (lines[ref] for ref in refs if ref in lines)
+    ]
+    request = next((event for role, event in events if role == "request"), None)
+    reply = next((event for role, event in reversed(events) if role == "reply"), None)
+    decisions = [event["decision"] for _, event in events if isinstance(event.get("decision"), dict)]
+    twin = view.connection.scalar(select(entries.c.event_id).where(entries.c.ref == entry.twin))
+    remarks = {
+        "No reply is in the log. The call may still be running, or may never have run.": row["outcome"]
+        == "unknown",
+        "Its request is not in the log.": reply and not request,
+        "This log has no request ids, so the reply was matched by name and order.": (
+            request and reply and "kind" not in reply
+        ),
+        "Some of its lines can no longer be read from the log.": len(lines) < len(refs),
+        f"A hook and a tap both saw this call, and it is counted once. The other record is {twin}.": twin,
+    }
+    return row | {
+        "request": request,
+        "reply": reply,
+        "other": [event for _, event in events if event is not request and event is not reply],
+        "findings": [found for _, event in events for found in _dicts(event.get("findings"))],
+        "decision": decisions[-1] if decisions else None,
+        "twin": twin,
+        "remarks": [remark for remark, applies in remarks.items() if applies],
+    }
+
+
+def with_arguments(view: View, rows: list[Row]) -> list[Row]:
+    """The rows with whole `arguments` in place of a preview."""
+    wanted = [ref for row in rows if row["preview"] for ref in row["refs"][:2]]
+    arguments = {
+        ref: event["arguments"]
+        for ref, line in view.lines.read(wanted, lambda text: b'"arguments"' in text)
+        if (event := decode(line)) and "arguments" in event
+    }
+    return [
+        {name: value for name, value in row.items() if name not in ("refs", "preview")}
+        | {"arguments": next((arguments[ref] for ref in row["refs"] if ref in arguments), None)}
+        for row in rows
+    ]
+
+
+def sections(found: Row) -> list[tuple[str, list[Field]]]:
+    """What the lines of a `detail` hold beyond its summary, under titles."""
+    parts = []
+    for event in filter(None, [found["request"], *found["other"], found["reply"]]):
+        content = {name: value for name, value in event.items() if name not in _SUMMARIZED}
+        if event is found["reply"] and found["request"]:
+            content = {name: value for name, value in content.items() if found["request"].get(name) != value}
+        if event is found["request"] or event is found["reply"]:
+            main, title = ("arguments", "Request") if event is found["request"] else ("result", "Reply")
+            if main in content:
+                parts.append((main.capitalize(), outline(content.pop(main), main)))
+                title = f"Rest of the {title.lower()}"
+        else:
+            title = f"Line: {event.get('kind') or event.get('method') or 'unreadable'}"[:80]
+        if content:
+            parts.append((title, outline(content)))
+    return parts
+
+
+def listed_tools(view: View, server: str, machine: str = "") -> list[dict[str, Any]]:
+    """The definitions in the server's latest `tools/list` reply."""
+    wanted = Filter(machine=machine, server=server, method="tools/list", outcome="ok")
+    for row in page(view, wanted, 1).rows:
+        result = (detail(view, row["event_id"], row["machine"])["reply"] or {}).get("result")
+        return _dicts(result.get("tools")) if isinstance(result, dict) else []
+    return []
+
+
+def _dicts(value: Any) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _find(view: View, prefix: str, machine: str) -> Any:
+    if not prefix:
+        raise AuditError("the id is empty; `mcp-audit log` lists ids")
+    scope = [entries.c.machine + "" == machine] if machine else []
+    for spelling in dict.fromkeys((prefix, prefix.lower())):
+        # Listings show the ids of requests, so those come first.
+        for column in entries.c.event_id, entries.c.reply_id:
+            query = select(entries, column.label("matched")).where(starting_with(column, spelling), *scope)
+            found = view.connection.execute(query.order_by(column).limit(_SHOWN_CHOICES)).all()
+            if found and (found[0].matched == spelling or found[0].matched == found[-1].matched):
+                return found[0]
+            if found:
+                choices = ", ".join(row.matched for row in found)
+                raise AuditError(f"several ids begin with {prefix!r}, such as {choices}; give more of the id")
+    raise NotFound(f"no call has an id that begins with {prefix!r}; `mcp-audit log --all` lists ids")

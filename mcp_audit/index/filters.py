@@ -1,0 +1,109 @@
+"""What to look for, as the command line and the dashboard both say it."""
+
+import time
+from collections.abc import Mapping
+from datetime import date, datetime, timedelta
+from typing import Any, NamedTuple
+
+from mcp_audit.errors import AuditError
+from mcp_audit.index.entry import OUTCOMES
+from mcp_audit.index.envelope import storable
+from mcp_audit.units import parse_duration
+
+_LONGEST_SEARCH = 200
+
+
+class Filter(NamedTuple):
+    since: int | None = None  # microseconds, inclusive
+    until: int | None = None  # exclusive
+    machine: str = ""
+    server: str = ""
+    tool: str = ""
+    client: str = ""
+    method: str = ""
+    session: str = ""  # a prefix will do
+    outcome: str = ""
+    flagged: bool = False
+    errors: bool = False
+    slower_than: float | None = None  # milliseconds
+    text: str = ""
+    everything: bool = False  # protocol traffic and our own lines too
+    through_ref: int | None = None  # only entries with no line after this one
+
+    @property
+    def calls_only(self) -> bool:
+        """Asking for errors, a method or some text means wherever they are."""
+        return not (self.everything or self.errors or self.method or self.text)
+
+
+def parse_filter(given: Mapping[str, Any]) -> Filter:
+    """From options or query parameters, named as the fields are."""
+
+    def words(name: str) -> str:
+        return str(given.get(name) or "")
+
+    def switch(name: str) -> bool:
+        return words(name).lower() not in ("", "0", "false")
+
+    if len(words("text")) > _LONGEST_SEARCH:
+        raise AuditError(
+            f"the text to search for is longer than {_LONGEST_SEARCH} characters; use a part of it"
+        )
+    if words("outcome") not in ("", *OUTCOMES):
+        raise AuditError(f"{words('outcome')!r} is not an outcome; use one of {', '.join(OUTCOMES)}")
+    since = parse_moment(words("since")) if words("since") else None
+    until = parse_moment(words("until"), end_of_day=True) if words("until") else None
+    if since is not None and until is not None and since > until:
+        raise AuditError(f"since ({words('since')}) is later than until ({words('until')}); swap them")
+    return Filter(
+        since,
+        until,
+        machine=storable(words("machine")),
+        server=storable(words("server")),
+        tool=storable(words("tool")),
+        client=storable(words("client")),
+        method=storable(words("method")),
+        session=storable(words("session")),
+        outcome=words("outcome"),
+        flagged=switch("flagged"),
+        errors=switch("errors"),
+        slower_than=_milliseconds(words("slower_than")) if words("slower_than") else None,
+        text=words("text"),
+        everything=switch("everything"),
+    )
+
+
+def parse_moment(text: str, end_of_day: bool = False) -> int:
+    """`2h` ago, `today`, `yesterday`, or an ISO date or time, which is local unless it has a zone."""
+    word = text.strip().lower().removesuffix(" ago")
+    try:
+        if word[-1:].isalpha() and word[:1].isdigit() and "-" not in word:
+            return max(int((time.time() - parse_duration(word)) * 1e6), 0)
+        if word in ("today", "yesterday"):
+            word = (date.today() - timedelta(days=word == "yesterday")).isoformat()
+        moment = datetime.fromisoformat(word.upper())
+        if end_of_day and len(word) <= len("2026-01-31"):
+            moment += timedelta(days=1)
+        return round(moment.timestamp() * 1e6)
+    except (ValueError, OverflowError, OSError):
+        raise AuditError(
+            f"{text!r} is not a time; write it like 90m, 2h, 7d, yesterday, 2026-01-31 or 2026-01-31T14:30"
+        ) from None
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def format_moment(at: int) -> str:
+    """As the log writes times."""
+    earliest, latest = -62135596800_000000, 253402300799_999999
+    moment = datetime(1970, 1, 1) + timedelta(microseconds=min(max(at, earliest), latest))
+    return moment.isoformat(timespec="microseconds") + "Z"
+
+
+def _milliseconds(text: str) -> float:
+    try:
+        return parse_duration(text) * 1000
+    except ValueError as error:
+        raise AuditError(str(error)) from None

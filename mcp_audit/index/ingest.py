@@ -1,0 +1,202 @@
+"""Writing a batch of lines into the tables, and taking entries out again."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from typing import Any
+
+from msgspec.structs import astuple
+from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, delete, select, text, update
+
+from mcp_audit.index import tables
+from mcp_audit.index.duplicates import LONGEST_WAIT, link_twins
+from mcp_audit.index.entry import HOOKED_CALL, Entry, Series, id_of, rank_of
+from mcp_audit.index.envelope import Finding, storable
+from mcp_audit.index.pairing import CALL_METHODS, Line, Pairing, missing_keys
+from mcp_audit.index.tables import HOUR, entries, findings, hours
+from mcp_audit.index.upsert import upsert
+
+InsertRows = Callable[[Connection, Table, list[tuple[Any, ...]]], None]
+
+_LOOK_BACK = 256  # entries from earlier batches that are considered without being asked for by key
+_COUNTS = ("calls", "errors", "denied", "flagged")
+# The Go tool logs these flags without saying what it found.
+_BARE_FLAGS = {
+    "rug_pull": "A tool changed after it was first seen.",
+    "poisoning_suspect": "A tool's description looks like an instruction to the model.",
+}
+
+# Built once: a team's batches are small, and building a statement costs more than running it.
+_WAITING = select(entries).where(text("waits <> ''"))
+_ON_MACHINE = entries.c.machine == bindparam("machine")
+_LATEST_WAITING = _WAITING.where(_ON_MACHINE).order_by(entries.c.at.desc()).limit(_LOOK_BACK)
+_LATEST_SINCE = (
+    select(entries)
+    .where(_ON_MACHINE, entries.c.at >= bindparam("since"))
+    .order_by(entries.c.at.desc())
+    .limit(_LOOK_BACK)
+)
+_NAMES = tables.series.c
+_ANY_HOOKED = (
+    select(_NAMES.id).where(_NAMES.machine == bindparam("machine"), _NAMES.kind == HOOKED_CALL).limit(1)
+)
+_SERIES_BY_ID = select(_NAMES.id, *(_NAMES[name] for name in Series._fields)).where(
+    _NAMES.id.in_(bindparam("ids", expanding=True))
+)
+_ADD_TO_SERIES = upsert(tables.series, summed=(*_COUNTS, "entries"), raised=["last_at"])
+_ADD_TO_HOURS = upsert(hours, summed=_COUNTS)
+_NOTE_FINDING = upsert(findings, ("excerpt", "why", "event_id", "severity", "in_call", "ref", "at"))
+
+
+def insert_rows(connection: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:
+    """Tuples go straight to the driver; a dict for each row would double the cost of indexing."""
+    mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
+    names, marks = ", ".join(table.c.keys()), ", ".join([mark] * len(table.c))
+    connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", rows)
+
+
+def ingest(connection: Connection, machine: str, lines: list[Line], insert: InsertRows = insert_rows) -> None:
+    """Add lines that are new, in the caller's transaction.
+
+    Refs are unique and above zero. Batches of different machines may be written at the same time, since they
+    share no row; those of one machine must take turns.
+    """
+    earlier = _waiting(connection, machine, missing_keys(lines))
+    pairing = Pairing(machine, earlier.values(), _series(connection, earlier.values()))
+    before = {ref: copy(entry) for ref, entry in earlier.items()}
+    pairing.add(lines)
+
+    for entry in _possible_twins(connection, pairing):
+        if entry.ref not in earlier:
+            earlier[entry.ref], before[entry.ref] = entry, copy(entry)
+    pairing.series |= _series(connection, (e for e in earlier.values() if e.series not in pairing.series))
+    link_twins([*earlier.values(), *pairing.entries], pairing.series)
+
+    changed = [entry for ref, entry in earlier.items() if entry != before[ref]]
+    for refs in chunks([entry.ref for entry in changed]):
+        connection.execute(delete(entries).where(entries.c.ref.in_(refs)))
+    written = changed + pairing.entries
+    if written:
+        insert(connection, entries, list(map(astuple, written)))
+    _count(connection, pairing.series, written, [before[entry.ref] for entry in changed])
+    _note_findings(connection, machine, lines)
+
+
+def forget(connection: Connection, which: ColumnElement[bool], which_findings: ColumnElement[bool]) -> None:
+    """Delete entries and findings whose lines are gone, and take them out of the counts."""
+    while gone := _load(connection, select(entries).where(which).limit(5000)):
+        _count(connection, _series(connection, gone), [], gone)
+        for refs in chunks([entry.ref for entry in gone]):
+            connection.execute(delete(entries).where(entries.c.ref.in_(refs)))
+    connection.execute(delete(findings).where(which_findings))
+    connection.execute(delete(tables.series).where(tables.series.c.entries == 0))
+    connection.execute(delete(hours).where(hours.c.calls == 0, hours.c.flagged == 0))
+
+
+def chunks(values: Sequence[Any], size: int = 900) -> list[Sequence[Any]]:
+    """Slices that fit any SQLite's limit on parameters."""
+    return [values[start : start + size] for start in range(0, len(values), size)]
+
+
+def _load(connection: Connection, query: Executable, **values: Any) -> list[Entry]:
+    return [Entry(*row) for row in connection.execute(query, values)]
+
+
+def _waiting(connection: Connection, machine: str, keys: set[str]) -> dict[int, Entry]:
+    found = _load(connection, _LATEST_WAITING, machine=machine)
+    if len(found) == _LOOK_BACK:
+        for some in chunks(list(keys)):
+            found += _load(connection, _WAITING.where(entries.c.waits.in_(some)))
+    return {entry.ref: entry for entry in found if entry.machine == machine}
+
+
+def _possible_twins(connection: Connection, pairing: Pairing) -> list[Entry]:
+    if not pairing.entries:
+        return []
+    is_hooked = any(names.kind == HOOKED_CALL for names in pairing.series.values())
+    if not is_hooked and connection.scalar(_ANY_HOOKED, {"machine": pairing.machine}) is None:
+        return []
+    return _load(
+        connection, _LATEST_SINCE, machine=pairing.machine, since=pairing.entries[0].at - LONGEST_WAIT
+    )
+
+
+def _series(connection: Connection, of: Iterable[Entry]) -> dict[int, Series]:
+    return {
+        row[0]: Series(*row[1:])
+        for ids in chunks(list({entry.series for entry in of}))
+        for row in connection.execute(_SERIES_BY_ID, {"ids": ids})
+    }
+
+
+def _count(
+    connection: Connection, series: dict[int, Series], added: list[Entry], removed: list[Entry]
+) -> None:
+    def classes(some: list[Entry]) -> Counter[tuple[int, int, int, str, int]]:
+        return Counter([(e.series, e.at // HOUR, e.counted, e.outcome, e.flagged) for e in some])
+
+    change = classes(added)
+    change.subtract(classes(removed))
+    by_series: dict[int, list[int]] = defaultdict(lambda: [0] * 5)
+    by_hour: dict[tuple[int, str, str], list[int]] = defaultdict(lambda: [0] * 4)
+    for (key, hour, counted, outcome, flagged), number in change.items():
+        by_series[key][4] += number
+        if counted or flagged:
+            for totals in by_series[key], by_hour[hour, series[key].machine, series[key].server]:
+                totals[0] += number * counted
+                totals[1] += number * counted * (outcome in ("error", "tool_error"))
+                totals[2] += number * counted * (outcome == "denied")
+                totals[3] += number * flagged
+    latest: dict[int, int] = {}
+    for entry in added:
+        if entry.at > latest.get(entry.series, 0):
+            latest[entry.series] = entry.at
+
+    names = ("id", *Series._fields, *_COUNTS, "entries", "last_at")
+    rows = [(key, *series[key], *totals, latest.get(key, 0)) for key, totals in by_series.items()]
+    if rows:
+        connection.execute(_ADD_TO_SERIES, [dict(zip(names, row, strict=True)) for row in rows])
+    hourly = [dict(zip(hours.c.keys(), (*key, *totals), strict=True)) for key, totals in by_hour.items()]
+    if hourly:
+        connection.execute(_ADD_TO_HOURS, hourly)
+
+
+def _note_findings(connection: Connection, machine: str, lines: list[Line]) -> None:
+    latest: dict[int, dict[str, Any]] = {}
+    accepts = []
+    for ref, _, line in lines:
+        if not (line.findings or line.policy_flags or line.kind == "accept") or line.timestamp is None:
+            continue
+        at = round(line.timestamp.timestamp() * 1e6)
+        if line.kind == "accept":
+            accepts.append((line.server_name, line.tool_name, at))
+            continue
+        bare = [flag for flag in line.policy_flags if flag in _BARE_FLAGS]
+        found = line.findings or [Finding(flag, "high", why=_BARE_FLAGS[flag]) for flag in bare]
+        for finding in sorted(found, key=lambda finding: rank_of(finding.severity)):
+            names = {
+                "machine": machine,
+                "server": line.server_name,
+                "tool": finding.tool,
+                "rule": finding.rule,
+            }
+            key = id_of(*names.values())
+            latest[key] = names | {
+                "id": key,
+                "excerpt": storable(finding.excerpt, 400),
+                "why": storable(finding.why, 400),
+                "event_id": line.event_id,
+                "severity": rank_of(finding.severity),
+                "in_call": int(line.method in CALL_METHODS),
+                "ref": ref,
+                "at": at,
+                "accepted_at": 0,
+            }
+    if latest:
+        connection.execute(_NOTE_FINDING, list(latest.values()))
+    for server, tool, at in accepts:
+        # Accepting a definition says nothing about what a call returned.
+        scope = [findings.c.machine == machine, findings.c.server == server, findings.c.in_call == 0]
+        if tool:
+            scope.append(findings.c.tool.in_([tool, ""]))
+        connection.execute(update(findings).where(*scope).values(accepted_at=at))

@@ -1,0 +1,255 @@
+"""The index of one machine's log: a SQLite file that is only a cache, and catches up whenever it is used."""
+
+import hashlib
+import io
+import os
+import sqlite3
+import threading
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import accumulate, chain
+from typing import Any, TypeVar
+
+from sqlalchemy import Column, Connection, Integer, MetaData, NullPool, Table, Text, create_engine, select
+from sqlalchemy.exc import DBAPIError
+
+from mcp_audit import diagnostics
+from mcp_audit.errors import AuditError
+from mcp_audit.index import tables
+from mcp_audit.index.envelope import read_envelopes
+from mcp_audit.index.ingest import chunks, forget, ingest, insert_rows
+from mcp_audit.index.loglines import LogLines, ref_of
+from mcp_audit.index.pairing import Line
+from mcp_audit.index.view import View
+from mcp_audit.log import reading, segments
+from mcp_audit.log.event import decode
+from mcp_audit.settings import Settings
+from mcp_audit.system.files import locked, open_private
+
+T = TypeVar("T")
+Progress = Callable[[int, int], None]  # bytes done, bytes in all
+
+# Raise this when the tables or what goes into them change: a file of another version is built anew.
+VERSION = 1
+
+_BATCH_BYTES = 4 << 20
+_LONG_RUN = 16 << 20
+_LOCK_WAIT = 3600.0
+_TAIL = 96
+_MOST_PARAMETERS = 999
+_NOT_DAMAGE = (
+    "SQLITE_BUSY",
+    "SQLITE_LOCKED",
+    "SQLITE_FULL",
+    "SQLITE_IOERR",
+    "SQLITE_CANTOPEN",
+    "SQLITE_READONLY",
+)
+
+# How far each file of the log has been read. `tail` is a checksum of the bytes before `offset`.
+files = Table(
+    "files",
+    MetaData(),
+    Column("number", Integer, primary_key=True),
+    Column("segment", Text),
+    Column("began", Text),
+    Column("offset", Integer),
+    Column("tail", Integer),
+)
+
+
+class _Stale(Exception):
+    """The index does not describe this log."""
+
+
+class LocalIndex:
+    def __init__(self, settings: Settings) -> None:
+        self.log_path = settings.log_path
+        name = hashlib.sha256(os.fsencode(os.path.realpath(self.log_path))).hexdigest()[:16]
+        self.path = os.path.join(settings.state_dir, "index", f"{name}.sqlite")
+        # No pool: a connection that stayed open would go on reading a file that has been deleted.
+        self._engine = create_engine("sqlite://", creator=self._connect, poolclass=NullPool)
+        self._turn = threading.Lock()
+        self._seen: object = None
+        self._lines = LogLines(self.log_path, {}, {})
+
+    def ask(self, query: Callable[[View], T], progress: Progress = lambda done, total: None) -> T:
+        """Catch up with the log and run `query`; if the index proves damaged, on a new one."""
+        try:
+            return self._ask(query, progress)
+        except (DBAPIError, _Stale) as error:
+            if isinstance(error, DBAPIError) and not _is_damage(error):
+                raise self._unusable(error) from None
+        self._discard()
+        try:
+            return self._ask(query, progress)
+        except (DBAPIError, _Stale) as error:
+            raise self._unusable(error) from None
+
+    def _ask(self, query: Callable[[View], T], progress: Progress) -> T:
+        with self._turn:
+            state = self._state_of_log()
+            if state != self._seen or not os.path.exists(self.path):
+                with locked(self.path + ".lock", _LOCK_WAIT), self._engine.connect() as connection:
+                    self._catch_up(connection, progress)
+                self._seen = state
+        with self._engine.connect() as connection:
+            return query(View(connection, self._lines))
+
+    def _unusable(self, error: Exception) -> AuditError:
+        cause = getattr(error, "orig", "the log keeps being rewritten")
+        return AuditError(f"cannot update the index {self.path}: {cause}; check the disk, then try again")
+
+    def _connect(self) -> sqlite3.Connection:
+        if not os.path.exists(self.path):
+            os.close(open_private(self.path, os.O_RDWR))
+        connection = sqlite3.connect(self.path, timeout=30)
+        connection.execute("PRAGMA synchronous = NORMAL")
+        return connection
+
+    def _discard(self) -> None:
+        with self._turn, locked(self.path + ".lock", _LOCK_WAIT):
+            self._seen = None
+            for ending in ("-wal", "-shm", ""):
+                with suppress(FileNotFoundError):
+                    os.unlink(self.path + ending)
+
+    def _state_of_log(self) -> object:
+        try:
+            status = os.stat(self.log_path)
+            current = (status.st_ino, status.st_size, status.st_mtime_ns)
+        except FileNotFoundError:
+            current = None
+        return current, segments.list_segments(self.log_path)
+
+    def _catch_up(self, connection: Connection, progress: Progress) -> None:
+        _prepare(connection)
+        present = {found.start.segment: found.path for found in reading.open_files(self.log_path)}
+        known = _drop_pruned(connection, present)
+        if [row.segment for row in known] != list(present)[: len(known)]:
+            raise _Stale
+        unread = list(present.values())[max(len(known) - 1, 0) :]
+        backlog = sum(map(_size_of, unread)) - (known[-1].offset if known else 0)
+        if backlog > max(sum(row.offset for row in known), _LONG_RUN):
+            for index in tables.READ_INDEXES:
+                index.drop(connection, checkfirst=True)
+        self._read_on(connection, known, lambda done: progress(done, max(backlog, done)))
+        existing = set(connection.exec_driver_sql("SELECT name FROM sqlite_master").scalars())
+        for index in tables.READ_INDEXES:
+            if index.name not in existing:
+                index.create(connection)
+                connection.commit()
+        numbers = {row.number: row.segment for row in connection.execute(select(files))}
+        self._lines = LogLines(self.log_path, numbers, present)
+
+    def _read_on(self, connection: Connection, known: list[Any], report: Callable[[int], None]) -> None:
+        last = known[-1] if known else None
+        after = reading.Cursor(last.segment, last.began, last.offset) if last else None
+        numbers = {row.segment: row.number for row in known}
+        done = 0
+        for found in reading.open_files(self.log_path, after):
+            segment, began, offset = found.start
+            number = numbers.setdefault(segment, max(numbers.values(), default=0) + 1)
+            tail = _tail_before(found, offset)
+            if last and number == last.number and zlib.crc32(tail) != last.tail:
+                raise _Stale
+            for lines, end, block in _batches(found, number):
+                if lines:
+                    ingest(connection, "", lines, _insert_many)
+                tail = (tail + block)[-_TAIL:]
+                row = (number, segment, began, end, zlib.crc32(tail))
+                connection.execute(files.insert().prefix_with("OR REPLACE").values(row))
+                connection.commit()
+                report(done + end - offset)
+            done += end - offset
+
+
+def _prepare(connection: Connection) -> None:
+    version = connection.exec_driver_sql("PRAGMA user_version").scalar()
+    if version == VERSION:
+        return
+    if version or connection.exec_driver_sql("SELECT count(*) FROM sqlite_master").scalar():
+        raise _Stale
+    connection.exec_driver_sql("PRAGMA page_size = 16384")
+    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+    connection.exec_driver_sql("BEGIN")
+    tables.metadata.create_all(connection, checkfirst=False)
+    files.create(connection)
+    connection.exec_driver_sql(f"PRAGMA user_version = {VERSION}")
+    connection.commit()
+
+
+def _drop_pruned(connection: Connection, present: dict[str, str]) -> list[Any]:
+    """Forget files that the log no longer has, and return the rest."""
+    known = connection.execute(select(files).order_by(files.c.number)).all()
+    for row in known:
+        if row.segment not in present:
+            # Rows quote arguments, and what was pruned should not linger in free pages.
+            connection.exec_driver_sql("PRAGMA secure_delete = ON")
+            span = ref_of(row.number), ref_of(row.number + 1) - 1
+            forget(connection, tables.entries.c.ref.between(*span), tables.findings.c.ref.between(*span))
+            connection.execute(files.delete().where(files.c.number == row.number))
+            connection.commit()
+    return [row for row in known if row.segment in present]
+
+
+def _batches(found: reading.LogFile, number: int) -> Iterator[tuple[list[Line], int, bytes]]:
+    """Lines, the offset past them and their last bytes. There is always a last batch, maybe empty."""
+    lines: list[Line] = []
+    start = offset = found.start.offset
+    tail = b""
+    try:
+        for block in reading.blocks_of(found.path, found.file, offset):
+            if not block.endswith(b"\n") and decode(block) is None:
+                break  # still being written
+            lines += _lines_in(block, ref_of(number, offset))
+            offset += len(block)
+            tail = (tail + block[-_TAIL:])[-_TAIL:]
+            if offset - start >= _BATCH_BYTES:
+                yield lines, offset, tail
+                lines, start, tail = [], offset, b""
+    except reading.DamagedSegment as error:
+        diagnostics.say("warning", f"{error}. Its remaining lines are left out")
+    yield lines, offset, tail
+
+
+def _lines_in(block: bytes, first_ref: int) -> Iterable[Line]:
+    texts = io.BytesIO(block).readlines()  # several times quicker than split
+    sizes = list(map(len, texts))
+    lines = zip(accumulate(sizes, initial=first_ref), sizes, read_envelopes(texts, block), strict=False)
+    if any(map(bytes.isspace, texts)):
+        return [line for line, text in zip(lines, texts, strict=True) if not text.isspace()]
+    return lines
+
+
+def _insert_many(connection: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:
+    """SQLite takes many rows in one statement at half the cost."""
+    count = _MOST_PARAMETERS // len(table.c)
+    whole = len(rows) - len(rows) % count
+    if whole:
+        marks = ", ".join([f"({', '.join('?' * len(table.c))})"] * count)
+        joined = [tuple(chain.from_iterable(some)) for some in chunks(rows[:whole], count)]
+        connection.exec_driver_sql(f"INSERT INTO {table.name} VALUES {marks}", joined)
+    if rows[whole:]:
+        insert_rows(connection, table, rows[whole:])
+
+
+def _tail_before(found: reading.LogFile, offset: int) -> bytes:
+    try:
+        start = found.file.seek(max(offset - _TAIL, 0))
+        return found.file.read(offset - start)
+    except (EOFError, zlib.error, OSError):
+        return b""
+
+
+def _size_of(path: str) -> int:
+    """Of the text; for a compressed file a guess, which serves the progress bar."""
+    for name, factor in ((path, 1), (path + ".gz", 4)):
+        with suppress(OSError):
+            return os.path.getsize(name) * factor
+    return 0
+
+
+def _is_damage(error: DBAPIError) -> bool:
+    return not getattr(error.orig, "sqlite_errorname", "").startswith(_NOT_DAMAGE)

@@ -1,0 +1,311 @@
+"""Folding lines into entries. Pure: what earlier batches left unfinished is passed in."""
+
+from collections.abc import Iterable
+
+from mcp_audit.index.entry import (
+    CALL,
+    CALL_KINDS,
+    EXCHANGE,
+    FAILURES,
+    HOOKED_CALL,
+    OUTCOMES,
+    PREVIEW_BYTES,
+    Entry,
+    Series,
+    digest_of,
+    id_of,
+    pace_of,
+    rank_of,
+)
+from mcp_audit.index.envelope import Envelope
+from mcp_audit.log.event import decode
+
+Line = tuple[int, int, Envelope]  # ref, size, envelope
+
+CALL_METHODS = frozenset(("tools/call", "resources/read", "prompts/get"))
+_REPLIES = frozenset(("result", "error"))
+_LOSSES = frozenset(("gap", "torn"))
+_MEDIUM = rank_of("medium")
+
+# Marks the key of a reply whose request has not been seen.
+_EARLY = "?"
+# The Go tool records no ids, so its lines pair by name and order. A request that has waited longer than
+# clients do is passed over for a fresh one; else one lost reply would shift every later pair.
+_BY_ORDER = "order:"
+_CLIENT_PATIENCE = 60_000_000
+
+
+class Pairing:
+    """One machine's batch of lines, on its way to being entries."""
+
+    def __init__(self, machine: str, earlier: Iterable[Entry] = (), series: dict[int, Series] | None = None):
+        self.machine = machine
+        self.entries: list[Entry] = []  # new ones; earlier ones are changed in place
+        self.series = dict(series or {})
+        self._known: dict[tuple[object, ...], tuple[int, int, int]] = {}
+        self._waiting: dict[str, list[Entry]] = {}
+        self._tool_uses: dict[str, Entry] = {}  # by event id, since these wait under another key
+        self._last_at = 0
+        for entry in sorted(earlier, key=lambda entry: entry.ref):
+            self._last_at = entry.at
+            if entry.waits:
+                self._waiting.setdefault(entry.waits, []).append(entry)
+                self._tool_uses[entry.event_id] = entry
+
+    def add(self, lines: Iterable[Line]) -> None:
+        waiting = self._waiting
+        for ref, size, line in lines:
+            kind = line.kind or _infer_kind(line)
+            if line.kind and not (line.tool_use_id or line.policy_flags or line.findings or line.decision):
+                # Nearly every line is a plain request or its plain reply, which need none of the care below.
+                if kind == "request" and line.event_id and _EARLY + line.event_id not in waiting:
+                    entry = self._begin(ref, size, line, "")
+                    entry.outcome, entry.waits = "unknown", line.event_id
+                    waiting[line.event_id] = [entry]
+                    continue
+                is_plain = kind == "result" and line.outcome == "ok" and line.duration_ms >= 0
+                queue = waiting.get(line.request_event_id) if is_plain and not line.poll_event_id else None
+                if queue and (entry := queue[0]).last_ref == entry.ref and not entry.failed:
+                    del waiting[entry.waits]
+                    entry.waits, entry.outcome, entry.last_ref = "", "ok", ref
+                    entry.reply_id, entry.reply_bytes = line.event_id, line.bytes or size
+                    entry.duration_ms, entry.pace = line.duration_ms, pace_of(line.duration_ms)
+                    continue
+            if kind == "request":
+                self._add_request(ref, size, line)
+            elif kind in _REPLIES:
+                self._add_reply(ref, size, line)
+            else:
+                self._add_other(ref, size, line, kind)
+
+    def _add_request(self, ref: int, size: int, line: Envelope) -> None:
+        key = _key(line, line.event_id)
+        if not line.kind and line.method == "initialize":
+            self._forget_connection(line)
+        entry = self._early_reply(key, line)
+        if entry is None:
+            entry = self._begin(ref, size, line, "")
+            entry.outcome, entry.waits = "unknown", key
+            self._waiting.setdefault(key, []).append(entry)
+            if line.tool_use_id:
+                self._tool_uses[entry.event_id] = entry
+        else:
+            self._join_early_reply(entry, ref, size, line)
+        if line.policy_flags or line.findings or line.decision:
+            self._judge(entry, line)
+            if entry.outcome == "denied" and (not line.kind or line.source == "hook"):
+                self._release(entry)  # no reply to it is ever logged
+
+    def _add_reply(self, ref: int, size: int, line: Envelope) -> None:
+        key = _key(line, line.request_event_id)
+        entry = (self._request_for(key, line) or self._tool_uses.get(line.request_event_id)) if key else None
+        if entry is None:
+            entry = self._begin(ref, 0, line, "")
+            entry.request_bytes = 0
+            if key:
+                entry.waits = _EARLY + key
+                self._waiting.setdefault(entry.waits, []).append(entry)
+        else:
+            _extend(entry, ref)
+            if line.outcome != "pending":
+                self._release(entry)
+        self._settle(entry, size, line)
+        if line.poll_event_id and (poll := self._call_named(line.poll_event_id)):
+            # A task's result belongs to the call that began it, and also answers the request that fetched it.
+            _extend(poll, ref)
+            self._release(poll)
+            poll.outcome = "ok"
+
+    def _add_other(self, ref: int, size: int, line: Envelope, kind: str) -> None:
+        entry = self._call_named(line.request_event_id) if line.request_event_id else None
+        if entry is None:
+            entry = self._begin(ref, size, line, kind)
+            entry.error = line.error[:PREVIEW_BYTES]
+        else:
+            _extend(entry, ref)
+        if line.outcome in OUTCOMES and kind != "approval":
+            # A task's result may come in a notification.
+            self._settle(entry, size, line)
+            if entry.waits and line.outcome != "pending":
+                self._release(entry)
+        elif line.policy_flags or line.findings or line.decision:
+            self._judge(entry, line)
+
+    def _begin(self, ref: int, size: int, line: Envelope, kind: str) -> Entry:
+        key = (
+            line.source,
+            line.client_id,
+            line.server_name,
+            line.method,
+            line.tool_name,
+            kind,
+            line.mcp_call,
+        )
+        series, counted, listed = self._known.get(key) or self._known.setdefault(
+            key, self._new_series(line, kind)
+        )
+        arguments = line.arguments
+        entry = Entry(
+            ref,
+            ref,
+            self.machine,
+            line.event_id or f"line-{ref:x}",
+            self._time_of(line),
+            series,
+            line.session_id,
+            str(memoryview(arguments)[:PREVIEW_BYTES], "utf-8", "ignore"),
+            line.bytes or size,
+            counted,
+            listed,
+        )
+        if len(arguments) > PREVIEW_BYTES:
+            entry.preview += "…"
+            entry.digest = digest_of(arguments) if line.method == "tools/call" else 0
+        self.entries.append(entry)
+        return entry
+
+    def _new_series(self, line: Envelope, kind: str) -> tuple[int, int, int]:
+        names = (line.source, line.client_id, line.server_name, line.method, line.tool_name)
+        series = Series(self.machine, *names, kind or _exchange_kind(line))
+        self.series[key := id_of(*series)] = series
+        counted = series.kind in CALL_KINDS
+        return key, int(counted), int(counted or kind in _LOSSES)
+
+    def _time_of(self, line: Envelope) -> int:
+        """A line with no usable time takes that of the one before."""
+        if line.timestamp is not None:
+            self._last_at = round(line.timestamp.timestamp() * 1e6)
+        return self._last_at
+
+    def _settle(self, entry: Entry, size: int, line: Envelope) -> None:
+        outcome = line.outcome if line.outcome in OUTCOMES else _infer_outcome(line)
+        if entry.outcome != "denied":
+            entry.outcome, entry.failed = outcome, int(outcome in FAILURES)
+        entry.reply_id = line.event_id
+        entry.reply_bytes += line.bytes or size
+        duration = line.duration_ms
+        if duration < 0 and entry.request_bytes:
+            duration = max(self._time_of(line) - entry.at, 0) / 1000
+        entry.duration_ms, entry.pace = duration, pace_of(duration)
+        if line.error:
+            entry.error = line.error[:PREVIEW_BYTES]
+        if line.tool_use_id:
+            entry.ended = self._time_of(line)
+        if line.policy_flags or line.findings or line.decision:
+            self._judge(entry, line)
+
+    def _judge(self, entry: Entry, line: Envelope) -> None:
+        entry.flags = " ".join(dict.fromkeys([*entry.flags.split(), *line.policy_flags]))
+        entry.severity = max([entry.severity, *(rank_of(finding.severity) for finding in line.findings)])
+        if _is_refusal(line):
+            entry.outcome, entry.failed = "denied", 1
+            if line.decision and not entry.error:
+                entry.error = line.decision.reason[:PREVIEW_BYTES]
+        if entry.flags or entry.severity >= _MEDIUM or entry.outcome == "denied":
+            entry.flagged = entry.listed = 1
+
+    def _request_for(self, key: str, reply: Envelope) -> Entry | None:
+        waiting = self._waiting.get(key)
+        if not waiting or reply.kind:
+            return waiting[0] if waiting else None
+        now = self._time_of(reply)
+        return next((entry for entry in waiting if now - entry.at < _CLIENT_PATIENCE), waiting[-1])
+
+    def _early_reply(self, key: str, request: Envelope) -> Entry | None:
+        for entry in self._waiting.get(_EARLY + key, ()):
+            # By order, a reply stamped well before this request answers some other one.
+            if request.kind or entry.at > self._time_of(request) - 1_000_000:
+                return entry
+        return None
+
+    def _join_early_reply(self, entry: Entry, ref: int, size: int, line: Envelope) -> None:
+        self._release(entry)
+        request = self._begin(ref, size, line, "")
+        self.entries.pop()
+        if entry.duration_ms < 0:
+            entry.duration_ms = max(entry.at - request.at, 0) / 1000
+            entry.pace = pace_of(entry.duration_ms)
+        for name in ("event_id", "at", "series", "preview", "digest", "request_bytes", "counted"):
+            setattr(entry, name, getattr(request, name))
+        entry.listed |= request.listed
+        _extend(entry, ref)
+        if entry.outcome == "pending":
+            entry.waits = _key(line, line.event_id)
+            self._waiting.setdefault(entry.waits, []).append(entry)
+
+    def _call_named(self, event_id: str) -> Entry | None:
+        return self._waiting[event_id][0] if event_id in self._waiting else self._tool_uses.get(event_id)
+
+    def _forget_connection(self, line: Envelope) -> None:
+        prefix = _connection(line)
+        for key in [key for key in self._waiting if key.startswith(prefix)]:
+            for entry in self._waiting.pop(key):
+                entry.waits = ""
+
+    def _release(self, entry: Entry) -> None:
+        queue = self._waiting.get(entry.waits, [])
+        if len(queue) > 1:
+            queue.remove(entry)
+        elif queue:
+            del self._waiting[entry.waits]
+        entry.waits = ""
+
+
+def missing_keys(lines: list[Line]) -> set[str]:
+    """The keys under which earlier entries would be waiting for these lines."""
+    wanted = {line.request_event_id for _, _, line in lines} - {line.event_id for _, _, line in lines}
+    wanted |= {_key(line, "") for _, _, line in lines if line.tool_use_id and line.kind in _REPLIES}
+    return wanted - {""}
+
+
+def role_of(line: Envelope) -> str:
+    """`request`, `reply`, or the line's kind."""
+    kind = line.kind or _infer_kind(line)
+    return "reply" if kind in _REPLIES else kind
+
+
+def _key(line: Envelope, event_id: str) -> str:
+    if line.tool_use_id:
+        return f"use:{line.session_id} {line.tool_use_id}"
+    if line.kind or line.request_event_id:
+        return event_id
+    return f"{_connection(line)}{id_of(line.method, line.tool_name):x}"
+
+
+def _connection(line: Envelope) -> str:
+    return f"{_BY_ORDER}{id_of(line.client_id, line.server_name):x} "
+
+
+def _extend(entry: Entry, ref: int) -> None:
+    if entry.last_ref != entry.ref:
+        entry.more_refs += f" {entry.last_ref}"
+    entry.last_ref = ref
+
+
+def _exchange_kind(line: Envelope) -> str:
+    if line.mcp_call and line.source == "hook":
+        return HOOKED_CALL
+    return CALL if line.method in CALL_METHODS or line.source == "model" else EXCHANGE
+
+
+def _infer_kind(line: Envelope) -> str:
+    # `direction` does not tell: a server's own request travels as a "response".
+    if line.result or line.error:
+        return "result"
+    if line.method.startswith("notifications/"):
+        return "notification"
+    return "request" if line.method else "unparsed"
+
+
+def _infer_outcome(line: Envelope) -> str:
+    if line.error or line.kind == "error":
+        return "error"
+    result = bytes(line.result)
+    failed = b'"isError"' in result and (decode(result) or {}).get("isError") is True
+    return "tool_error" if failed else "ok"
+
+
+def _is_refusal(line: Envelope) -> bool:
+    if line.decision is None:
+        return not line.kind and "rbac_denied" in line.policy_flags
+    return line.synthetic or (line.decision.verdict == "deny" and not line.decision.dry_run)

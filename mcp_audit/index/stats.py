@@ -1,0 +1,83 @@
+"""Calls summed up per server and tool. Percentiles are exact, by nearest rank."""
+
+import math
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import select
+
+from mcp_audit.index.filters import Filter
+from mcp_audit.index.listing import Row, conditions
+from mcp_audit.index.tables import entries, series
+from mcp_audit.index.view import View
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.outcomes: Counter[str] = Counter()
+        self.durations = array("d")
+        self.flagged = self.bytes = 0
+
+    def absorb(self, other: "_Tally") -> None:
+        self.outcomes += other.outcomes
+        self.durations += other.durations
+        self.flagged += other.flagged
+        self.bytes += other.bytes
+
+    def as_row(self) -> Row:
+        calls, errors = self.outcomes.total(), self.outcomes["error"] + self.outcomes["tool_error"]
+        durations = sorted(self.durations)
+        return {
+            "calls": calls,
+            "errors": errors,
+            "error_rate": round(errors / calls, 4) if calls else 0.0,
+            "denied": self.outcomes["denied"],
+            "unknown": self.outcomes["unknown"] + self.outcomes["pending"],
+            "flagged": self.flagged,
+            "p50_ms": _percentile(durations, 50),
+            "p99_ms": _percentile(durations, 99),
+            "bytes": self.bytes,
+        }
+
+
+def stats(view: View, wanted: Filter, latest: int | None = None) -> dict[str, Any]:
+    """`total`, `servers` and `tools`, busiest first; over all matching calls, or the `latest` so many."""
+    c = entries.c
+    query = select(c.series, c.outcome, c.duration_ms, c.flagged, c.request_bytes + c.reply_bytes)
+    query = query.where(*conditions(view, wanted._replace(everything=True)), c.counted == 1)
+    if latest:
+        query = query.order_by(c.at.desc()).limit(latest)
+    by_series: dict[int, _Tally] = defaultdict(_Tally)
+    for some in view.connection.execute(query.execution_options(yield_per=5000)).partitions():
+        for key, outcome, duration, flagged, size in some:
+            tally = by_series[key]
+            tally.outcomes[outcome] += 1
+            tally.flagged += flagged
+            tally.bytes += size
+            # A refusal is instant and a pending call is not over; neither says how fast the tool is.
+            if duration >= 0 and outcome not in ("denied", "pending"):
+                tally.durations.append(duration)
+
+    groups: dict[tuple[str, ...], _Tally] = defaultdict(_Tally)
+    names = select(series.c.id, series.c.server, series.c.tool, series.c.method).where(series.c.calls > 0)
+    for key, server, tool, method in view.connection.execute(names):
+        if key in by_series:
+            for group in (), (server,), (server, tool or method):
+                groups[group].absorb(by_series[key])
+
+    def rows(fields: Sequence[str]) -> Iterable[Row]:
+        level = [(group, tally.as_row()) for group, tally in groups.items() if len(group) == len(fields)]
+        level.sort(key=lambda pair: (-pair[1]["calls"], pair[0]))
+        return [dict(zip(fields, group, strict=True)) | row for group, row in level]
+
+    return {
+        "total": groups[()].as_row(),
+        "servers": rows(["server_name"]),
+        "tools": rows(["server_name", "tool_name"]),
+    }
+
+
+def _percentile(ordered: list[float], percent: int) -> float | None:
+    return ordered[math.ceil(len(ordered) * percent / 100) - 1] if ordered else None

@@ -1,0 +1,90 @@
+"""One receipt: a `receipt` line, the events, and a signed `seal`, chained like any log."""
+
+import hashlib
+import os
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from mcp_audit import diagnostics
+from mcp_audit._version import __version__
+from mcp_audit.errors import AuditError
+from mcp_audit.log import chain, signing
+from mcp_audit.log.event import Event, new_event
+from mcp_audit.log.reading import read_events
+from mcp_audit.log.verify import verify
+from mcp_audit.settings import Settings
+from mcp_audit.system.files import write_atomic
+from mcp_audit.wire import exact
+
+VERSION = 1
+
+_LINK_FIELDS = ("log_id", "n", "prev", "hash")
+_DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d")
+
+
+class SealedLog(NamedTuple):
+    header: Event
+    events: list[Event]
+    head: dict[str, Any]  # where its chain ends
+
+
+class Sealer:
+    def __init__(self, settings: Settings, key: str | None) -> None:
+        """Signs with `key`, else the config's, else the one that `keygen` makes, making it if need be."""
+        self._key = key or settings.sign_key or signing.default_key_path(settings.home)
+        if not (key or settings.sign_key or os.path.exists(self._key)):
+            signing.generate_key(self._key)
+            diagnostics.say("info", f"made a signing key, {self._key}")
+        self._signer = signing.load_signer(self._key)
+        self.public_key = signing.public_path(self._key)
+
+    def reopen(self, path: str, subject: dict[str, str]) -> SealedLog | None:
+        """What is at `path` already. Signing it again must not make a changed receipt look whole."""
+        if not os.path.lexists(path):
+            return None
+        report = verify(path, self._key)
+        events = list(read_events(path)) if report.ok else []
+        if not events or events[0].get("kind") != "receipt" or events[0].get("subject") != subject:
+            problem = "is something else's receipt or log" if report.ok else "does not verify with this key"
+            raise AuditError(f"{path} exists and {problem}; it was left alone. Choose another --out")
+        header, *body, seal = events
+        return SealedLog(header, list(map(unlinked, body)), link_in(seal))
+
+    def seal(
+        self,
+        path: str,
+        subject: dict[str, str],
+        events: Sequence[Event],
+        earlier: SealedLog | None,
+        **about: Any,
+    ) -> None:
+        """Always writes the whole file: with a seal in the middle, a receipt cut off there would verify."""
+        header = new_event(
+            "receipt",
+            receipt_version=VERSION,
+            subject=subject,
+            events=len(events),
+            version=__version__,
+            supersedes=earlier.head if earlier else None,
+            **about,
+        )
+        lines, head = chain.extend(chain.new_chain(), map(exact.dumps, [header, *events]))
+        lines += chain.extend(head, [exact.dumps(self._signer.checkpoint(head, "seal"))])[0]
+        write_atomic(path, b"".join(lines))
+
+
+def unlinked(event: Event) -> Event:
+    return {name: value for name, value in event.items() if name not in _LINK_FIELDS}
+
+
+def link_in(event: Event) -> dict[str, Any]:
+    return {name: event[name] for name in ("log_id", "n", "hash") if name in event}
+
+
+def file_name(name: str) -> str:
+    """The name itself where every file system takes it as it is; else what is safe of it, and a hash."""
+    if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,99}", name) and not _DEVICES.fullmatch(name):
+        return f"{name}.jsonl"
+    digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:12]
+    return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name).lstrip('-')[:60]}~{digest}.jsonl"

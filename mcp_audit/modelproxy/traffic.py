@@ -1,0 +1,123 @@
+"""HTTP exchanges with a model API, gathered into a request and a reply each."""
+
+import hashlib
+from typing import Any
+
+from mcp_audit import diagnostics
+from mcp_audit.modelproxy import chat, messages, responses
+from mcp_audit.modelproxy.api import Api, Assembler, Json, object_in, text_in
+from mcp_audit.modelproxy.transcript import Transcript, Turn
+from mcp_audit.recorder.context import Context
+from mcp_audit.recorder.frames import REQUEST
+from mcp_audit.recorder.http.exchanges import Exchange, HttpTraffic, Payload
+from mcp_audit.recorder.session import HEAD_SHOWN
+from mcp_audit.wire import exact, lenient
+from mcp_audit.wire.framing import Oversize
+
+APIS = (chat.API, chat.COMPLETIONS, responses.API, messages.API)
+
+
+class _Reply:
+    """What has come of a response so far."""
+
+    def __init__(self, api: Api | None) -> None:
+        self.size = 0
+        self.body: Json | None = None
+        self.fields: Json = {}
+        self.assembler: Assembler | None = api.assembler() if api else None
+        self.is_stream = self.saw_done = False
+
+
+class ModelTraffic(HttpTraffic):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._transcript = Transcript(context)
+        self._turns: dict[int, Turn] = {}
+        self._replies: dict[int, _Reply] = {}
+
+    def began(self, exchange: Exchange) -> None:
+        self._replies[exchange.number] = _Reply(_api_of(exchange))
+
+    def payload(self, exchange: Exchange, direction: int, payload: Payload, time_ns: int) -> None:
+        if direction == REQUEST:
+            turn = self._ask(exchange, *self._read(payload), payload.size)
+            if exchange.number in self._replies:  # else the server has answered before it had the whole body
+                self._turns[exchange.number] = turn
+            return
+        reply = self._replies[exchange.number]
+        reply.size += payload.size
+        if payload.event_name is None:
+            reply.body, reply.fields = self._read(payload)
+        else:
+            self._add_event(reply, payload)
+
+    def ended(self, exchange: Exchange, cut: dict[str, Any], time_ns: int) -> None:
+        reply = self._replies.pop(exchange.number, None)
+        if reply is None:
+            return
+        turn = self._turns.pop(exchange.number, None) or self._ask(exchange, None, {}, 0)
+        body, cause = reply.body, cut.get("cause")
+        if reply.is_stream and reply.assembler:
+            body = reply.assembler.reply()
+            # A client may hang up as soon as it has the last event.
+            is_whole = reply.saw_done or reply.assembler.finished
+            cause = None if is_whole else cause or "the stream ended before the reply did"
+        elif body and exchange.path.partition("?")[0].endswith("/embeddings") and "data" in body:
+            body = body | {"data": None}  # megabytes of numbers that tell a reader nothing
+        fields = reply.fields | {"http_status": exchange.status, "streamed": reply.is_stream or None}
+        error = _error_in(body or {}, exchange.status or 0, cause)
+        self._transcript.answer(turn, body, error, fields, reply.size, time_ns)
+
+    def _ask(self, exchange: Exchange, body: Json | None, fields: Json, size: int) -> Turn:
+        api = _api_of(exchange)
+        method = api.method if api else f"{exchange.method} {exchange.shown_path}"
+        return self._transcript.ask(api, method, body, fields, size, exchange.began)
+
+    def _add_event(self, reply: _Reply, payload: Payload) -> None:
+        reply.is_stream = True
+        if not isinstance(payload.data, bytes) or reply.size > self.context.settings.max_message_size:
+            reply.fields["truncated"] = True
+        elif payload.data.strip() == b"[DONE]":
+            reply.saw_done = True
+        elif reply.assembler and payload.data.strip():
+            if (event := _object_in(payload.data)) is None:
+                reply.fields["unreadable_events"] = reply.fields.get("unreadable_events", 0) + 1
+            else:
+                reply.assembler.add(event)
+
+    def _read(self, payload: Payload) -> tuple[Json | None, Json]:
+        """A JSON body, or else the fields that stand for an upload, an error page or an oversize body."""
+        data = payload.data
+        if isinstance(data, bytes):
+            if (body := _object_in(data)) is not None:
+                return body, {}
+            data = Oversize(len(data), hashlib.sha256(data).hexdigest(), data[: 64 * HEAD_SHOWN])
+        elif not payload.unreadable:
+            diagnostics.say(
+                "warning", "a body is larger than max_message_size; its size, hash and start are recorded"
+            )
+        head = self.context.redactor.data(data.head)[:HEAD_SHOWN].decode(errors="replace")
+        return None, {"size": data.size, "sha256": data.sha256, "head": head, "reason": payload.unreadable}
+
+
+def _api_of(exchange: Exchange) -> Api | None:
+    path = exchange.path.partition("?")[0].rstrip("/")
+    # The older Assistants API has a /messages too.
+    if exchange.method != "POST" or "/threads/" in path:
+        return None
+    return next((api for api in APIS if path.endswith(f"/{api.method}")), None)
+
+
+def _object_in(data: bytes) -> Json | None:
+    try:
+        value = exact.parse(data).value
+    except ValueError:
+        value = lenient.read(data)
+    return value if isinstance(value, dict) else None
+
+
+def _error_in(body: Json, status: int, cause: str | None) -> str | None:
+    message = text_in(object_in(body, "error"), "message") or text_in(body, "error")
+    if status >= 400:
+        return f"{message or cause or 'the request failed'} (HTTP {status})"
+    return message or cause or ("the reply reports an error" if body.get("error") else None)

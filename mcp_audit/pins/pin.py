@@ -1,0 +1,146 @@
+"""What a pin is, and what a listing does to one server's pins. No I/O."""
+
+from collections.abc import Set
+from typing import Any, NamedTuple
+
+from mcp_audit.log.redaction import Redactor
+from mcp_audit.pins.fingerprint import Definition, by_name, fingerprint, go_hash
+from mcp_audit.wire import exact
+
+KINDS = ("instructions", "tool", "prompt")
+STATUSES = ("trusted", "changed", "added", "removed")
+KIND_OF_METHOD = {
+    "tools/list": "tool",
+    "prompts/list": "prompt",
+    "initialize": "instructions",
+    "server/discover": "instructions",
+}
+
+# Servers write what is pinned, and every recorder reads it.
+MAX_PINS = 10_000
+MAX_DEFINITION_SIZE = 1024 * 1024
+
+Key = tuple[str, str]  # kind, name
+
+
+class Version(NamedTuple):
+    fingerprint: str  # empty in a pin that the Go tool made
+    hash: str  # the Go tool's; empty but for tools
+    definition: Definition | None  # redacted; None in a Go pin, and past the limit on size
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> "Version":
+        """Raises TypeError for an entry that is not one."""
+        whole, go, definition = entry.get("fingerprint", ""), entry.get("hash", ""), entry.get("definition")
+        if not (isinstance(whole, str) and isinstance(go, str) and isinstance(definition, dict | None)):
+            raise TypeError
+        if not (whole or go):
+            raise TypeError
+        return cls(whole, go, definition)
+
+    def matches(self, seen: "Version") -> bool:
+        return self.fingerprint == seen.fingerprint if self.fingerprint else self.hash == seen.hash
+
+
+class Pin(NamedTuple):
+    trusted: Version
+    first_seen: str
+    last_seen: str
+    changes: int = 0
+    status: str = "trusted"
+    current: Version | None = None  # what the server sends instead, while the status is "changed"
+
+    @property
+    def latest(self) -> Version:
+        return self.current or self.trusted
+
+
+class Page(NamedTuple):
+    """One reply's definitions, and what is known of the listing that it belongs to."""
+
+    kind: str
+    versions: dict[str, Version]
+    earlier: Set[str] = frozenset()  # the names on the pages before it
+    completes: bool = False  # it ends a chain of pages that began without a cursor
+
+
+class Change(NamedTuple):
+    name: str
+    pin: Pin  # its status says what happened
+
+
+class ServerPins:
+    def __init__(self, pins: dict[Key, Pin] | None = None, listed: Set[str] = frozenset()) -> None:
+        self.pins = pins or {}
+        self.listed = set(listed)  # the kinds of which a complete listing was seen
+
+    def observe(self, page: Page, now: str) -> list[Change]:
+        """Take a page in. A change is returned every time; an addition or removal, the first time."""
+        changes = []
+        for name, seen in page.versions.items():
+            key = (page.kind, name)
+            pin = self.pins.get(key)
+            if pin is None:
+                if len(self.pins) >= MAX_PINS:
+                    continue
+                pin = Pin(seen, now, now, status="added" if page.kind in self.listed else "trusted")
+                if pin.status == "added":
+                    changes.append(Change(name, pin))
+            elif not pin.trusted.matches(seen):
+                is_new = pin.current is None or not pin.current.matches(seen)
+                pin = pin._replace(changes=pin.changes + is_new, status="changed", current=seen)
+                changes.append(Change(name, pin))
+            elif name not in page.earlier:  # a harmless twin on a later page must not hide a change
+                status = "added" if pin.status == "added" else "trusted"
+                pin = pin._replace(trusted=seen, status=status, current=None)
+            self.pins[key] = pin._replace(last_seen=now)
+        if page.completes:
+            changes += self._note_removals(page)
+            self.listed.add(page.kind)
+        return changes
+
+    def accept(self, key: Key) -> None:
+        pin = self.pins[key]
+        if pin.status == "removed":
+            del self.pins[key]
+        else:
+            self.pins[key] = pin._replace(trusted=pin.latest, status="trusted", current=None)
+
+    def merge(self, unsaved: "ServerPins") -> None:
+        """Add what a recorder saw while it could not write. What is trusted on disk stays trusted."""
+        for key, pin in unsaved.pins.items():
+            saved = self.pins.get(key)
+            if saved is None or (saved.trusted.matches(pin.trusted) and saved.last_seen <= pin.last_seen):
+                self.pins[key] = pin
+        self.listed |= unsaved.listed
+
+    def _note_removals(self, page: Page) -> list[Change]:
+        # The pin stays, or a server could change a tool by leaving it out once.
+        changes = []
+        for (kind, name), pin in self.pins.items():
+            is_listed = name in page.versions or name in page.earlier
+            if kind == page.kind and not is_listed and pin.status in ("trusted", "added"):
+                self.pins[kind, name] = removed = pin._replace(status="removed")
+                changes.append(Change(name, removed))
+        return changes
+
+
+def definitions_in(kind: str, result: dict[str, Any]) -> dict[str, Definition]:
+    """What a reply defines, by name. Having no instructions is pinned too, so that gaining some shows."""
+    if kind == "instructions":
+        return {kind: {kind: result.get(kind) or ""}}
+    return by_name(result.get(f"{kind}s"))
+
+
+def pin_name(name: str, redactor: Redactor) -> str:
+    """Two names that are masked alike must not share a pin."""
+    masked = redactor.text(name)
+    return name if masked == name else f"{masked}~{fingerprint({'name': name})[:16]}"
+
+
+def version_of(kind: str, definition: Definition, redactor: Redactor) -> Version:
+    """The hashes are of the original; the copy that is kept is masked."""
+    compact, kept = exact.dumps(definition), None
+    if len(compact) <= MAX_DEFINITION_SIZE:
+        kept = redactor.value(definition) if redactor.may_hold_secret(compact) else definition
+    return Version(fingerprint(definition), go_hash(definition) if kind == "tool" else "", kept)

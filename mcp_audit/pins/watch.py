@@ -1,0 +1,83 @@
+"""One connection's listings against the pins on disk. Trouble with the disk never reaches the caller."""
+
+import contextlib
+import time
+
+from mcp_audit import diagnostics
+from mcp_audit.log.event import format_time
+from mcp_audit.pins.files import DamagedPins, Index, PinFiles
+from mcp_audit.pins.pin import MAX_PINS, Change, Page, ServerPins
+
+LOCK_WAIT = 1.0
+_LAST_LOCK_WAIT = 3.0
+# Some clients open a session and list for every call. A page with no news is written this often, for `last_seen`.
+_REFRESH = 60.0
+_saved_at: dict[tuple[str, ...], float] = {}  # by the file, the server, and a page's kind and first name
+
+
+class PinWatch:
+    def __init__(self, path: str, server: str) -> None:
+        self._files = PinFiles(path)
+        self._server = server
+        self._unsaved: ServerPins | None = None
+        self._warned: set[str] = set()
+
+    def index(self) -> Index:
+        """Read anew each time: an HTTP tap has a watch for each of hundreds of sessions."""
+        try:
+            return self._files.index()
+        except (DamagedPins, OSError):
+            return {}
+
+    def observe(self, page: Page) -> list[Change]:
+        now = format_time(time.time_ns())
+        state, is_sound = self._load()
+        before = _gist(state)
+        changes = state.observe(page, now)
+        if len(state.pins) >= MAX_PINS:
+            self._warn(f'server "{self._server}" has {MAX_PINS} pins, which is the limit; no more are added')
+
+        page_key = (self._files.path, self._server, page.kind, next(iter(page.versions), ""))
+        is_due = time.monotonic() >= _saved_at.get(page_key, -_REFRESH) + _REFRESH
+        if is_sound and not is_due and self._unsaved is None and _gist(state) == before:
+            return changes
+        try:
+            # Only the first of a run of failures may hold recording up.
+            with self._files.editing(self._server, 0 if self._unsaved else LOCK_WAIT) as saved:
+                saved.merge(self._unsaved or ServerPins())
+                saved_changes = saved.observe(page, now)
+        except OSError as error:
+            cause = error.strerror or "another process keeps it locked"
+            self._warn(f"cannot save pins in {self._files.path} ({cause}); checking goes on from memory")
+            self._unsaved = state
+            return changes
+        self._unsaved = None
+        if len(_saved_at) < MAX_PINS:
+            _saved_at[page_key] = time.monotonic()
+        return saved_changes
+
+    def close(self) -> None:
+        if self._unsaved:
+            with contextlib.suppress(OSError), self._files.editing(self._server, _LAST_LOCK_WAIT) as saved:
+                saved.merge(self._unsaved)
+            self._unsaved = None
+
+    def _load(self) -> tuple[ServerPins, bool]:
+        try:
+            state, is_sound = self._files.read(self._server), True
+        except (DamagedPins, OSError):
+            state, is_sound = ServerPins(), False
+        state.merge(self._unsaved or ServerPins())
+        return state, is_sound
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            diagnostics.say("warning", message)
+
+
+def _gist(state: ServerPins) -> object:
+    pins = {
+        key: (pin.status, pin.trusted.fingerprint, pin.latest.fingerprint) for key, pin in state.pins.items()
+    }
+    return pins, set(state.listed)

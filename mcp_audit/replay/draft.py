@@ -1,0 +1,166 @@
+"""A policy that allows what the log shows was used, and little else."""
+
+import os
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import yaml
+
+from mcp_audit.errors import AuditError
+from mcp_audit.hooks.actions import actions_of
+from mcp_audit.policy.arguments import HOLDERS, as_text, leaves
+from mcp_audit.policy.commands import Invocation
+from mcp_audit.policy.paths import PROJECT, PathCandidates
+from mcp_audit.policy.rule import SELECTORS
+from mcp_audit.policy.subjects import Finder, Found, Subjects, TooManySubjects
+from mcp_audit.policy.urls import Url
+from mcp_audit.policy.verdict import TOOL_CALL, Call
+from mcp_audit.replay.calls import Entry, Recorded
+from mcp_audit.system.disk import LocalDisk
+
+_HEADER = """\
+# Drafted by `mcp-audit policy init` from {count} recorded calls. It allows what was used, good or bad, so read
+# it before you rely on it. Try it with `mcp-audit check --policy FILE`.
+"""
+_LONGEST_EXACT_VALUE = 2000
+
+Name = tuple[str, str, str]  # server, method, name
+Shape = tuple[
+    Name, tuple[str, ...], tuple[str, ...]
+]  # with the kinds and the exact arguments that it is held to
+
+
+class Draft:
+    def __init__(self) -> None:
+        self._disk = LocalDisk()
+        self._finder = Finder({}, [], self._disk)
+        self._patterns: dict[Shape, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+        self._located: dict[Name, set[str]] = defaultdict(
+            set
+        )  # arguments in which a path, URL or command was seen
+
+    def add(self, call: Call) -> None:
+        name = (call.server, call.method, call.name)
+        if call.method == "resources/read":
+            self._patterns[name, (), ()] |= {}
+            return
+        found = self._finder.find(call, frozenset(HOLDERS))
+        self._located[name].update(found.read)
+        patterns = self._patterns_for(found, call)
+        if patterns is not None:
+            for kind, texts in patterns.items():
+                self._patterns[name, tuple(patterns), ()][kind].update(texts)
+            self._patterns[name, tuple(patterns), ()] |= {}
+            for action, file in found.files:
+                if file.needs_allow and (folder := self._pattern(file, call)):
+                    self._patterns[(call.server, TOOL_CALL, action), ("path",), ()]["path"].add(folder)
+            return
+        # What cannot be put as a pattern, such as a relative path, is allowed letter for letter.
+        exact = {key: set(map(as_text, leaves(call.arguments[key]))) for key in sorted(found.read)}
+        exact = {key: texts for key, texts in exact.items() if texts}
+        if exact and all(
+            len(text) <= _LONGEST_EXACT_VALUE and "*" not in text
+            for texts in exact.values()
+            for text in texts
+        ):
+            for key, values in exact.items():
+                self._patterns[name, (), tuple(exact)][key].update(values)
+
+    def rules(self) -> list[dict[str, Any]]:
+        rules: dict[str, dict[str, Any]] = {}
+        for ((server, method, name), kinds, exact), patterns in sorted(self._patterns.items()):
+            absent = sorted(self._located[server, method, name] - set(exact)) if not kinds else []
+            args = {key: sorted(patterns[key]) for key in exact} | {key: {"present": False} for key in absent}
+            conditions: dict[str, Any] = {kind: _fewest(kind, patterns[kind]) for kind in kinds}
+            conditions |= {"args": args} if args else {}
+            selector = SELECTORS[method]
+            where = {"server": server} if server else {}
+            rule: dict[str, Any] = {"decision": "allow", **where, selector: [], **conditions}
+            rules.setdefault(repr(rule), rule)[selector].append(re.sub("^@", "*", name))
+        return list(rules.values())
+
+    def _patterns_for(self, found: Subjects, call: Call) -> dict[str, list[str]] | None:
+        patterns = {
+            kind: [self._pattern(one, call) for one in subjects if one.needs_allow]
+            for kind, subjects in found.by_kind.items()
+            if subjects
+        }
+        redirects = [self._pattern(file, call) for _, file in found.files if file.needs_allow]
+        return (
+            patterns if all(texts and all(texts) for texts in patterns.values()) and all(redirects) else None
+        )
+
+    def _pattern(self, found: Found, call: Call) -> str:
+        subject = found.subject
+        if subject.doubt:
+            return ""
+        if isinstance(subject, Url):
+            host = f"[{subject.host}]" if ":" in subject.host else subject.host
+            port = "" if subject.has_usual_port else f":{subject.port}"
+            return "" if "*" in host else f"{subject.scheme}://{host}{port}"
+        if isinstance(subject, Invocation) and subject.command:
+            first, *rest = subject.command.words
+            subcommand = [word.text for word in rest[:1] if re.fullmatch("[a-z][a-z-]+", word.text)]
+            return shlex.join([first.text, *subcommand]) if first.literal and "*" not in first.text else ""
+        assert isinstance(subject, PathCandidates)
+        return self._folder("/".join(min(subject.real)) or "/", call) if len(subject.real) == 1 else ""
+
+    def _folder(self, path: str, call: Call) -> str:
+        """The folder that a file is in, unless that would be the home or the root."""
+        if call.project and (path + "/").startswith(
+            self._disk.resolve(call.project).replace(os.sep, "/") + "/"
+        ):
+            return PROJECT
+        folder = path if os.path.isdir(path) else os.path.dirname(path)
+        home = self._disk.resolve(self._disk.home).replace(os.sep, "/")
+        if (home + "/").startswith(folder.rstrip("/") + "/") or os.path.dirname(folder) == folder:
+            folder = "" if folder == path else path
+        if "*" in folder or "${" in folder:
+            return ""
+        return "~" + folder.removeprefix(home) if folder.startswith(home + "/") else folder
+
+
+def draft_policy(entries: Iterable[Entry], server: str | None = None) -> str:
+    """Raises AuditError if there are no calls to go by."""
+    draft, count = Draft(), 0
+    for entry in entries:
+        if isinstance(entry, Recorded) and server in (None, entry.call.server) and not _was_stopped(entry):
+            count += 1
+            with suppress(TooManySubjects, ValueError):
+                for call in _calls_of(entry):
+                    draft.add(call)
+    if not count:
+        raise AuditError(
+            "no calls are recorded yet; use your servers through mcp-audit for a while, then try again"
+        )
+    policy = {"version": 1, "default": "deny", "rules": draft.rules()}
+    return _HEADER.format(count=count) + yaml.safe_dump(
+        policy, sort_keys=False, default_flow_style=None, width=110
+    )
+
+
+def _calls_of(entry: Recorded) -> Iterator[Call]:
+    yield from (entry.hook and actions_of(*entry.hook)) or [entry.call]
+
+
+def _was_stopped(entry: Recorded) -> bool:
+    """What needed a person's yes, or was refused, is not for a draft to allow."""
+    event = entry.event or {}
+    given = event.get("decision")
+    decision = given if isinstance(given, dict) else {}
+    stopped = decision.get("verdict") in ("ask", "deny") and not decision.get("dry_run")
+    return stopped or "rbac_denied" in (event.get("policy_flags") or ())
+
+
+def _fewest(kind: str, patterns: set[str]) -> list[str]:
+    """Without those that another already covers."""
+    separator = {"path": "/", "command": " "}.get(kind, "\n")
+    return [
+        pattern
+        for pattern in sorted(patterns)
+        if not any(pattern[:n] in patterns for n, char in enumerate(pattern) if char == separator)
+    ]

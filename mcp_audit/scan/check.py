@@ -1,0 +1,148 @@
+"""Judging listings: by the detectors, and against the pins or a lock file."""
+
+import copy
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from mcp_audit import diagnostics
+from mcp_audit.detection.listings import Listings
+from mcp_audit.detection.poisoning import PoisonCheck, silence_fingerprints
+from mcp_audit.errors import AuditError
+from mcp_audit.log.event import SEVERITIES
+from mcp_audit.log.redaction import Redactor
+from mcp_audit.pins.files import Index, PinFiles
+from mcp_audit.pins.fingerprint import by_name, go_hash
+from mcp_audit.pins.pin import KIND_OF_METHOD, Change, Page, ServerPins, pin_name
+from mcp_audit.scan.listing import Listing
+from mcp_audit.scan.targets import ScanTarget
+from mcp_audit.settings import Settings
+from mcp_audit_detectors import Finding
+
+Lock = dict[str, ServerPins]
+
+_AT_ONCE = 4
+_JUST_NOW = "9998"  # as a `first_seen`: later than any pin
+
+
+class Outcome(NamedTuple):
+    target: ScanTarget
+    name: str
+    counts: dict[str, int]
+    findings: dict[Finding, str | None]  # the most severe first, each with the fingerprint that silences it
+    drift: bool  # from the lock file
+    error: str | None
+
+    def reaches(self, severity: str) -> bool:
+        return any(found.severity in SEVERITIES[SEVERITIES.index(severity) :] for found in self.findings)
+
+
+def scan(settings: Settings, targets: Sequence[ScanTarget], lock: Lock | None) -> list[Outcome]:
+    # Turning the detectors off for the taps does not make a scan that finds nothing useful.
+    check = _Check(settings._replace(poisoning=True), lock, is_alone=len(targets) == 1)
+    if len(targets) == 1:  # on this thread, where Ctrl-C reaches it
+        return [check.judge(targets[0], targets[0].read())]
+    pool = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        return list(map(check.judge, targets, pool.map(lambda target: target.read(), targets)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class _Baseline:
+    """Pins that are compared with and never saved."""
+
+    def __init__(self, state: ServerPins | None, index: Index) -> None:
+        self._index = index
+        self.has_drifted = False
+        self._state = copy.deepcopy(state)
+
+    def index(self) -> Index:
+        return self._index
+
+    def observe(self, page: Page) -> list[Change]:
+        changes = self._state.observe(page, _JUST_NOW) if self._state else []
+        self.has_drifted |= bool(changes)
+        return changes
+
+
+class _Check:
+    def __init__(self, settings: Settings, lock: Lock | None, is_alone: bool) -> None:
+        self._settings = settings
+        self._lock = lock
+        self._is_alone = is_alone
+        self._redactor = Redactor(settings)
+        self._index: Index = {}
+        self._pinned: Lock = {}
+        if lock is None:
+            self._read_pins()
+
+    def judge(self, target: ScanTarget, listing: Listing) -> Outcome:
+        tools = by_name(listing.entries("tools/list"))
+        name = self._name_in_lock(target, set(tools)) or target.name or target.source
+        pins = self._pinned if self._lock is None else self._lock
+        baseline = _Baseline(pins.get(name), self._index)
+        poison = PoisonCheck(self._settings, name, self._redactor)
+        listings = Listings(name, baseline, self._redactor, poison)
+        findings: dict[Finding, str | None] = {}
+        for reply in listing.replies:
+            found = poison.definitions(reply.method, reply.result, "result")
+            if reply.method in KIND_OF_METHOD and (pins or self._index):
+                notices = listings.check(reply.method, reply.result, {"cursor": reply.cursor})
+                found += [notice.finding for notice in notices]
+            for finding, fingerprint in silence_fingerprints(reply.method, reply.result, found).items():
+                findings[finding._replace(path=finding.path.removeprefix(reply.omits))] = fingerprint
+
+        is_unlocked = self._lock is not None and name not in self._lock and bool(listing.replies)
+        if is_unlocked:
+            why = "Nothing says what it should list; if it is locked under another name, pass --server-name."
+            excerpt = f'"{name}" is not in the lock file'
+            findings[Finding("server_not_locked", "medium", "", "", excerpt, why)] = None
+        if target.name and name not in self._index:
+            entries = {each: {"hash": go_hash(tool), "first_seen": _JUST_NOW} for each, tool in tools.items()}
+            self._index[name] = {pin_name(each, self._redactor): entry for each, entry in entries.items()}
+        counts = {
+            kind: len(by_name(listing.entries(f"{kind}/list"))) for kind in ("tools", "prompts", "resources")
+        }
+        return Outcome(
+            target,
+            name,
+            counts,
+            dict(sorted(findings.items(), key=lambda item: -SEVERITIES.index(item[0].severity))),
+            is_unlocked or (self._lock is not None and baseline.has_drifted),
+            listing.error,
+        )
+
+    def _read_pins(self) -> None:
+        files = PinFiles(self._settings.pins_path)
+        try:
+            self._index = files.index()
+            self._pinned = {server: files.read(server, self._index) for server in self._index}
+        except (AuditError, OSError) as error:
+            diagnostics.say("warning", f"not compared with the pins: {error}")
+
+    def _name_in_lock(self, target: ScanTarget, tools: set[str]) -> str | None:
+        """A file has no name, and a command in CI seldom has the one that `wrap` gave it."""
+        lock = self._lock
+        if not lock or target.name in lock or target.is_named:
+            return None
+        stem = os.path.basename(target.source).partition(".")[0]
+        if target.name is None and stem in lock:
+            return stem
+        shared = {name: sum(("tool", tool) in state.pins for tool in tools) for name, state in lock.items()}
+        best = max(shared, key=shared.__getitem__)
+        return best if shared[best] or (self._is_alone and len(lock) == 1) else None
+
+
+def as_json(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    findings = [
+        {"server": outcome.name, **finding._asdict()} | ({"fingerprint": fingerprint} if fingerprint else {})
+        for outcome in outcomes
+        for finding, fingerprint in outcome.findings.items()
+    ]
+    servers = [
+        {"name": one.name, "source": one.target.source, **one.counts, "drift": one.drift, "error": one.error}
+        for one in outcomes
+    ]
+    return {"findings": findings, "servers": servers}

@@ -1,0 +1,257 @@
+"""The Python SDK, which `mcp_audit` exports. It has no daemon: it reads the config and appends to the log."""
+
+import asyncio
+import math
+import os
+from collections.abc import AsyncIterator, Iterator, Mapping
+from dataclasses import asdict, dataclass, is_dataclass
+from enum import Enum
+from functools import cache
+from itertools import islice
+from typing import Any, Literal, cast
+
+from mcp_audit import diagnostics, journal
+from mcp_audit.config.load import load_settings
+from mcp_audit.errors import AuditError
+from mcp_audit.log import reading
+from mcp_audit.log.event import new_event, new_id
+from mcp_audit.log.redaction import Redactor
+from mcp_audit.pipeline.outputs import inspect_output
+from mcp_audit.pipeline.verdicts import engine_for
+from mcp_audit.policy.verdict import BUILTIN, TOOL_CALL, Call
+from mcp_audit.wire import exact
+
+StrPath = str | os.PathLike[str]
+
+_MAX_DEPTH = 200
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What the access rules say about an action. It is true only if the action is allowed."""
+
+    verdict: Literal["allow", "ask", "deny"]
+    rule: str
+    reason: str
+    policy_hash: str = ""
+    checks: tuple[str, ...] = ()  # the checks that ran
+    skipped: tuple[str, ...] = ()  # those that need a live connection
+    justification: str | None = None
+
+    @property
+    def allowed(self) -> bool:
+        return self.verdict == "allow"
+
+    def __bool__(self) -> bool:
+        return self.allowed
+
+    def raise_if_denied(self) -> None:
+        """Raise `Denied` unless the action is allowed. That includes `ask`, since nobody has said yes."""
+        if not self.allowed:
+            raise Denied(self)
+
+
+class Denied(Exception):
+    """The access rules do not allow an action; `verdict` says why."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        super().__init__(verdict)
+        self.verdict = verdict
+
+    def __str__(self) -> str:
+        return "a person must approve this: " * (self.verdict.verdict == "ask") + self.verdict.reason
+
+
+def verify_intent(
+    action: str,
+    arguments: Mapping[str, Any] | None = None,
+    *,
+    justification: str | None = None,
+    client_id: str = "sdk",
+    cwd: StrPath | None = None,
+    policy: StrPath | None = None,
+    config: StrPath | None = None,
+) -> Verdict:
+    """Ask the access rules about an action. Nothing is run or recorded; with no rules, all is allowed.
+
+    `action` is `run_command`, `read_file`, `write_file`, `fetch`, `mcp:SERVER/TOOL` or a name of your own.
+    `justification` has no effect on the verdict, but is logged if you pass the verdict to `record`.
+    Raises `AuditError` if the config or the policy does not load.
+    """
+    settings = load_settings(_path(config), policy=_path(policy))
+    server, tool = _named(action)
+    folder = os.path.abspath(cwd or ".")
+    call = Call(
+        client_id, server, TOOL_CALL, tool, _plain(arguments), folder if server == BUILTIN else None, folder
+    )
+    said = engine_for(settings).decide(call)
+    answer, reason = cast(Any, said.verdict), Redactor(settings).text(said.reason)
+    return Verdict(answer, said.rule, reason, said.policy_hash, said.checks, said.skipped, justification)
+
+
+def record(
+    action: str,
+    arguments: Mapping[str, Any] | None = None,
+    *,
+    result: Any = None,
+    error: str | BaseException | None = None,
+    duration_ms: float | None = None,
+    verdict: Verdict | None = None,
+    session_id: str | None = None,
+    client_id: str = "sdk",
+    log: StrPath | None = None,
+    config: StrPath | None = None,
+) -> str:
+    """Append an action to the log, redacted, and return its event id.
+
+    With `result` or `error`, a second event has the outcome. Raises `AuditError` if it cannot be recorded.
+    """
+    settings = load_settings(_path(config), log=_path(log), cached=True)
+    server, tool = _named(action)
+    shared = {
+        "source": "sdk",
+        "session_id": _plain(session_id) or _session_of(os.getpid()),
+        "client_id": _plain(client_id),
+        "server_name": server,
+        "method": TOOL_CALL,
+        "tool_name": tool,
+    }
+    request = new_event("request", **shared, direction="request", arguments=_plain(arguments))
+    if verdict is not None:
+        decision = {name: value for name, value in _plain(verdict).items() if value}
+        request |= {"justification": decision.pop("justification")} if verdict.justification else {}
+        request |= {"decision": decision} | (
+            {"policy_flags": ["policy_denied"]} if verdict.verdict == "deny" else {}
+        )
+    events = [request]
+    if result is not None or error is not None:
+        reply = new_event(
+            "result" if error is None else "error",
+            **shared,
+            direction="response",
+            request_event_id=request["event_id"],
+            outcome="ok" if error is None else "error",
+            duration_ms=_plain(duration_ms),
+            result=_plain(result),
+            error=f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else _plain(error),
+        )
+        output = reply.get("result", reply.get("error"))
+        inspect_output(settings, reply, output, exact.dumps(output))
+        events.append(reply)
+    try:
+        journal.record(settings, events)
+    except OSError as failure:
+        raise AuditError(f"cannot write {settings.log_path}: {failure.strerror or failure}") from failure
+    finally:
+        diagnostics.flush()
+    return str(request["event_id"])
+
+
+def read_events(log: StrPath | None = None, *, config: StrPath | None = None) -> Iterator[dict[str, Any]]:
+    """Every event of a log, oldest first and across rotations. Lines torn by a crash are passed over."""
+    path = _path(log) or load_settings(_path(config)).log_path
+    if log and not os.path.exists(path):
+        raise AuditError(f"{path}: no such log")
+    return reading.read_events(path)
+
+
+async def verify_intent_async(
+    action: str,
+    arguments: Mapping[str, Any] | None = None,
+    *,
+    justification: str | None = None,
+    client_id: str = "sdk",
+    cwd: StrPath | None = None,
+    policy: StrPath | None = None,
+    config: StrPath | None = None,
+) -> Verdict:
+    """`verify_intent` in a thread."""
+    return await asyncio.to_thread(
+        verify_intent,
+        action,
+        arguments,
+        justification=justification,
+        client_id=client_id,
+        cwd=cwd,
+        policy=policy,
+        config=config,
+    )
+
+
+async def record_async(
+    action: str,
+    arguments: Mapping[str, Any] | None = None,
+    *,
+    result: Any = None,
+    error: str | BaseException | None = None,
+    duration_ms: float | None = None,
+    verdict: Verdict | None = None,
+    session_id: str | None = None,
+    client_id: str = "sdk",
+    log: StrPath | None = None,
+    config: StrPath | None = None,
+) -> str:
+    """`record` in a thread."""
+    return await asyncio.to_thread(
+        record,
+        action,
+        arguments,
+        result=result,
+        error=error,
+        duration_ms=duration_ms,
+        verdict=verdict,
+        session_id=session_id,
+        client_id=client_id,
+        log=log,
+        config=config,
+    )
+
+
+async def read_events_async(
+    log: StrPath | None = None, *, config: StrPath | None = None
+) -> AsyncIterator[dict[str, Any]]:
+    """`read_events`, a batch at a time in a thread."""
+    events = await asyncio.to_thread(read_events, log, config=config)
+    while batch := await asyncio.to_thread(list, islice(events, 256)):
+        for event in batch:
+            yield event
+
+
+def _named(action: str) -> tuple[str, str]:
+    if not isinstance(action, str) or not action:
+        raise AuditError("the action must be a name, such as run_command or mcp:SERVER/TOOL")
+    if not action.startswith("mcp:"):
+        return BUILTIN, action
+    server, _, tool = action[4:].rpartition("/")
+    if not server or not tool:
+        raise AuditError(f"write an MCP tool as mcp:SERVER/TOOL, not {action!r}")
+    return server, tool
+
+
+def _plain(value: Any, depth: int = 0) -> Any:
+    """JSON's own types only, which are all that rules and redaction look into."""
+    if depth > _MAX_DEPTH:
+        raise AuditError(f"the value is nested more than {_MAX_DEPTH} deep, or holds itself")
+    if value is None or type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value)):
+        return value
+    if is_dataclass(value) and not isinstance(value, type):
+        value = asdict(value)
+    elif hasattr(type(value), "model_dump"):
+        value = value.model_dump(by_alias=True, exclude_none=True)
+    elif isinstance(value, Enum):
+        return _plain(value.value, depth + 1)
+    if isinstance(value, Mapping):
+        return {str(key): _plain(member, depth + 1) for key, member in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(item, depth + 1) for item in value]
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def _path(path: StrPath | None) -> str | None:
+    return None if path is None else os.fspath(path)
+
+
+@cache
+def _session_of(pid: int) -> str:
+    """One for each process, forked ones included."""
+    return new_id()

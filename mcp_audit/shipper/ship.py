@@ -1,0 +1,182 @@
+"""What `ship` does. Each sink gets a thread, so that a dead one holds back no other."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from queue import Empty, SimpleQueue
+from typing import NamedTuple, TypeVar
+
+from mcp_audit import diagnostics
+from mcp_audit.errors import AuditError
+from mcp_audit.log.reading import Cursor, end_cursor
+from mcp_audit.settings import Settings
+from mcp_audit.shipper.feed import SinkFiles, SinkState, feeds_of
+from mcp_audit.shipper.follower import Follower, backoff
+from mcp_audit.shipper.resident import POLL
+from mcp_audit.shipper.status import SinkStatus, all_feeds, status_of
+from mcp_audit.shipper.wake import pause_alarm
+from mcp_audit_sinks.entry import sample
+from mcp_audit_sinks.sink import Failure
+
+Result = TypeVar("Result")
+
+
+class Shipped(NamedTuple):
+    ok: bool
+    sent_now: int
+    status: SinkStatus
+
+
+class Trial(NamedTuple):
+    name: str
+    type: str
+    ok: bool
+    answer: str
+
+
+def followers_of(settings: Settings, sink_urls: Sequence[str], names: Sequence[str]) -> list[Follower]:
+    feeds = feeds_of(settings)
+    if not feeds:
+        raise AuditError("no sink is configured; add one under `sinks:` in the config, or pass --sink URL")
+    return [Follower(settings, feed, sink_urls) for feed in _named(feeds, names) or feeds]
+
+
+def _named(feeds: list[SinkFiles], names: Sequence[str]) -> list[SinkFiles]:
+    known = {feed.name: feed for feed in feeds}
+    for name in names:
+        if name.lower() not in known:
+            # The name is not quoted, since it may be a URL that was meant for --sink.
+            raise AuditError(f"no sink has that name; there are: {', '.join(sorted(known)) or 'none'}")
+    return [known[name] for name in dict.fromkeys(map(str.lower, names))]
+
+
+def rewind(followers: list[Follower]) -> None:
+    """Send the whole log again: only to the sinks of `--sink`, if there are any."""
+    feeds = [follower.feed for follower in followers]
+    for feed in [feed for feed in feeds if "flag" in feed.listing] or feeds:
+        with feed.sending(60):
+            feed.move_to(Cursor())
+            feed.save(feed.standing()._replace(memory=None))
+
+
+def statuses(settings: Settings, names: Sequence[str]) -> list[SinkStatus]:
+    feeds = all_feeds(settings)
+    return [status_of(feed) for feed in _named(feeds, names) or feeds]
+
+
+def forget(settings: Settings, names: Sequence[str]) -> None:
+    for feed in _named(all_feeds(settings), names):
+        if feed.is_configured:
+            raise AuditError(f"sink {feed.name} is still configured; remove or disable it first")
+        feed.forget()
+
+
+def ship(followers: list[Follower], patience: float) -> list[Shipped]:
+    """Drain the log, giving up on a sink that has made no progress for `patience` seconds."""
+    for follower in followers:
+        follower.feed.begin()
+    before = [follower.feed.standing().sent for follower in followers]
+    standings = dict(zip(followers, _each(lambda one: _drain(one, patience), followers), strict=True))
+    if any(follower.wrote for follower in followers):
+        # What one sink wrote about itself is news to those that had finished.
+        well = [follower for follower in followers if follower.caught_up]
+        standings |= zip(well, _each(lambda one: _drain(one, patience), well), strict=True)
+    shipped = []
+    for (follower, standing), sent in zip(standings.items(), before, strict=True):
+        status = status_of(follower.feed)
+        if standing.state != "ok":
+            status = status._replace(state=standing.state, last_error=standing.last_error)
+        shipped.append(Shipped(follower.caught_up, status.sent - sent, status))
+        if standing.state == "paused":
+            diagnostics.say("alert", pause_alarm(status.name, standing))
+    return shipped
+
+
+def _drain(follower: Follower, patience: float) -> SinkState:
+    cursor, deadline, failures = follower.feed.cursor(), time.monotonic() + patience, 0
+    while True:
+        standing = follower.step(insist=True)
+        if standing and (follower.caught_up or standing.is_stopped):
+            return standing
+        if follower.feed.cursor() != cursor:
+            cursor, deadline, failures = follower.feed.cursor(), time.monotonic() + patience, 0
+        # Our own backoff starts afresh; a shipper's, from a long outage, could outlast our patience.
+        failures += standing is not None
+        wait = max(backoff(failures), standing.held_until - time.time()) if standing else POLL / 4
+        if time.monotonic() + wait > deadline:
+            return standing or follower.feed.standing()
+        time.sleep(wait)
+
+
+def follow(followers: list[Follower]) -> None:
+    """Ship until interrupted."""
+    for follower in followers:
+        follower.feed.begin()
+    _each(_follow, followers)
+
+
+def _follow(follower: Follower) -> None:
+    feed, seen, state, watching = follower.feed, None, "ok", False
+    with ExitStack() as stack:
+        while True:
+            with suppress(TimeoutError):  # a shipper is there; we take over when it leaves
+                watching = watching or bool(stack.enter_context(feed.watching(0)))
+            end = end_cursor(feed.log_path)
+            if end != seen or not follower.caught_up:
+                standing, seen = follower.step(insist=seen is None), end
+                if standing and standing.state != state:
+                    state = standing.state
+                    _announce(feed.name, standing)
+            time.sleep(POLL if state in ("ok", "retrying") else 10 * POLL)
+
+
+def _announce(name: str, standing: SinkState) -> None:
+    if standing.state == "paused":
+        diagnostics.say("alert", pause_alarm(name, standing))
+    elif standing.state == "retrying":
+        diagnostics.say("warning", f"sink {name}: {standing.last_error}; retrying")
+    else:
+        diagnostics.say("info", f"sink {name} {'works again' if standing.state == 'ok' else 'was removed'}")
+
+
+def try_out(followers: list[Follower]) -> list[Trial]:
+    """Send each sink a sample, which is not in the log and moves no cursor."""
+    return _each(_try_out, followers)
+
+
+def _try_out(follower: Follower) -> Trial:
+    feed = follower.feed
+    try:
+        delivery = follower.open()
+        if delivery is None:
+            return Trial(feed.name, feed.listing["type"], False, "it is no longer configured")
+        answer = delivery.send_one(sample())
+    except Failure as failure:
+        return Trial(feed.name, feed.listing["type"], False, str(failure))
+    if feed.standing().state != "ok":
+        with suppress(TimeoutError), feed.sending(1):  # it works, so there is no more reason to wait
+            feed.save(feed.standing()._replace(retry_at=0.0, held_until=0.0))
+    return Trial(feed.name, delivery.sink.destination.type, True, answer)
+
+
+def _each(work: Callable[[Follower], Result], followers: list[Follower]) -> list[Result]:
+    """In daemon threads: an executor's would keep Ctrl-C waiting for a sink that hangs."""
+    outcomes: SimpleQueue[tuple[int, Result | Exception]] = SimpleQueue()
+
+    def run(position: int) -> None:
+        try:
+            outcomes.put((position, work(followers[position])))
+        except Exception as error:
+            outcomes.put((position, error))
+
+    for position in range(len(followers)):
+        threading.Thread(target=run, args=(position,), daemon=True).start()
+    results: dict[int, Result] = {}
+    while len(results) < len(followers):
+        with suppress(Empty):  # on Windows, a wait with no timeout is deaf to Ctrl-C
+            position, outcome = outcomes.get(timeout=1)
+            if isinstance(outcome, Exception):
+                raise outcome
+            results[position] = outcome
+    return [results[position] for position in sorted(results)]

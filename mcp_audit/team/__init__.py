@@ -1,0 +1,1 @@
+"""The team server: `db` stores many machines' logs, `routes` serves them, and `server` runs both."""

@@ -1,0 +1,70 @@
+"""The little that must be read from a line before it is stored: its id, and its place in a chain. Pure."""
+
+from collections.abc import Iterable
+from hashlib import sha256
+
+import msgspec
+import orjson
+
+from mcp_audit.index.envelope import NAME_LIMIT, Envelope, read_envelope
+from mcp_audit.log.chain import ChainLink, is_intact, link_of
+from mcp_audit.log.event import decode
+
+_LARGEST_N = 2**62
+_HASH_MEMBER = len(',"hash":""}') + 64
+
+
+class Label(msgspec.Struct, gc=False):
+    """A part of an `Envelope`, in a third of the time."""
+
+    event_id: str = ""
+    kind: str = ""
+    method: str = ""
+
+
+class Arrival(msgspec.Struct, gc=False):
+    line: bytes
+    label: Label | Envelope  # its `event_id` is the line's SHA-256 if it has none that a database could hold
+    link: ChainLink | None
+    is_intact: bool  # its bytes have the hash that it names
+    is_stub: bool = False  # a cut copy of a line, which names the original's hash but cannot prove it
+
+
+_read_label = msgspec.json.Decoder(Label).decode
+
+
+def arrivals_of(batch: Iterable[bytes]) -> list[Arrival]:
+    arrivals = []
+    link = None
+    for line in batch:
+        label: Label | Envelope
+        try:
+            label = _read_label(line)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            label = read_envelope(line)
+        if not 0 < len(label.event_id) < NAME_LIMIT or "\0" in label.event_id:
+            label.event_id = sha256(line).hexdigest()
+        if link and (link := _link_after(link, line)):
+            arrivals.append(Arrival(line, label, link, True))
+            continue
+        link = link_of(line)
+        is_stub = link is None and b'"stub":true' in line and bool(link := _link_of_stub(line))
+        link = link if link and 0 < link.n < _LARGEST_N else None
+        arrivals.append(Arrival(line, label, link, link is not None and is_intact(line), is_stub))
+    return arrivals
+
+
+def _link_after(last: ChainLink, line: bytes) -> ChainLink | None:
+    """The link of an intact line that follows `last`, as nearly all do. Foreseeing it is quicker than parsing."""
+    log_id, n, digest = last.log_id, last.n + 1, sha256(line[:-_HASH_MEMBER]).hexdigest()
+    ending = f',"log_id":"{log_id}","n":{n},"prev":"{last.hash}","hash":"{digest}"}}'
+    return ChainLink(log_id, n, last.hash, digest) if line.endswith(ending.encode()) else None
+
+
+def _link_of_stub(line: bytes) -> ChainLink | None:
+    event = decode(line) or {}
+    try:
+        ending = orjson.dumps({name: event[name] for name in ChainLink._fields})
+    except (KeyError, TypeError):
+        return None
+    return link_of(b"," + ending[1:]) if event.get("stub") is True else None

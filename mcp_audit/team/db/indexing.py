@@ -1,0 +1,62 @@
+"""Bringing the index up to date with the lines, as on one machine: after they are safe, and on use.
+
+Indexing costs more than storing. Done apart, it delays no acknowledgement, takes a machine's small batches
+together, and cannot keep an event out of the record by failing.
+"""
+
+import random
+import time
+from operator import itemgetter
+
+from sqlalchemy import Connection, delete, func, or_, select
+
+from mcp_audit.index.envelope import read_envelope
+from mcp_audit.index.ingest import ingest
+from mcp_audit.settings import MIB
+from mcp_audit.team.db.database import Database
+from mcp_audit.team.db.tables import backlog, lines
+
+_MOST_BATCHES = 100
+_ENOUGH_BYTES = 4 * MIB
+
+
+def catch_up(database: Database, received_before: int, patience: float) -> None:
+    """Index what was received before a time, or as much of it as `patience` seconds allow."""
+    deadline = time.monotonic() + patience
+    due = select(backlog.c.machine).where(backlog.c.received_at < received_before).distinct()
+    while True:
+        with database.reading() as connection:
+            machines = list(connection.scalars(due))
+        if not machines:
+            return
+        random.shuffle(machines)  # so that replicas seldom wait for each other
+        for machine in machines:
+            with database.writing(f"index {machine}") as connection:
+                _index_some(database, connection, machine)
+            if time.monotonic() > deadline:
+                return
+
+
+def unindexed(connection: Connection) -> int:
+    return int(connection.scalar(select(func.sum(backlog.c.events))) or 0)
+
+
+def _index_some(database: Database, connection: Connection, machine: str) -> None:
+    oldest = select(backlog).where(backlog.c.machine == machine).order_by(backlog.c.ref).limit(_MOST_BATCHES)
+    batches, size = [], 0
+    for batch in connection.execute(oldest).all():
+        batches.append(batch)
+        if (size := size + batch.bytes) >= _ENOUGH_BYTES:
+            break
+    if not batches:
+        return  # another replica was first
+    spans = or_(*(lines.c.ref.between(batch.ref, batch.ref + batch.events - 1) for batch in batches))
+    parsed = []
+    for ref, event_id, line in connection.execute(
+        select(lines.c.ref, lines.c.event_id, lines.c.body).where(spans)
+    ):
+        envelope = read_envelope(line)
+        envelope.event_id = event_id
+        parsed.append((ref, len(line), envelope))
+    ingest(connection, machine, sorted(parsed, key=itemgetter(0)), database.insert)
+    connection.execute(delete(backlog).where(backlog.c.ref.in_([batch.ref for batch in batches])))

@@ -1,0 +1,106 @@
+"""Storing one machine's batch: its lines, their chains and what they define, all or nothing."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import orjson
+from sqlalchemy import Connection
+
+from mcp_audit.index.filters import now
+from mcp_audit.index.ingest import insert_rows
+from mcp_audit.index.upsert import upsert
+from mcp_audit.log.chain import ChainLink
+from mcp_audit.log.event import decode
+from mcp_audit.team.db import chains, fleet
+from mcp_audit.team.db.arrival import Arrival, arrivals_of
+from mcp_audit.team.db.continuity import EDIT, FORK, REWIND, Break, Chain
+from mcp_audit.team.db.database import Database
+from mcp_audit.team.db.tables import backlog, lines, machines
+
+# One parameter, whatever the size of the batch; and a join, so that no planner is tempted to read the table.
+_HELD = {
+    "sqlite": "SELECT event_id, body FROM json_each(?) CROSS JOIN lines ON event_id = value AND machine = ?",
+    "postgresql": """
+        SELECT event_id, body FROM json_array_elements_text(%s::json) AS value,
+        LATERAL (SELECT event_id, body FROM lines WHERE event_id = value AND machine = %s LIMIT 1) AS held
+    """,
+}
+_COUNT = upsert(machines, ["last_at"], summed=["events", "unchained", "stubs"])
+
+
+class BatchResult(NamedTuple):
+    stored: int
+    repeated: int
+    breaks: list[Break]
+
+
+def store(
+    database: Database,
+    machine: str,
+    arrivals: list[Arrival],
+    definitions: Sequence[fleet.Sighting] = (),
+    is_filtered: bool = False,
+) -> BatchResult:
+    """Returns once the batch is committed. Of two events with one id, the first is kept."""
+    log_ids = set() if is_filtered else {arrival.link.log_id for arrival in arrivals if arrival.link}
+    keys = {log_id: chains.key_of(machine, log_id) for log_id in log_ids}
+    with database.writing(f"machine {machine}") as connection:
+        at, first_ref = now(), database.next_ref(connection)
+        held = _held(connection, machine, arrivals)
+        followed = chains.load(connection, machine, log_ids)
+        rows: list[tuple[int, str, str, int, int, int, bytes]] = []
+        breaks = []
+        size = unchained = stubs = 0
+        for arrival in arrivals:
+            line, link, event_id = arrival.line, arrival.link, arrival.label.event_id
+            earlier, ref = held.get(event_id), first_ref + len(rows)
+            key = n = 0
+            if link and followed:
+                key, n, chain = keys[link.log_id], link.n, followed[link.log_id]
+                _follow(chain, link, arrival, earlier)
+                while chain.breaks:
+                    breaks.append(chains.Evidence(chain.breaks.pop(0), ref, event_id))
+            if earlier is None:
+                held[event_id] = line
+                rows.append((ref, machine, event_id, at, key, n, line))
+                size += len(line)
+                unchained += not key
+                stubs += arrival.is_stub
+        if rows:
+            database.insert(connection, lines, rows)
+            insert_rows(connection, backlog, [(first_ref, machine, len(rows), size, at)])
+            fleet.note(connection, machine, definitions, at)
+        reported = chains.save(connection, machine, followed.values(), breaks, at)
+        counts = {"events": len(rows), "unchained": unchained, "stubs": stubs}
+        connection.execute(_COUNT, {"name": machine, "first_at": at, "last_at": at, **counts})
+    return BatchResult(len(rows), len(arrivals) - len(rows), reported)
+
+
+def _held(connection: Connection, machine: str, arrivals: list[Arrival]) -> dict[str, bytes]:
+    ids = orjson.dumps(list({arrival.label.event_id for arrival in arrivals})).decode()
+    found = connection.exec_driver_sql(_HELD[connection.dialect.name], (ids, machine))
+    return {row.event_id: row.body for row in found}
+
+
+def _follow(chain: Chain, link: ChainLink, arrival: Arrival, earlier: bytes | None) -> None:
+    if earlier is not None and earlier != arrival.line:
+        original = arrivals_of([earlier])[0].link
+        if original is None or original.hash != link.hash:
+            why = (
+                f"Line {link.n:,} was sent again with another hash, so the log was rewritten on the machine."
+            )
+            chain.note(FORK, 0, f"{why} We keep the first copy.")
+            return
+    if not (arrival.is_intact or arrival.is_stub):
+        chain.note(
+            EDIT, 0, f"Line {link.n:,} is not what its own hash says. It was edited after it was written."
+        )
+    chain.follow(link, earlier is not None)
+    if arrival.label.kind == "gap" and earlier is None and not chain.breaks:
+        _heed_removal(chain, link, arrival.line)
+
+
+def _heed_removal(chain: Chain, link: ChainLink, line: bytes) -> None:
+    """A deleted log starts over under a new id, which would otherwise look like just another log."""
+    if (decode(line) or {}).get("reason") == "log_removed":
+        chain.note(REWIND, link.n, "The machine reports that its log was deleted, moved away or cut short.")

@@ -1,0 +1,44 @@
+"""How each machine's feed stands."""
+
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from mcp_audit.index.filters import format_moment
+from mcp_audit.index.tables import HOUR
+from mcp_audit.team.db import chains
+from mcp_audit.team.db.tables import machines, tokens
+from mcp_audit.team.db.tokens import AGENT
+
+_STATES = ("broken", "partial", "unchained", "silent", "intact")
+
+
+def standings(connection: Connection) -> list[dict[str, Any]]:
+    """Every machine that has sent something or has a token to, those that need a look first."""
+    heard = {row.name: row for row in connection.execute(select(machines))}
+    in_use = select(tokens.c.name).where(tokens.c.role == AGENT, tokens.c.revoked_at == 0)
+    admitted = set(connection.scalars(in_use))
+    logs, breaks = chains.logs_by_machine(connection), chains.breaks_by_machine(connection)
+    found = []
+    for name in heard.keys() | admitted:
+        row = heard.get(name)
+        found.append(
+            {
+                "name": name,
+                "chain": "broken" if breaks[name] else _state(row, logs[name]),
+                "revoked": name not in admitted,
+                "last_at": format_moment(row.last_at) if row else None,
+                **{count: getattr(row, count, 0) for count in ("events", "unchained", "stubs")},
+                "logs": logs[name],
+                "breaks": breaks[name],
+            }
+        )
+    return sorted(found, key=lambda machine: (_STATES.index(machine["chain"]), machine["name"]))
+
+
+def _state(machine: Any, logs: list[dict[str, Any]]) -> str:
+    if not logs:
+        return "unchained" if machine else "silent"
+    # Otherwise a machine could switch to a filtered feed and stay "intact" for good.
+    has_lapsed = machine.unchained and logs[0]["last_at"] < format_moment(machine.last_at - HOUR)
+    return "partial" if has_lapsed else "intact"

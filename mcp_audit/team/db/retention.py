@@ -1,0 +1,45 @@
+"""Deleting what was received long ago. Any number of replicas may be at it."""
+
+from itertools import takewhile
+
+from sqlalchemy import and_, delete, func, select, update
+
+from mcp_audit.index.ingest import forget
+from mcp_audit.index.tables import entries, findings
+from mcp_audit.team.db.chains import is_open_break
+from mcp_audit.team.db.database import Database
+from mcp_audit.team.db.tables import approvals, backlog, chains, definitions, lines
+
+_SLICE = 2000  # lines in one transaction, for which their machines' ingest has to wait
+
+
+def prune_some(database: Database, before: int) -> int:
+    """Delete a slice of the lines received before a time, and return how many; 0 means that all is done.
+
+    Age goes by our clock, since a machine could otherwise have its events forgotten by backdating them. Chain
+    heads and open breaks stay.
+    """
+    oldest = select(lines.c.ref, lines.c.machine, lines.c.received_at).order_by(lines.c.ref).limit(_SLICE)
+    with database.reading() as connection:
+        old = list(takewhile(lambda row: row.received_at < before, connection.execute(oldest).all()))
+    if not old:
+        with database.writing("retention") as connection:
+            connection.execute(delete(approvals).where(approvals.c.decided_at.between(1, before)))
+        return 0
+    last, names = old[-1].ref, {row.machine for row in old}
+    doomed = and_(lines.c.ref <= last, lines.c.machine.in_(names))
+    subjects = [f"{subject} {name}" for name in names for subject in ("machine", "index")]
+    with database.writing("retention", *subjects) as connection:
+        # A batch that was never indexed has one time of arrival, so all of it is about to go.
+        connection.execute(delete(backlog).where(backlog.c.ref <= last, backlog.c.machine.in_(names)))
+        reached = select(lines.c.chain, func.max(lines.c.n)).where(doomed).group_by(lines.c.chain)
+        for key, n in connection.execute(reached).all():
+            connection.execute(update(chains).where(chains.c.id == key, chains.c.pruned < n).values(pruned=n))
+        forget(
+            connection,
+            and_(entries.c.ref <= last, entries.c.machine.in_(names)),
+            and_(findings.c.ref <= last, findings.c.machine.in_(names), ~is_open_break()),
+        )
+        stale = and_(definitions.c.machine.in_(names), definitions.c.received_at < before)
+        connection.execute(delete(definitions).where(stale))
+        return connection.execute(delete(lines).where(doomed)).rowcount

@@ -1,0 +1,51 @@
+"""What every replica does by itself: indexing, and retention."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mcp_audit import diagnostics
+from mcp_audit.index.filters import now
+from mcp_audit.team.db.database import Database, first_line
+from mcp_audit.team.db.indexing import catch_up
+from mcp_audit.team.db.retention import prune_some
+
+# While nobody is looking, a machine's batches gather for this long and are then indexed together.
+_INDEX_DELAY = 10.0
+_PRUNE_INTERVAL = 600.0
+
+
+def start(database: Database, retention: float) -> None:
+    threading.Thread(target=_keep_indexing, args=[database], daemon=True).start()
+    if retention:
+        threading.Thread(target=_keep_pruning, args=[database, retention], daemon=True).start()
+
+
+@contextmanager
+def survived(job: str) -> Iterator[None]:
+    """For work that will be tried again, and whose failure must stop nothing else."""
+    try:
+        yield
+    except Exception as error:
+        diagnostics.say("error", f"{job} is put off: {first_line(error)}")
+
+
+def _keep_indexing(database: Database) -> None:
+    while True:
+        with survived("indexing"):
+            catch_up(database, now() - int(_INDEX_DELAY * 1e6), patience=math.inf)
+        time.sleep(2)
+
+
+def _keep_pruning(database: Database, retention: float) -> None:
+    while True:
+        pruned = 0
+        with survived("retention"):
+            while count := prune_some(database, now() - int(retention * 1e6)):
+                pruned += count
+                time.sleep(0.05)  # a turn for ingest
+        if pruned:
+            diagnostics.say("info", f"retention deleted {pruned:,} events")
+        time.sleep(min(max(retention / 10, 1), _PRUNE_INTERVAL))

@@ -1,0 +1,124 @@
+"""The dashboard's backend on a team server, and the routes of its Fleet and Machines pages."""
+
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection
+from starlette.requests import Request
+from starlette.routing import BaseRoute
+
+from mcp_audit import diagnostics
+from mcp_audit.dashboard.api import parameter
+from mcp_audit.dashboard.replies import get, post, text_in
+from mcp_audit.errors import AuditError
+from mcp_audit.index.envelope import storable
+from mcp_audit.index.filters import now
+from mcp_audit.index.outline import outline
+from mcp_audit.index.view import NotFound, View
+from mcp_audit.log.event import decode, parse_time
+from mcp_audit.pins.diff import compare_changed
+from mcp_audit.team.db import chains, fleet, indexing, machines
+from mcp_audit.team.db.database import Database
+from mcp_audit.team.db.lines import StoredLines
+from mcp_audit.team.maintenance import survived
+from mcp_audit.team.routes.queue import TeamQueue
+
+T = TypeVar("T")
+
+INDEX_PATIENCE = 1.0
+_MOST_DIFFS = 100  # definitions of one server
+_MOST_VARIANTS = 10  # of one definition
+_FLEET_INTERVAL = 5.0  # every open page polls, and comparing the whole fleet is not cheap
+
+
+class TeamBackend:
+    def __init__(self, database: Database) -> None:
+        self.queue = TeamQueue(database)
+        self._database = database
+        self._differing = (0.0, 0)
+
+    def ask(self, query: Callable[[View], T]) -> T:
+        with self._reading() as connection:
+            return query(View(connection, StoredLines(connection)))
+
+    def pulse(self) -> dict[str, Any]:
+        with self._database.reading() as connection:
+            unindexed = indexing.unindexed(connection)
+            if time.monotonic() > self._differing[0]:
+                self._differing = (time.monotonic() + _FLEET_INTERVAL, fleet.count_differing(connection))
+            breaks = sum(chains.count_open(connection).values())
+        return {"team": True, "differing": self._differing[1], "breaks": breaks, "unindexed": unindexed}
+
+    def routes(self) -> list[BaseRoute]:
+        return [
+            get("/api/fleet", self._fleet),
+            get("/api/fleet/server", self._server),
+            get("/api/machines", self._machines),
+            post("/api/machines/{name}/acknowledge", self._acknowledge),
+        ]
+
+    def _reading(self) -> AbstractContextManager[Connection]:
+        """With the index up to date, unless that takes long; the page asks again anyway."""
+        with survived("indexing"):
+            indexing.catch_up(self._database, now(), INDEX_PATIENCE)
+        return self._database.reading()
+
+    def _fleet(self, request: Request) -> dict[str, Any]:
+        """With a machine, the servers that it runs; they are still compared across all machines."""
+        machine = parameter(request, "machine")
+        with self._reading() as connection:
+            servers = fleet.servers(connection)
+        return {"servers": [_summary(server) for server in servers if machine in ("", *server.machines)]}
+
+    def _server(self, request: Request) -> dict[str, Any]:
+        name = parameter(request, "name")
+        with self._reading() as connection:
+            for server in fleet.servers(connection, name):
+                calls = fleet.calls_by_tool(connection, name)
+                items = [
+                    _compared(connection, name, item, place < _MOST_DIFFS)
+                    for place, item in enumerate(server.items)
+                ]
+                return _summary(server) | {"items": items, "calls_by_tool": calls}
+        raise NotFound(f"no machine has reported a server called {name!r}")
+
+    def _machines(self, request: Request) -> dict[str, Any]:
+        with self._database.reading() as connection:
+            return {"machines": machines.standings(connection)}
+
+    def _acknowledge(self, request: Request, sent: dict[str, Any]) -> dict[str, int]:
+        try:
+            until = parse_time(text_in(sent, "until")) // 1000
+        except ValueError:
+            raise AuditError("`until` must be the time of the latest break that you reviewed") from None
+        machine = storable(request.path_params["name"])
+        if count := chains.acknowledge(self._database, machine, until):
+            said = f'{request.state.user} acknowledged the chain breaks of machine "{machine}"'
+            diagnostics.say("info", said, machine=machine, user=request.state.user)
+        return {"acknowledged": count}
+
+
+def _summary(server: fleet.Server) -> dict[str, Any]:
+    return {
+        "name": server.name,
+        "machines": [{"name": name, **use} for name, use in sorted(server.machines.items())],
+        "tools": sum(item.kind == "tool" for item in server.items),
+        "differing": sum(item.differs for item in server.items),
+        "compared": max(
+            (sum(len(one.machines) for one in item.variants) for item in server.items), default=0
+        ),
+    }
+
+
+def _compared(connection: Connection, server: str, item: fleet.Item, with_diffs: bool) -> dict[str, Any]:
+    """Each rarer variant comes with how it differs from the most widespread one."""
+    variants = [variant._asdict() for variant in item.variants]
+    if item.differs and with_diffs:
+        shown = item.variants[:_MOST_VARIANTS]
+        usual, *others = (decode(fleet.body_of(connection, one.machines[0], server, item)) for one in shown)
+        variants[0]["fields"] = list(map(list, outline(usual or {})))
+        for variant, other in zip(variants[1:], others, strict=False):
+            variant["diff"] = [change._asdict() for change in compare_changed(usual, other)]
+    return item._asdict() | {"variants": variants, "differs": item.differs}

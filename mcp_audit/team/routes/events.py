@@ -1,0 +1,61 @@
+"""`POST /v1/events`, the other end of the hosted sink."""
+
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from mcp_audit import diagnostics
+from mcp_audit.dashboard.replies import json_reply
+from mcp_audit.team.db import batch, intake
+from mcp_audit.team.db.arrival import arrivals_of
+from mcp_audit.team.db.database import Database
+from mcp_audit.team.routes import limits
+from mcp_audit.team.routes.listings import sightings_in
+from mcp_audit.team.routes.metrics import Metrics
+from mcp_audit.wire.encoding import Decoder, Undecodable
+
+
+class Events:
+    def __init__(self, database: Database, allowance: limits.RateLimiter, metrics: Metrics) -> None:
+        self._database, self._allowance, self._metrics = database, allowance, metrics
+
+    async def receive(self, request: Request) -> Response:
+        machine = request.state.user
+        is_filtered = request.headers.get("x-mcp-audit-feed", "").lower() == "filtered"
+        with self._allowance.turn(machine):
+            sent = await limits.read_body(request, limits.MAX_BODY)
+            body = bytearray()
+            try:
+                encoding = request.headers.get("content-encoding", "")
+                receipt = await run_in_threadpool(self._store, machine, sent, encoding, body, is_filtered)
+            finally:
+                # A batch that we refuse has cost us too.
+                self._allowance.charge(machine, max(len(sent), len(body)) / limits.BYTES_PER_EVENT)
+            self._allowance.charge(machine, receipt.stored + receipt.repeated)
+        self._metrics.received(receipt)
+        for found in receipt.breaks:
+            alarm = f'{found.rule} on machine "{machine}", log {found.log_id}: {found.why}'
+            diagnostics.say("alert", alarm, machine=machine, rule=found.rule)
+        return json_reply({"stored": receipt.stored, "repeated": receipt.repeated})
+
+    def _store(
+        self, machine: str, sent: bytes, encoding: str, body: bytearray, is_filtered: bool
+    ) -> intake.BatchResult:
+        _decompress(sent, encoding, body)
+        arrivals = arrivals_of(batch.split(bytes(body)))
+        with self._metrics.batches.time():
+            return intake.store(self._database, machine, arrivals, sightings_in(arrivals), is_filtered)
+
+
+def _decompress(sent: bytes, encoding: str, body: bytearray) -> None:
+    if encoding.lower() not in ("", "identity", "gzip"):
+        raise HTTPException(415, "send the body plain, or with Content-Encoding: gzip")
+    try:
+        # Our own check comes first, since this limit must give 413 and not 400.
+        for piece in Decoder(encoding, 2 * limits.MAX_DECOMPRESSED).feed(sent):
+            body += piece
+            if len(body) > limits.MAX_DECOMPRESSED:
+                raise batch.TooLarge(f"the body decompresses to more than {limits.MAX_DECOMPRESSED:,} bytes")
+    except Undecodable as error:
+        raise HTTPException(400, f"the body {error}") from None

@@ -1,0 +1,74 @@
+"""How much one token may send. Each replica keeps its own account."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import ceil
+
+import anyio
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from mcp_audit.settings import MIB
+
+DEFAULT_RATE = 5000
+BURST_SECONDS = 10
+MAX_BODY = 8 * MIB
+MAX_DECOMPRESSED = 16 * MIB
+MAX_AT_ONCE = 8
+# In events, which is what the rate counts.
+REQUEST_COST = 20
+BYTES_PER_EVENT = 4096
+BODY_TIMEOUT = 60
+
+
+class RateLimiter:
+    """A token bucket that may go into debt, since a batch's cost is known only once it has been read.
+
+    It is used from the event loop alone.
+    """
+
+    def __init__(self, rate: int) -> None:
+        self._rate = rate  # events a second; 0 for no limit
+        self._paid_at: dict[str, float] = {}  # when all that each machine has sent will be paid for
+        self._under_way: Counter[str] = Counter()
+
+    @contextmanager
+    def turn(self, machine: str) -> Iterator[None]:
+        """Refuses with 429, before anything is read, if the machine has had its share."""
+        wait = self._paid_at.get(machine, 0) - time.monotonic() - BURST_SECONDS
+        if wait > 0:
+            raise _slow_down(f"a machine may send {self._rate:,} events a second", wait)
+        if self._under_way[machine] >= MAX_AT_ONCE:
+            raise _slow_down(f"a machine may have {MAX_AT_ONCE} requests under way", 1)
+        self.charge(machine, REQUEST_COST)
+        self._under_way[machine] += 1
+        try:
+            yield
+        finally:
+            self._under_way[machine] -= 1
+
+    def charge(self, machine: str, events: float) -> None:
+        if self._rate:
+            self._paid_at[machine] = (
+                max(self._paid_at.get(machine, 0), time.monotonic()) + events / self._rate
+            )
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    too_large = HTTPException(413, f"the body is larger than {limit:,} bytes")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    body = bytearray()
+    with anyio.move_on_after(BODY_TIMEOUT):
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limit:
+                raise too_large
+        return bytes(body)
+    raise HTTPException(408, f"the body did not arrive within {BODY_TIMEOUT} s")
+
+
+def _slow_down(rule: str, wait: float) -> HTTPException:
+    return HTTPException(429, f"too much at once: {rule}", {"Retry-After": str(ceil(wait))})

@@ -1,0 +1,38 @@
+"""The definitions in a batch, fingerprinted as pins are. Pure."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from mcp_audit.index.envelope import read_envelope, storable
+from mcp_audit.index.filters import now
+from mcp_audit.log.event import decode
+from mcp_audit.pins.fingerprint import fingerprint
+from mcp_audit.pins.pin import KIND_OF_METHOD, MAX_DEFINITION_SIZE, MAX_PINS, definitions_in
+from mcp_audit.team.db.arrival import Arrival
+from mcp_audit.team.db.fleet import VERSION, Sighting
+from mcp_audit.wire import exact
+
+
+def sightings_in(arrivals: Iterable[Arrival]) -> list[Sighting]:
+    return [seen for one in arrivals if one.label.method in KIND_OF_METHOD for seen in _sightings(one)]
+
+
+def _sightings(arrival: Arrival) -> Iterator[Sighting]:
+    reply, result = read_envelope(arrival.line), (decode(arrival.line) or {}).get("result")
+    if isinstance(result, dict) and not reply.synthetic:
+        at = round(reply.timestamp.timestamp() * 1e6) if reply.timestamp else now()
+        for kind, name, mark, body in _defined(KIND_OF_METHOD[arrival.label.method], result):
+            yield Sighting(reply.server_name, kind, storable(name), mark, arrival.label.event_id, at, body)
+
+
+def _defined(kind: str, result: dict[str, Any]) -> Iterator[tuple[str, str, str, bytes]]:
+    definitions = definitions_in(kind, result)
+    for name, definition in islice(definitions.items(), MAX_PINS):
+        body = exact.dumps(definition)
+        yield kind, name, fingerprint(definition), body if len(body) <= MAX_DEFINITION_SIZE else b""
+    if result.get(f"{kind}s") == []:
+        yield kind, "", "", b""  # says that there was a listing, and so that what came before is gone
+    info = result.get("serverInfo")
+    if isinstance(info, dict) and isinstance(version := info.get("version"), str):
+        yield VERSION, VERSION, storable(version, 40), b""

@@ -1,0 +1,110 @@
+"""Running one replica, with or without TLS."""
+
+import gc
+import os
+import socket
+import ssl
+from contextlib import closing, suppress
+from typing import NamedTuple
+
+import uvicorn
+
+from mcp_audit import diagnostics
+from mcp_audit.errors import AuditError
+from mcp_audit.team import maintenance
+from mcp_audit.team.db import tokens
+from mcp_audit.team.db.migrations import open_database
+from mcp_audit.team.routes.app import create_app
+from mcp_audit.units import parse_duration
+from mcp_audit.wire.address import is_loopback, join_address, parse_address
+
+
+class Options(NamedTuple):
+    listen: str
+    database: str | None
+    tls_cert: str | None
+    tls_key: str | None
+    behind_proxy: bool
+    retention: str | None
+    rate: int
+
+
+def collect(options: Options) -> None:
+    host, port = parse_address(options.listen)
+    retention = _retention(options.retention)
+    check_tls(host, options)
+    with closing(_listen(host, port)) as listener, closing(open_database(options.database)) as database:
+        config = uvicorn.Config(
+            create_app(database, options.rate, is_https=bool(options.tls_cert) or options.behind_proxy),
+            ssl_certfile=options.tls_cert,
+            ssl_keyfile=options.tls_key,
+            log_level="error",
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            ws="none",
+            lifespan="off",
+            timeout_keep_alive=75,  # longer than a proxy's, which must not reuse a connection as we close it
+            timeout_graceful_shutdown=20,
+        )
+        address = join_address(host, listener.getsockname()[1])
+        diagnostics.say(
+            "info", f"collecting on http{'s' * bool(options.tls_cert)}://{address} into {database}"
+        )
+        if not tokens.listed(database):
+            diagnostics.say(
+                "info", "nobody can connect yet; run `mcp-audit tokens create NAME --role agent|admin`"
+            )
+        maintenance.start(database, retention)
+        # A batch makes thousands of objects, and each collection would otherwise walk every module again.
+        gc.freeze()
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+
+
+def _retention(text: str | None) -> float:
+    if text is None or text.strip().lower() in ("", "0", "forever"):
+        return 0
+    try:
+        if text.strip()[-1].isalpha():
+            return parse_duration(text)
+    except ValueError:
+        pass
+    # A bare 90 is meant as days, and would be taken as seconds.
+    raise AuditError(f"--retention {text} is not a time with its unit; write it like 90d, 12w or forever")
+
+
+def check_tls(host: str, options: Options) -> None:
+    if options.tls_cert:
+        try:
+            # With no password given, OpenSSL would ask for one on the terminal.
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(
+                options.tls_cert, options.tls_key, password=""
+            )
+        except OSError as error:
+            raise AuditError(
+                f"cannot load --tls-cert and --tls-key ({error.strerror}); "
+                "give a PEM certificate chain and its key, without a passphrase"
+            ) from None
+    elif options.tls_key:
+        raise AuditError("--tls-key needs --tls-cert")
+    elif not (options.behind_proxy or is_loopback(host)):
+        raise AuditError(
+            f"on {host}, tokens and events would cross the network in the clear; "
+            "give --tls-cert and --tls-key, or --behind-proxy if a proxy in front provides TLS"
+        )
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise AuditError(
+            f"cannot listen on {join_address(host, port)}: {cause}; choose another --listen"
+        ) from None
+    # Accepted sockets inherit this; without it every reply waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
