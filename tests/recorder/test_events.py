@@ -4,6 +4,7 @@ import base64
 import json
 import uuid
 from hashlib import sha256
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -13,6 +14,7 @@ from mcp_audit import diagnostics
 from mcp_audit.clients.server_names import name_of_command, name_of_url
 from mcp_audit.recorder.context import Context
 from mcp_audit.recorder.frames import DATA, REQUEST, RESPONSE
+from mcp_audit.recorder.session import Session
 from mcp_audit.recorder.stdio import StdioTraffic
 from mcp_audit.tap.options import TapOptions, prepare
 from tests.support.chunking import chunked, cuts
@@ -206,11 +208,27 @@ NEARLY_PLAIN = [
 ]
 
 
-@settings(max_examples=400)
-@given(st.lists(st.tuples(st.sampled_from([REQUEST, RESPONSE]), st.sampled_from(NEARLY_PLAIN)), max_size=3))
-def test_the_short_cut_writes_the_same_lines(steps):
-    steps = [(REQUEST, call("first")), *steps, (RESPONSE, result({"content": []}))]
-    assert stable(play(*steps)) == stable(play(*steps, debug=True))
+def play_and_count(steps, debug):
+    """Returns the log, and how many messages took the fast path, which is to bypass `Session.record`."""
+    with mock.patch.object(Session, "record", autospec=True, side_effect=Session.record) as slow_path:
+        log = stable(play(*steps, debug=debug))
+    return log, len(steps) - slow_path.call_count
+
+
+def test_the_fast_path_writes_the_same_lines():
+    directions, fast_counts = st.sampled_from([REQUEST, RESPONSE]), []
+
+    @settings(max_examples=400)
+    @given(st.lists(st.tuples(directions, st.sampled_from(NEARLY_PLAIN)), max_size=3))
+    def compare(middle):
+        steps = [(REQUEST, call("first")), *middle, (RESPONSE, result({"content": []}))]
+        log, fast_count = play_and_count(steps, debug=False)
+        assert play_and_count(steps, debug=True) == (log, 0)
+        assert middle or fast_count == 2
+        fast_counts.append(fast_count)
+
+    compare()
+    assert sum(map(bool, fast_counts)) > len(fast_counts) / 4, "too few conversations took the fast path"
 
 
 @pytest.mark.parametrize(
