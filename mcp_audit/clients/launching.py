@@ -1,13 +1,17 @@
 """Starting a configured server ourselves, as its client would."""
 
+import io
 import os
 import re
 from typing import NamedTuple
+
+from dotenv import dotenv_values
 
 from mcp_audit.clients import entries, remote
 from mcp_audit.clients.discovery import Server
 from mcp_audit.clients.launcher import launcher
 from mcp_audit.errors import AuditError
+from mcp_audit.textfile import decode_utf8
 
 _BRACED = r"\$\{([^{}]*+)\}"
 
@@ -57,12 +61,9 @@ def _expand(text: str, server: Server) -> str:
 
 def _read_env_file(path: str) -> dict[str, str]:
     try:
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            pairs = [line.strip().removeprefix("export ").partition("=") for line in file]
+        with open(path, "rb") as file:
+            text = decode_utf8(path, file.read())
     except OSError as error:
         raise AuditError(f"its envFile {path}: {error.strerror}") from None
-    return {
-        name.strip(): value.strip().strip("'\"")
-        for name, is_set, value in pairs
-        if is_set and name[:1] != "#"
-    }
+    values = dotenv_values(stream=io.StringIO(text, newline=None), interpolate=False)
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,1 +1,1 @@
-"""Other tools' logs. `openshell` adds OpenShell's, which `ocsf` reads, to our log and seals a copy per sandbox."""
+"""Importing other tools' logs. `ocsf` parses OpenShell's records; `openshell` logs and seals them."""

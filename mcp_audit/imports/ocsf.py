@@ -1,4 +1,4 @@
-"""OpenShell's OCSF records, old and new, as our events. No I/O."""
+"""Converting OpenShell's OCSF records, in the older and the newer format, to our events. No I/O."""
 
 import re
 from typing import Any
@@ -23,13 +23,16 @@ _CLASSES = {
 _STDERR_MARK = b" OCSF-JSON "
 _ALLOWED, _DENIED = 1, 2
 _LAST_MILLISECOND = 253_402_300_799_999  # of the year 9999
-# As a word of its own: `GET /audit` and `tools=audit` say nothing about the decision.
+# `audit` counts only as a word of its own: `GET /audit` and `tools=audit` say nothing about the decision.
 _AUDIT = re.compile(r"(?:^|[\s(\[]|\b(?:decision|mode|enforcement)=)audit(?:$|[\s)\]:,])", re.IGNORECASE)
 
 
 def read_record(line: bytes) -> Record:
     """Raises ValueError with the cause, which never quotes the line."""
-    line = line.strip().removeprefix(b"\xef\xbb\xbf")
+    try:
+        line = line.decode("utf-8-sig").encode().strip()
+    except UnicodeDecodeError:
+        raise ValueError("not UTF-8; save the file as UTF-8") from None
     if not line.startswith(b"{"):
         if _STDERR_MARK not in b" " + line:
             is_shorthand = b"OCSF" in line[:200]
@@ -39,8 +42,6 @@ def read_record(line: bytes) -> Record:
         line = (b" " + line).partition(_STDERR_MARK)[2]
     try:
         record = exact.parse(line).value
-    except UnicodeDecodeError:
-        raise ValueError("not UTF-8") from None
     except ValueError as error:
         raise ValueError(f"not JSON: {error}") from None
     if not isinstance(record, dict) or not _is_number(record.get("class_uid")):
@@ -49,12 +50,12 @@ def read_record(line: bytes) -> Record:
 
 
 def sandbox_of(record: Record) -> str:
-    """Empty for an event of the whole gateway."""
+    """The sandbox's id, which is empty for an event of the whole gateway."""
     return _text(record, "container", "uid")
 
 
 def own_id_of(record: Record) -> str:
-    """Empty in older logs, where `metadata.uid` is the sandbox's id again."""
+    """The event's id. It is empty in older logs, where `metadata.uid` repeats the sandbox's id."""
     uid = _text(record, "metadata", "uid")
     return "" if uid == sandbox_of(record) else uid
 
@@ -100,7 +101,7 @@ def _decision(record: Record, words: str) -> dict[str, Any] | None:
 
 
 def _rpc_fields(message: str) -> dict[str, str]:
-    """For MCP traffic, the method and the tool stand only in the message."""
+    """For MCP traffic, OpenShell gives the method and the tool only in the message text."""
     if not message.startswith("JSONRPC_L7_REQUEST"):
         return {}
     pairs = [word.partition("=") for word in message.partition(" reason=")[0].split()]
@@ -108,7 +109,7 @@ def _rpc_fields(message: str) -> dict[str, str]:
 
 
 def _arguments(record: Record) -> dict[str, Any]:
-    """What a person wants to see first."""
+    """The record's main facts, which become the event's `arguments`."""
     hosts = (("dst_endpoint", "domain"), ("http_request", "url", "hostname"), ("dst_endpoint", "ip"))
     facts = {
         "host": next(filter(None, (_text(record, *path) for path in hosts)), ""),

@@ -1,18 +1,13 @@
-"""From OpenShell's log files to one receipt for each sandbox."""
+"""Importing OpenShell's log files, as one sealed receipt for each sandbox."""
 
-import codecs
-import gzip
 import hashlib
-import json
 import os
 import uuid
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from mcp_audit import journal
-from mcp_audit.errors import AuditError
 from mcp_audit.imports import ocsf
 from mcp_audit.log.event import Event, decode
 from mcp_audit.log.reading import read_lines
@@ -21,11 +16,12 @@ from mcp_audit.log.sealed import SealedLog, Sealer, file_name
 from mcp_audit.pins.fingerprint import canonical
 from mcp_audit.settings import MIB, Settings
 from mcp_audit.system.files import locked
+from mcp_audit.textfile import open_text
 from mcp_audit.wire import exact
 from mcp_audit.wire.framing import LineReader, Oversize
 
 _MAX_LINE = 8 * MIB
-_GATEWAY_FILE = "_gateway.jsonl"  # no sandbox's id gives this name
+_GATEWAY_FILE = "_gateway.jsonl"  # `file_name` never returns this for a sandbox
 _LOCK_WAIT = 60.0
 
 
@@ -65,7 +61,7 @@ def import_logs(
         reader.read(path)
     sealer = Sealer(settings, key)
     with locked(os.path.join(settings.state_dir, "import.lock"), _LOCK_WAIT):
-        # Everything that can refuse does so before anything is written.
+        # Check every existing receipt first, so that an error leaves nothing half written.
         drafts = [_Draft(sealer, out, sandbox, found) for sandbox, found in sorted(reader.sandboxes.items())]
         if record:
             _record(settings, [event for draft in drafts for event in draft.added])
@@ -102,7 +98,7 @@ class _Reader:
 
     def _add(self, record: ocsf.Record, repeats: Counter[str]) -> str:
         sandbox, own_id = ocsf.sandbox_of(record), ocsf.own_id_of(record)
-        # Without a sandbox's id beside it, there is no telling whether `metadata.uid` is the event's own.
+        # `metadata.uid` may be the sandbox's id, so it identifies an event only if the two are known to differ.
         identity = _digest([sandbox, own_id] if sandbox and own_id else record)
         if not own_id:
             # Two equal lines of an older file are two events; the same line in another file is a copy.
@@ -117,7 +113,7 @@ class _Reader:
 
 
 class _Draft:
-    """One sandbox's receipt, as it is and as it will be."""
+    """One sandbox's existing receipt, and the events that will be added to it."""
 
     def __init__(self, sealer: Sealer, out: str, sandbox: str, found: dict[str, Event]) -> None:
         self.sandbox = sandbox
@@ -165,22 +161,8 @@ def _digest(value: Any) -> str:
 
 def _lines(path: str) -> Iterator[bytes | Oversize]:
     reader = LineReader(_MAX_LINE)
-    for chunk in _utf8_chunks(path):
-        yield from reader.feed(chunk)
+    with open_text(path) as file:
+        while chunk := file.read(MIB):
+            yield from reader.feed(chunk.encode(errors="surrogateescape"))
     if (last := reader.finish()) is not None:
         yield last
-
-
-def _utf8_chunks(path: str) -> Iterator[bytes]:
-    """PowerShell's `>` saves UTF-16, and rotated logs are often gzipped."""
-    with open(path, "rb") as raw:
-        file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-        try:
-            encoding = json.detect_encoding(file.peek(4)[:4])
-            chunks = iter(lambda: file.read(MIB), b"")
-            if encoding.startswith("utf-8"):
-                yield from chunks
-            else:
-                yield from (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise AuditError(f"{path} is a damaged gzip file ({error}); nothing was imported") from None

@@ -1,5 +1,6 @@
 """Undoing Content-Encoding a piece at a time, so that a bomb can be stopped before it fills memory."""
 
+import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -84,16 +85,27 @@ def _brotli() -> Stage:
 
 
 def _zstd() -> Stage:
-    import zstandard
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
 
-    decompressor = zstandard.ZstdDecompressor(max_window_size=2**26).decompressobj(read_across_frames=True)
+    frame: zstd.ZstdDecompressor | None = None
 
     def stage(data: bytes) -> Iterator[bytes]:
-        # It has no limit on its output, but 256 bytes cannot hold more than 8 MiB.
+        nonlocal frame
         try:
-            for start in range(0, len(data), 256):
-                yield decompressor.decompress(data[start : start + 256])
-        except zstandard.ZstdError:
+            # A body may hold many frames, and the end of each copies the unread input, so keep that short.
+            for start in range(0, len(data), 4096):
+                rest = data[start : start + 4096]
+                while rest or (frame and not frame.eof and not frame.needs_input):
+                    if frame is None or frame.eof:
+                        frame = zstd.ZstdDecompressor(
+                            options={zstd.DecompressionParameter.window_log_max: 26}
+                        )
+                    yield frame.decompress(rest, _PIECE)
+                    rest = frame.unused_data
+        except zstd.ZstdError:
             raise Undecodable("is not valid Zstandard") from None
 
     return stage

@@ -50,3 +50,20 @@ def test_launching_fills_in_what_the_client_would(found):
     assert env["MCP_AUDIT_HEADER_K"] == "value"
     with pytest.raises(AuditError, match=r"only its client can fill in \$\{input:key\}"):
         launch_of(found["asks"])
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_an_env_file_is_read_as_dotenv_without_interpolation(found, newline):
+    text = 'B=plain # note\nC="two\nlines"\nD=${SOURCE}\nE="it\'s\'"\nF=C:\\new\nUNSET\n'
+    put("dev.env", text.replace("\n", newline).encode("utf-8-sig"))
+    expected = {"A": "value", "B": "plain", "C": "two\nlines", "D": "${SOURCE}", "E": "it's'", "F": "C:\\new"}
+    assert launch_of(found["local"]).env == expected
+
+
+@pytest.mark.parametrize(
+    ("encoding", "value", "line"), [("utf-16", "e", 1), ("utf-16-le", "e", 1), ("cp1252", "é", 2)]
+)
+def test_scan_names_an_env_file_that_is_not_utf_8(found, encoding, value, line):
+    put("dev.env", f"A=1\nB={value}\n".encode(encoding))
+    code, output = audit("scan", "--yes", "--server-name", "local", "--json")
+    assert (code, f"dev.env:{line}: not UTF-8; save it as UTF-8" in output) == (2, True)

@@ -151,11 +151,11 @@ def test_bad_lines_are_counted_and_named():
     "save",
     [
         lambda text: text.encode("utf-8-sig"),
-        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+        lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: gzip.compress(text.rstrip().encode()),
         lambda text: text.replace('{"class', '2026-06-01T12:00:00Z OCSF-JSON {"class').encode(),
     ],
-    ids=["BOM", "UTF-16", "gzip", "stderr"],
+    ids=["BOM", "CRLF", "gzip", "stderr"],
 )
 def test_other_forms_of_a_file_hold_the_same_events(save):
     log = [record(), record(second=1)]
@@ -163,6 +163,24 @@ def test_other_forms_of_a_file_hold_the_same_events(save):
     put("other", save(lines(*log)))
     code, report = run(name="other")
     assert (code, report["duplicates"]) == (0, 2)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_file_in_another_encoding_is_named_with_the_fix(encoding, pack):
+    put("wide.log", pack(lines(record()).encode(encoding)))
+    code, output = audit("import", "openshell", "wide.log", "--out", "out")
+    assert (code, Path("out").exists()) == (2, False)
+    assert "wide.log:1: not UTF-8; save it as UTF-8" in output
+
+
+def test_a_stray_byte_spoils_only_its_line():
+    put("mixed.log", b'{"class_uid":0,"message":"\xe9"}\n' + lines(record()).encode("utf-8-sig"))
+    report = run(name="mixed.log")[1]
+    assert [(bad["line"], bad["cause"]) for bad in report["bad_lines"]] == [
+        (1, "not UTF-8; save the file as UTF-8")
+    ]
+    assert report["receipts"][0]["added"] == 1
 
 
 def test_every_field_is_optional_and_may_be_of_any_type():

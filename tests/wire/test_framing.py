@@ -1,11 +1,11 @@
 import gzip
 import re
+import sys
 import zlib
 from hashlib import sha256
 
 import brotli
 import pytest
-import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,6 +14,11 @@ from mcp_audit.wire import encoding
 from mcp_audit.wire.framing import LineReader, Oversize
 from mcp_audit.wire.sse import SseReader
 from tests.support.chunking import chunked, cuts
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 PARTS = [b"data", b"data:", b"data: ", b"event: ", b"id: ", b":", b" ", b"\n", b"\r", b"\r\n", b"\n\n"]
 PARTS += [b"x", b"{}", b"\xef\xbb\xbf", b"\xff", b"endpoint", b"http://t/", b"//"]
@@ -82,7 +87,8 @@ PACKERS = {
     "deflate": zlib.compress,
     "DEFLATE": lambda data: zlib.compress(data, wbits=-15),
     "br": lambda data: brotli.compress(data, quality=1),
-    "zstd": zstandard.compress,
+    "zstd": zstd.compress,
+    "ZSTD": lambda data: zstd.compress(data[:5]) + zstd.compress(b"") + zstd.compress(data[5:]),
     "gzip, br": lambda data: brotli.compress(gzip.compress(data)),
 }
 
