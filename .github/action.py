@@ -9,8 +9,6 @@ import sys
 import tempfile
 from collections import Counter
 
-from mcp_audit.text import shorten, visible
-
 MOST_ROWS = 200  # GitHub drops a summary of more than 1 MiB
 
 
@@ -26,7 +24,8 @@ def append(variable, lines):
 def table(heads, rows):
     def cell(value):
         """Text from servers and agents must not become a link, an image or a new row."""
-        text = shorten(visible(str(value)), 300).replace("`", "'").replace("|", "¦")
+        text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(value))
+        text = (text if len(text) <= 300 else text[:299] + "…").replace("`", "'").replace("|", "¦")
         return f"`{text}`" if text.strip() else ""
 
     lines = [heads, ["---"] * len(heads), *(map(cell, row) for row in rows[:MOST_ROWS])]

@@ -32,7 +32,9 @@ def say(level: str, message: str, **fields: object) -> None:
     if _as_json:
         import json
 
-        stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        from mcp_audit.units import format_time
+
+        stamp = format_time(time.time_ns())
         line = json.dumps({"time": stamp, "level": level, "message": message, **fields}, default=str)
     else:
         label = {"alert": "ALERT ", "warning": "warning: ", "debug": "debug: "}.get(level, "")

@@ -2,7 +2,6 @@
 
 import http.client
 import os
-import ssl
 import time
 import urllib.request
 from typing import Any
@@ -10,6 +9,7 @@ from urllib.parse import urlsplit
 
 from mcp_audit.errors import AuditError
 from mcp_audit.settings import MIB
+from mcp_audit.system.tls import client_context
 from mcp_audit.wire import exact
 from mcp_audit.wire.address import is_loopback
 
@@ -64,7 +64,7 @@ class TeamServer:
             opener.add_handler(urllib.request.HTTPHandler())
             return opener
         try:
-            context = ssl.create_default_context(cafile=self._section.get("ca_file"))
+            context = client_context(self._section.get("ca_file"))
         except OSError as error:
             raise AuditError(f"cannot load approvals.ca_file: {error.strerror}") from None
         opener.add_handler(urllib.request.HTTPSHandler(context=context))

@@ -1,10 +1,14 @@
-"""Sizes and durations as people write them."""
+"""Sizes and durations as people write them, and timestamps as the log writes them."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 _SIZES = {"": 1, "k": 1000, "m": 1000**2, "g": 1000**3, "ki": 1024, "mi": 1024**2, "gi": 1024**3}
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _NUMBER = r"\d{1,15}(?:\.\d+)?"
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+_last_second = (0, "1970-01-01T00:00:00")
 
 
 def parse_size(value: object) -> int:
@@ -24,3 +28,25 @@ def parse_duration(value: object) -> float:
     if not re.fullmatch(f"(?:{part})+", text):
         raise ValueError(f"{value!r} is not a duration; write it like 250ms, 30s, 10m, 2h or 7d")
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, text))
+
+
+def format_time(ns: int) -> str:
+    """Nanoseconds since the epoch as RFC 3339, in UTC and to the microsecond."""
+    global _last_second
+    second, micros = divmod(ns // 1000, 1_000_000)
+    known, text = _last_second
+    if second != known:
+        text = (_EPOCH + timedelta(seconds=second)).isoformat().removesuffix("+00:00")
+        _last_second = (second, text)
+    return f"{text}.{micros:06d}Z"
+
+
+def parse_datetime(text: str) -> datetime:
+    """Read an RFC 3339 timestamp. One with no zone is in UTC."""
+    moment = datetime.fromisoformat(text)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def parse_time(text: str) -> int:
+    """A timestamp as nanoseconds since the epoch, to the microsecond."""
+    return (parse_datetime(text) - _EPOCH) // timedelta(microseconds=1) * 1000

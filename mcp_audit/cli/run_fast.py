@@ -4,7 +4,7 @@ import sys
 from typing import Any, NoReturn
 
 from mcp_audit import diagnostics
-from mcp_audit.cli.flags import TAP_FLAGS
+from mcp_audit.clients.tap_flags import TAP_FLAGS
 from mcp_audit.errors import AuditError
 from mcp_audit.tap import stdio
 from mcp_audit.tap.options import TapOptions

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from mcp_audit.cli.flags import TAP_FLAGS
+from mcp_audit.clients.tap_flags import TAP_FLAGS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from mcp_audit.clients.launcher import launcher_length
+from mcp_audit.clients.tap_flags import TAP_FLAGS
 
 Entry = dict[str, Any]
 
@@ -90,7 +91,7 @@ def remove_tap(entry: Entry, tap: Tap) -> Entry:
 
 def _count_flags(words: list[str]) -> int:
     """Where the server's command begins when no `--` says so."""
-    switches = {"quiet", "debug", "dry-run", "no-interactive"}
+    switches = {flag.name for flag in TAP_FLAGS if flag.value is None}
     at = 0
     while at < len(words) and words[at].startswith("-"):
         at += 1 if "=" in words[at] or words[at].lstrip("-") in switches else 2

@@ -11,6 +11,7 @@ from mcp_audit._version import __version__
 from mcp_audit.connect.message import Undeliverable, object_at, read
 from mcp_audit.connect.target import RemoteServer
 from mcp_audit.settings import MIB
+from mcp_audit.system.tls import client_context
 from mcp_audit.wire.framing import Oversize
 from mcp_audit.wire.sse import SseReader
 
@@ -34,6 +35,7 @@ class RemoteHttp:
             # A stream may be silent, and a tool may run, for as long as the client cares to wait.
             timeout=httpx2.Timeout(None, connect=30),
             limits=httpx2.Limits(max_connections=None),
+            verify=client_context(),
         )
 
     @asynccontextmanager

@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mcp_audit.dashboard.replies import SECURITY_HEADERS, problem, text_in
 from mcp_audit.errors import AuditError
+from mcp_audit.wire.address import is_loopback
 
 SIGN_IN = "/api/session"
 
@@ -54,7 +55,7 @@ class Guard:
         host = headers.get("host", "").lower()
         # A site that points its own name at 127.0.0.1 still sends that name. Any port will do, for `ssh -L`.
         name = host.rpartition(":")[0] if host.rpartition(":")[2].isdigit() else host
-        if name not in ("localhost", "127.0.0.1", "[::1]", scope["server"][0]):
+        if not is_loopback(name):
             return problem(403, "the dashboard answers only to localhost and loopback addresses")
         if headers.get("origin", f"http://{host}").lower() != f"http://{host}":
             return problem(403, "the dashboard takes no requests from other sites")

@@ -1,18 +1,17 @@
 """Serving the local dashboard on a loopback socket."""
 
-import errno
 import socket
 import threading
 import webbrowser
 from collections.abc import Callable
 
-import uvicorn
 from starlette.applications import Starlette
 from starlette.types import ASGIApp
 
 from mcp_audit.approvals.queue import local_user
 from mcp_audit.dashboard import api, replies
 from mcp_audit.dashboard.guard import SIGN_IN, Guard, Keys
+from mcp_audit.dashboard.listening import open_listener, run_app
 from mcp_audit.dashboard.local import LocalBackend
 from mcp_audit.errors import AuditError
 from mcp_audit.wire.address import is_loopback, join_address, parse_address
@@ -33,14 +32,7 @@ def listen(address: str | None) -> socket.socket:
             f"the dashboard listens on loopback only, not on {host}; reach it through "
             "`ssh -L`, or run `mcp-audit collect` for a team"
         )
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        if address is None and error.errno == errno.EADDRINUSE:
-            return socket.create_server((host, 0))
-        raise AuditError(
-            f"cannot listen on {join_address(host, port)}: {error.strerror}; choose another port"
-        ) from None
+    return open_listener(host, port, or_any_port=address is None)
 
 
 def serve(
@@ -48,25 +40,11 @@ def serve(
 ) -> None:
     keys = Keys()
     url = f"http://{join_address(*listener.getsockname()[:2])}/?token="
-    config = uvicorn.Config(
-        application(backend, keys),
-        log_level="warning",
-        access_log=False,
-        lifespan="off",
-        ws="none",
-        proxy_headers=False,
-        server_header=False,
-        timeout_graceful_shutdown=1,
-    )
-    # Accepted sockets inherit this; asyncio sets it only on sockets that it made itself.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     backend.chain.start()
     announce(url + keys.token)
     if browse:
         threading.Thread(target=webbrowser.open, args=[url + keys.ticket], daemon=True).start()
     try:
-        uvicorn.Server(config).run([listener])
-    except KeyboardInterrupt:
-        pass
+        run_app(application(backend, keys), listener, log_level="warning", timeout_graceful_shutdown=1)
     finally:
         backend.chain.stop()

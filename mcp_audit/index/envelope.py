@@ -1,7 +1,7 @@
 """The few members of a line that the index needs, with their types guaranteed."""
 
 import contextlib
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Any
 
 import msgspec
@@ -9,6 +9,7 @@ from msgspec import Meta, Raw
 
 from mcp_audit.log.event import decode
 from mcp_audit.text import shorten
+from mcp_audit.units import parse_datetime
 from mcp_audit.wire import exact
 
 # PostgreSQL refuses an index key of some 2,700 bytes.
@@ -108,8 +109,7 @@ def _member(name: str, value: Any) -> Any:
     if _TYPES[name] is Raw:
         return Raw(exact.dumps(value))
     if name == "timestamp":
-        moment = datetime.fromisoformat(value)
-        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return parse_datetime(value)
     if name == "error" and value and not isinstance(value, str):
         value = exact.dumps(value).decode()
     return msgspec.convert(_clean(value), _TYPES[name])

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from mcp_audit.errors import AuditError
 from mcp_audit.index.entry import OUTCOMES
 from mcp_audit.index.envelope import storable
-from mcp_audit.units import parse_duration
+from mcp_audit.units import format_time, parse_duration
 
 _LONGEST_SEARCH = 200
 
@@ -98,8 +98,7 @@ def now() -> int:
 def format_moment(at: int) -> str:
     """As the log writes times."""
     earliest, latest = -62135596800_000000, 253402300799_999999
-    moment = datetime(1970, 1, 1) + timedelta(microseconds=min(max(at, earliest), latest))
-    return moment.isoformat(timespec="microseconds") + "Z"
+    return format_time(min(max(at, earliest), latest) * 1000)
 
 
 def _milliseconds(text: str) -> float:

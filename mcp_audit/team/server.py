@@ -1,15 +1,12 @@
 """Running one replica, with or without TLS."""
 
 import gc
-import os
-import socket
 import ssl
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import NamedTuple
 
-import uvicorn
-
 from mcp_audit import diagnostics
+from mcp_audit.dashboard.listening import open_listener, run_app
 from mcp_audit.errors import AuditError
 from mcp_audit.team import maintenance
 from mcp_audit.team.db import tokens
@@ -33,20 +30,8 @@ def collect(options: Options) -> None:
     host, port = parse_address(options.listen)
     retention = _retention(options.retention)
     check_tls(host, options)
-    with closing(_listen(host, port)) as listener, closing(open_database(options.database)) as database:
-        config = uvicorn.Config(
-            create_app(database, options.rate, is_https=bool(options.tls_cert) or options.behind_proxy),
-            ssl_certfile=options.tls_cert,
-            ssl_keyfile=options.tls_key,
-            log_level="error",
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
-            ws="none",
-            lifespan="off",
-            timeout_keep_alive=75,  # longer than a proxy's, which must not reuse a connection as we close it
-            timeout_graceful_shutdown=20,
-        )
+    with closing(open_listener(host, port)) as listener, closing(open_database(options.database)) as database:
+        app = create_app(database, options.rate, is_https=bool(options.tls_cert) or options.behind_proxy)
         address = join_address(host, listener.getsockname()[1])
         diagnostics.say(
             "info", f"collecting on http{'s' * bool(options.tls_cert)}://{address} into {database}"
@@ -58,8 +43,15 @@ def collect(options: Options) -> None:
         maintenance.start(database, retention)
         # A batch makes thousands of objects, and each collection would otherwise walk every module again.
         gc.freeze()
-        with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
+        run_app(
+            app,
+            listener,
+            ssl_certfile=options.tls_cert,
+            ssl_keyfile=options.tls_key,
+            log_level="error",
+            timeout_keep_alive=75,  # longer than a proxy's, which must not reuse a connection as we close it
+            timeout_graceful_shutdown=20,
+        )
 
 
 def _retention(text: str | None) -> float:
@@ -93,18 +85,3 @@ def check_tls(host: str, options: Options) -> None:
             f"on {host}, tokens and events would cross the network in the clear; "
             "give --tls-cert and --tls-key, or --behind-proxy if a proxy in front provides TLS"
         )
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise AuditError(
-            f"cannot listen on {join_address(host, port)}: {cause}; choose another --listen"
-        ) from None
-    # Accepted sockets inherit this; without it every reply waits 40 ms for an acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener

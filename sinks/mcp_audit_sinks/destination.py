@@ -42,7 +42,7 @@ class Destination:
         try:
             return ipaddress.ip_address(host).is_loopback
         except ValueError:
-            return host == "localhost"
+            return host.removesuffix(".") == "localhost"
 
     @property
     def basic_auth(self) -> str:

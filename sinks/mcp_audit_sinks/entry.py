@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 import uuid
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
@@ -69,7 +68,8 @@ def entry_of(event: Event) -> Entry:
 
 def moment(event: Event) -> datetime:
     try:
-        return datetime.fromisoformat(event["timestamp"]).astimezone(UTC)
+        stamp = datetime.fromisoformat(event["timestamp"])
+        return stamp.astimezone(UTC) if stamp.tzinfo else stamp.replace(tzinfo=UTC)
     except (KeyError, TypeError, ValueError, OverflowError):
         return datetime.now(UTC)
 
@@ -91,7 +91,7 @@ def sample() -> Entry:
     """An event that any working receiver takes."""
     return entry_of(
         {
-            "timestamp": time.strftime("%Y-%m-%dT%H:%M:%S.000000Z", time.gmtime()),
+            "timestamp": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
             "event_id": str(uuid.uuid4()),
             "schema_version": 1,
             "kind": "test",

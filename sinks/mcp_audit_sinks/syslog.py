@@ -66,9 +66,8 @@ class Syslog(Sink):
         except TimeoutError:
             raise Unavailable(f"no answer within {self.destination.timeout:g} s") from None
         except ssl.SSLCertVerificationError as error:
-            raise SinkPaused(
-                f"its certificate is not trusted ({error.verify_message}); check ca_file"
-            ) from None
+            cause = getattr(error, "verify_message", error)  # truststore's errors may not have one
+            raise SinkPaused(f"its certificate is not trusted ({cause}); check ca_file") from None
         except OSError as error:
             if isinstance(error, ssl.SSLError) and "ALERT" in str(error.reason):
                 raise SinkPaused(f"it refused the TLS connection ({error.reason}); check cert_file") from None

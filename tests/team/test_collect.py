@@ -125,4 +125,4 @@ def test_tls_or_a_proxy_lets_it_leave_loopback():
 def test_a_port_in_use_is_explained():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         code, said = audit("collect", "--listen", taken.getsockname()[1])
-    assert code == 2 and "choose another --listen" in said
+    assert code == 2 and "choose another port" in said

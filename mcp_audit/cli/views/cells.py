@@ -3,12 +3,12 @@
 import csv
 import sys
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from typing import Any
 
 from rich.console import Console
 
 from mcp_audit.text import visible
+from mcp_audit.units import parse_datetime
 
 STYLES = {
     **dict.fromkeys(("ok", "allow"), "green"),
@@ -39,7 +39,7 @@ def size(count: int) -> str:
 
 def local_time(timestamp: str) -> str:
     try:
-        return datetime.fromisoformat(timestamp).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+        return parse_datetime(timestamp).astimezone().strftime("%Y-%m-%d %H:%M:%S")
     except (ValueError, OverflowError, OSError):
         return timestamp[:19]
 

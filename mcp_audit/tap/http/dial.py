@@ -8,6 +8,7 @@ from collections.abc import Callable
 from urllib.parse import SplitResult, urlsplit
 
 from mcp_audit.errors import AuditError
+from mcp_audit.system.tls import client_context
 from mcp_audit.tap.http.target import Target, basic_credentials
 
 CONNECT_TIMEOUT = 30.0
@@ -62,13 +63,7 @@ def cause_of(error: BaseException) -> str:
 
 
 def _tls_context() -> ssl.SSLContext:
-    context: ssl.SSLContext
-    if os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
-        context = ssl.create_default_context()
-    else:
-        import truststore
-
-        context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = client_context()
     context.set_alpn_protocols(["http/1.1"])
     return context
 

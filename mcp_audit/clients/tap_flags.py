@@ -1,4 +1,4 @@
-"""The flags that all taps take, in one table, since `run` reads them without click."""
+"""The flags that all taps take. `run`, its help, and the reader of wrapped entries share this one table."""
 
 from typing import NamedTuple
 
