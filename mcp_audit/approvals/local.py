@@ -13,11 +13,11 @@ from typing import Any
 from mcp_audit.approvals.queue import Record, log_request, redacted
 from mcp_audit.approvals.request import STATUSES, AlreadyDecided, ApprovalRequest, UnknownRequest
 from mcp_audit.errors import AuditError
-from mcp_audit.log.event import format_time
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import Settings
 from mcp_audit.system.files import locked, open_private
 from mcp_audit.text import shorten
+from mcp_audit.units import format_time
 from mcp_audit.wire import exact
 
 VERSION = 1

@@ -4,7 +4,7 @@ import click
 
 from mcp_audit.cli.taps import tap_options
 from mcp_audit.errors import AuditError
-from mcp_audit.modelproxy.upstream import Upstream
+from mcp_audit.modelproxy.upstream import ModelTarget
 from mcp_audit.tap.http.server import Listening, serve
 from mcp_audit.tap.options import TapOptions
 from mcp_audit.wire.address import is_loopback, parse_address
@@ -43,5 +43,5 @@ def command(
         TapOptions(**options),
         source="model",
         recorder_module=recorder,
-        target=Upstream(upstream),
+        target=ModelTarget(upstream),
     )

@@ -51,17 +51,17 @@ def _print(report: Verification) -> None:
         click.secho(
             f"{'PARTIAL' if report.partial else 'OK'}: {size}, {state}{signed}", fg="green", bold=True
         )
-    _print_remarks("problem", report.problems)
+    _print_notes("problem", report.problems)
     for kind in dict.fromkeys(note.kind for note in report.notes):
-        _print_remarks("note", [note for note in report.notes if note.kind == kind])
+        _print_notes("note", [note for note in report.notes if note.kind == kind])
     for what in report.unchecked:
         click.echo(f"not checked: {what}")
     if report.head:
         click.echo(f"head: {report.head}")
 
 
-def _print_remarks(label: str, remarks: list[Note]) -> None:
-    for remark in remarks[:_SHOWN]:
-        click.echo(f"{label}: {visible(shorten(remark.message, 500))}")
+def _print_notes(label: str, remarks: list[Note]) -> None:
+    for note in remarks[:_SHOWN]:
+        click.echo(f"{label}: {visible(shorten(note.message, 500))}")
     if len(remarks) > _SHOWN:
         click.echo(f"{label}: and {len(remarks) - _SHOWN} more; --json lists them")

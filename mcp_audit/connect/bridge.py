@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from mcp_audit import diagnostics
 from mcp_audit.connect.http_sse import HttpSse
-from mcp_audit.connect.inbox import Inbox, Replies
+from mcp_audit.connect.inbox import AwaitedReplies, Inbox
 from mcp_audit.connect.link import RemoteHttp
 from mcp_audit.connect.message import Message, SessionLost, Undeliverable, id_key, own_request, read
 from mcp_audit.connect.streamable import Streamable
@@ -81,7 +81,7 @@ class Bridge:
                 diagnostics.say("error", cause := f"internal error: {type(error).__name__}")
                 self._inbox.fail(replies, Undeliverable(cause))
 
-    async def _send(self, message: Message, replies: Replies) -> None:
+    async def _send(self, message: Message, replies: AwaitedReplies) -> None:
         renewal = self._renewal
         if renewal and not renewal.done() and replies.missing:
             await asyncio.wait([renewal])

@@ -4,7 +4,7 @@ import asyncio
 
 import httpx2
 
-from mcp_audit.connect.inbox import Inbox, Replies
+from mcp_audit.connect.inbox import AwaitedReplies, Inbox
 from mcp_audit.connect.link import MAX_MESSAGE, RemoteHttp, body_of, events_of, is_event_stream
 from mcp_audit.connect.message import Message, SessionLost, Undeliverable
 from mcp_audit.wire.sse import SseReader
@@ -26,7 +26,7 @@ class HttpSse:
         await _unless_ended(self._ready, stream := self._stream)
         return stream
 
-    async def send(self, message: Message, replies: Replies) -> None:
+    async def send(self, message: Message, replies: AwaitedReplies) -> None:
         """Returns once every request in `message` is answered. Raises Undeliverable."""
         if self._in_session and self._stream and self._stream.done() and message.method != "initialize":
             raise SessionLost(str(self._stream.result()))

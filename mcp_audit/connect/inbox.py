@@ -12,7 +12,7 @@ from mcp_audit.connect.message import Message, Undeliverable, id_key, read
 _INTERNAL_ERROR = -32603
 
 
-class Replies:
+class AwaitedReplies:
     """The replies that one message is waiting for."""
 
     def __init__(self, message: Message, private: bool) -> None:
@@ -27,11 +27,11 @@ class Replies:
 class Inbox:
     def __init__(self, write: Callable[[bytes], None]) -> None:
         self._write = write
-        self._waiting: dict[str, Replies] = {}
+        self._waiting: dict[str, AwaitedReplies] = {}
 
     @contextmanager
-    def expect(self, message: Message, private: bool = False) -> Iterator[Replies]:
-        replies = Replies(message, private)
+    def expect(self, message: Message, private: bool = False) -> Iterator[AwaitedReplies]:
+        replies = AwaitedReplies(message, private)
         self._waiting |= dict.fromkeys(replies.missing, replies)
         try:
             yield replies
@@ -58,7 +58,7 @@ class Inbox:
             # In JSON a raw line break can only be spacing, and on stdio it would end the message.
             self._write(data.strip().replace(b"\r", b" ").replace(b"\n", b" ") + b"\n")
 
-    def fail(self, replies: Replies, failure: Undeliverable) -> None:
+    def fail(self, replies: AwaitedReplies, failure: Undeliverable) -> None:
         """Answer in the server's place, so that the client does not wait for ever."""
         error = failure.error or {"code": _INTERNAL_ERROR, "message": f"mcp-audit connect: {failure}"}
         for key in sorted(replies.missing):

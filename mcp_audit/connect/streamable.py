@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import httpx2
 
-from mcp_audit.connect.inbox import Inbox, Replies
+from mcp_audit.connect.inbox import AwaitedReplies, Inbox
 from mcp_audit.connect.link import MAX_MESSAGE, RemoteHttp, body_of, events_of, is_event_stream
 from mcp_audit.connect.message import Message, SessionLost, Undeliverable, object_at, own_request
 from mcp_audit.connect.routing import HEADER_MISMATCH, Routing
@@ -25,7 +25,7 @@ class Streamable:
         self._routing = Routing()
         self._listener: asyncio.Task[None] | None = None
 
-    async def send(self, message: Message, replies: Replies) -> None:
+    async def send(self, message: Message, replies: AwaitedReplies) -> None:
         """Returns once every request in `message` is answered. Raises Undeliverable."""
         if message.modern_version:
             return await self._send_modern(message, replies)
@@ -45,7 +45,7 @@ class Streamable:
             async with self._link.request("DELETE", self._link.url, self._session):
                 pass
 
-    async def _send_modern(self, request: Message, replies: Replies) -> None:
+    async def _send_modern(self, request: Message, replies: AwaitedReplies) -> None:
         headers = self._routing.headers(request)
         try:
             await self._post(request, replies, headers)
@@ -71,7 +71,7 @@ class Streamable:
                 return
             params = params | {"cursor": cursor}
 
-    async def _post(self, message: Message, replies: Replies, headers: dict[str, str]) -> None:
+    async def _post(self, message: Message, replies: AwaitedReplies, headers: dict[str, str]) -> None:
         link, reader = self._link, SseReader(MAX_MESSAGE)
         in_session, interactive = "mcp-session-id" in headers, bool(replies.missing)
         try:
@@ -96,7 +96,7 @@ class Streamable:
                 f"{link.host} ended its response without a reply; the request was not repeated"
             )
 
-    async def _resume(self, reader: SseReader, replies: Replies) -> None:
+    async def _resume(self, reader: SseReader, replies: AwaitedReplies) -> None:
         """Fetch the rest of a stream that ended early. The request itself is never sent again."""
         failures = 0
         while replies.missing and failures < _MAX_RESUMES:
@@ -121,7 +121,7 @@ class Streamable:
             await asyncio.sleep(max(_pause(reader), min(2**failures - 1, 30)))
             reader = _continuing(reader)
 
-    async def _get(self, reader: SseReader, replies: Replies | None) -> None:
+    async def _get(self, reader: SseReader, replies: AwaitedReplies | None) -> None:
         headers = {"accept": "text/event-stream"} | self._session
         if reader.last_id and reader.last_id.isascii():
             headers["last-event-id"] = reader.last_id
@@ -130,7 +130,9 @@ class Streamable:
                 raise await self._link.refusal(response)
             await self._relay(response, reader, replies)
 
-    async def _relay(self, response: httpx2.Response, reader: SseReader, replies: Replies | None) -> None:
+    async def _relay(
+        self, response: httpx2.Response, reader: SseReader, replies: AwaitedReplies | None
+    ) -> None:
         """Deliver a stream's messages until it ends, or has nothing more to answer."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_LINGER if replies and not replies.missing else None) as deadline:

@@ -26,7 +26,7 @@ T = TypeVar("T")
 RANGES = {"24h": (1, 24), "7d": (4, 42), "30d": (24, 30), "90d": (72, 30)}
 PAGE_SIZE = 50
 RECENT_CALLS = 500
-_SEARCH_PATIENCE = 0.25
+_SEARCH_SECONDS = 0.25
 
 
 class Backend(Protocol):
@@ -94,7 +94,7 @@ def _calls(backend: Backend, request: Request) -> dict[str, Any]:
     at, _, ref = parameter(request, "after").partition("_")
     after = (_integer(at), _integer(ref)) if at else None
     rows, more = backend.ask(
-        lambda view: listing.page(view, wanted, PAGE_SIZE, after, patience=_SEARCH_PATIENCE)
+        lambda view: listing.page(view, wanted, PAGE_SIZE, after, patience=_SEARCH_SECONDS)
     )
     return {"rows": rows, "next": more and f"{more[0]}_{more[1]}"}
 

@@ -5,10 +5,11 @@ import threading
 import time
 from typing import Any
 
-from mcp_audit.log.event import decode, format_time
+from mcp_audit.log.event import decode
 from mcp_audit.system.processes import own_command
+from mcp_audit.units import format_time
 
-_MOST_REMARKS = 100
+_MOST_NOTES = 100
 
 
 class ChainCheck:
@@ -50,7 +51,7 @@ class ChainCheck:
             state = "partial" if report["partial"] or not report["head"] else "intact"
             result = {"state": state if report["ok"] else "broken", "report": report}
             for name in "problems", "notes":
-                report[f"more_{name}"] = max(len(report[name]) - _MOST_REMARKS, 0)
-                report[name] = report[name][:_MOST_REMARKS]
+                report[f"more_{name}"] = max(len(report[name]) - _MOST_NOTES, 0)
+                report[name] = report[name][:_MOST_NOTES]
         self._last = result | {"checked_at": began}
         self._running = None

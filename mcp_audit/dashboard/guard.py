@@ -37,7 +37,7 @@ class Keys:
         return {"token": self.token}
 
 
-class Guard:
+class DashboardGuard:
     def __init__(self, app: ASGIApp, keys: Keys, user: str) -> None:
         self._app, self._keys, self._user = app, keys, user
 

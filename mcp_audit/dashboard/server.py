@@ -10,7 +10,7 @@ from starlette.types import ASGIApp
 
 from mcp_audit.approvals.queue import local_user
 from mcp_audit.dashboard import api, replies
-from mcp_audit.dashboard.guard import SIGN_IN, Guard, Keys
+from mcp_audit.dashboard.guard import SIGN_IN, DashboardGuard, Keys
 from mcp_audit.dashboard.listening import open_listener, run_app
 from mcp_audit.dashboard.local import LocalBackend
 from mcp_audit.errors import AuditError
@@ -21,7 +21,7 @@ DEFAULT_ADDRESS = "127.0.0.1:7878"
 
 def application(backend: LocalBackend, keys: Keys) -> ASGIApp:
     routes = [*api.routes(backend), *backend.routes(), replies.post(SIGN_IN, keys.sign_in), *replies.files()]
-    return Guard(Starlette(routes=routes), keys, local_user("dashboard"))
+    return DashboardGuard(Starlette(routes=routes), keys, local_user("dashboard"))
 
 
 def listen(address: str | None) -> socket.socket:

@@ -134,12 +134,14 @@ def _settings_of(home: str | None, project: str | None, *paths: str | None) -> S
 
 
 def _with_times(rows: list[tuple[Covered, SourceFilter | None]]) -> list[Covered]:
-    speakers = defaultdict(set)
-    for row, speaker in rows:
-        if row.log and speaker:
-            speakers[row.log].add(speaker)
+    source_filters = defaultdict(set)
+    for row, source_filter in rows:
+        if row.log and source_filter:
+            source_filters[row.log].add(source_filter)
     times = {
-        (log, who): time for log, sought in speakers.items() for who, time in last_heard(log, sought).items()
+        (log, who): time
+        for log, sought in source_filters.items()
+        for who, time in last_heard(log, sought).items()
     }
     return [
         row._replace(last_heard=times.get((row.log, who)) if row.log and who else None) for row, who in rows

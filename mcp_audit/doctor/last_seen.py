@@ -19,17 +19,21 @@ class SourceFilter(NamedTuple):
     direction: str  # a tap logs the client's side even if the server never starts
 
 
-def last_heard(log_path: str, speakers: Collection[SourceFilter]) -> dict[SourceFilter, str]:
+def last_heard(log_path: str, source_filters: Collection[SourceFilter]) -> dict[SourceFilter, str]:
     times: dict[SourceFilter, str] = {}
     # What is wrong with the log is another check's to say.
     with suppress(AuditError, OSError):
-        for block, _ in read_blocks(log_path) if speakers else ():
-            times |= {speaker: time for speaker in speakers if (time := _last_in(block, speaker))}
+        for block, _ in read_blocks(log_path) if source_filters else ():
+            times |= {
+                source_filter: time
+                for source_filter in source_filters
+                if (time := _last_in(block, source_filter))
+            }
     return times
 
 
-def _last_in(block: bytes, speaker: SourceFilter) -> str | None:
-    fields = {name: value for name, value in speaker._asdict().items() if value is not None}
+def _last_in(block: bytes, source_filter: SourceFilter) -> str | None:
+    fields = {name: value for name, value in source_filter._asdict().items() if value is not None}
     marks = [exact.dumps({name: value})[1:-1] for name, value in fields.items()]
     end = len(block) if all(mark in block for mark in marks) else 0
     while (at := block.rfind(marks[0], 0, end)) >= 0:

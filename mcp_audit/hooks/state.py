@@ -8,8 +8,9 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from mcp_audit.hooks.agent import ToolUse
-from mcp_audit.log.event import Event, format_time, new_event
+from mcp_audit.log.event import Event, new_event
 from mcp_audit.system.files import locked
+from mcp_audit.units import format_time
 from mcp_audit.wire import exact
 
 _KEPT_SECONDS = 30 * 86400

@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from mcp_audit.log.event import Event, format_time, new_event
+from mcp_audit.log.event import Event, new_event
+from mcp_audit.units import format_time
 from mcp_audit.wire import exact
 
 Record = dict[str, Any]

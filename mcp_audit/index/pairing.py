@@ -32,7 +32,7 @@ _EARLY = "?"
 # The Go tool records no ids, so its lines pair by name and order. A request that has waited longer than
 # clients do is passed over for a fresh one; else one lost reply would shift every later pair.
 _BY_ORDER = "order:"
-_CLIENT_PATIENCE = 60_000_000
+_CLIENT_TIMEOUT = 60_000_000
 
 
 class Pairing:
@@ -209,7 +209,7 @@ class Pairing:
         if not waiting or reply.kind:
             return waiting[0] if waiting else None
         now = self._time_of(reply)
-        return next((entry for entry in waiting if now - entry.at < _CLIENT_PATIENCE), waiting[-1])
+        return next((entry for entry in waiting if now - entry.at < _CLIENT_TIMEOUT), waiting[-1])
 
     def _early_reply(self, key: str, request: Envelope) -> Entry | None:
         for entry in self._waiting.get(_EARLY + key, ()):

@@ -12,7 +12,7 @@ from mcp_audit.errors import AuditError
 from mcp_audit.log import chain, reading, signing
 from mcp_audit.log.event import Event, decode
 
-MAX_REMARKS = 1000
+MAX_NOTES = 1000
 
 _OWN_KIND = re.compile(rb'"kind":"(?:start|end|gap|torn|checkpoint|prune|receipt)"')
 
@@ -50,9 +50,7 @@ class Verification:
         return not self.problems
 
     def as_json(self) -> dict[str, Any]:
-        remarks = {
-            name: [remark._asdict() for remark in getattr(self, name)] for name in ("problems", "notes")
-        }
+        remarks = {name: [note._asdict() for note in getattr(self, name)] for name in ("problems", "notes")}
         return {"ok": self.ok, **vars(self), **remarks}
 
 
@@ -111,7 +109,7 @@ class _Walk:
         self._sealed = False
         if link is None or (self._ends_torn and not chain.is_intact(line)):
             self._stray_count += 1
-            if self._stray_count <= MAX_REMARKS:
+            if self._stray_count <= MAX_NOTES:
                 self._strays.append((place, sha256(line).hexdigest(), decode(line) is not None))
             return
         event = (decode(line) if _OWN_KIND.search(line, 0, 200) else None) or {}
@@ -258,7 +256,7 @@ class _Walk:
 
     def _check_end(self) -> None:
         strays, count = self._strays, self._stray_count
-        if self._ends_torn and strays and count <= MAX_REMARKS and not strays[-1][2]:
+        if self._ends_torn and strays and count <= MAX_NOTES and not strays[-1][2]:
             place, count = strays.pop()[0], count - 1
             self._note("torn", f"{place} is unfinished: torn by a crash, or being written", place)
         if count and self._last is None and strays[0][2]:
@@ -296,11 +294,11 @@ class _Walk:
         )
 
     def _problem(self, kind: str, message: str, place: LineLocation | None = None) -> None:
-        if len(self.report.problems) < MAX_REMARKS:
+        if len(self.report.problems) < MAX_NOTES:
             self.report.problems.append(Note(kind, message, *place or ()))
 
     def _note(self, kind: str, message: str, place: LineLocation | None = None) -> None:
-        if len(self.report.notes) < MAX_REMARKS or place is None:
+        if len(self.report.notes) < MAX_NOTES or place is None:
             self.report.notes.append(Note(kind, message, *place or ()))
 
 

@@ -3,7 +3,7 @@
 from mcp_audit.tap.http.target import Target
 
 
-class Upstream(Target):
+class ModelTarget(Target):
     """The URL is a base that the client's paths go under, where an MCP target's is one endpoint."""
 
     def __init__(self, url: str) -> None:

@@ -4,9 +4,9 @@ import contextlib
 import time
 
 from mcp_audit import diagnostics
-from mcp_audit.log.event import format_time
 from mcp_audit.pins.files import DamagedPins, Index, PinFiles
 from mcp_audit.pins.pin import MAX_PINS, Change, Page, ServerPins
+from mcp_audit.units import format_time
 
 LOCK_WAIT = 1.0
 _LAST_LOCK_WAIT = 3.0

@@ -12,10 +12,11 @@ from typing import Any
 
 from mcp_audit import diagnostics
 from mcp_audit.log.append import LogWriter
-from mcp_audit.log.event import format_time, new_event, new_id
+from mcp_audit.log.event import new_event, new_id
 from mcp_audit.recorder.frames import DIRECTIONS
 from mcp_audit.settings import MIB, Settings
 from mcp_audit.system.files import write_atomic
+from mcp_audit.units import format_time
 from mcp_audit.wire import exact
 
 HELD_LIMIT = 16 * MIB

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import orjson
 
 from mcp_audit.log import cursors, reading
-from mcp_audit.log.event import format_time
 from mcp_audit.log.reading import Cursor
 from mcp_audit.settings import Settings
 from mcp_audit.system.files import locked, open_shared, write_atomic
+from mcp_audit.units import format_time
 
 _CLOCK_TICK = 20_000_000  # by which a file's time may trail the clock
 

@@ -6,10 +6,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from mcp_audit.log.cursors import list_cursors
-from mcp_audit.log.event import decode, parse_time
+from mcp_audit.log.event import decode
 from mcp_audit.log.reading import Cursor, read_blocks
 from mcp_audit.settings import Settings
 from mcp_audit.shipper.feed import SinkFiles, feeds_of
+from mcp_audit.units import parse_time
 
 
 class SinkStatus(NamedTuple):

@@ -36,7 +36,7 @@ class RecorderPipe:
         self._forwarded = [0, 0]
         self._last_chunk = [b"\n", b"\n"]  # on stdio
         self._last_bytes: dict[tuple[int, int], bytes] = {}  # of each HTTP body that is under way
-        self._standing: dict[tuple[int, int, int], Frame] = {}  # frames that a new recorder needs too
+        self._replayed: dict[tuple[int, int, int], Frame] = {}  # frames that a new recorder needs too
         self._report: Progress | None = None
         self._reports = 0  # from the current recorder
         self._healthy = False
@@ -98,13 +98,13 @@ class RecorderPipe:
             if kind == DATA:
                 self._last_bytes[direction, exchange] = payload[-4:]
             elif kind in (frames.OPEN, frames.SERVER, frames.END):
-                self._standing[kind, direction, exchange] = frame
+                self._replayed[kind, direction, exchange] = frame
                 self._ending = self._ending or kind == frames.END
             elif kind == frames.EOF:
                 self._last_bytes.pop((direction, exchange), None)
                 if direction == frames.RESPONSE:
-                    self._standing.pop((frames.OPEN, frames.REQUEST, exchange), None)
-                    self._standing.pop((frames.OPEN, frames.RESPONSE, exchange), None)
+                    self._replayed.pop((frames.OPEN, frames.REQUEST, exchange), None)
+                    self._replayed.pop((frames.OPEN, frames.RESPONSE, exchange), None)
             parts += [HEADER.pack(kind, direction, exchange, size, now, len(payload)), payload]
         return b"".join(parts)
 
@@ -140,8 +140,8 @@ class RecorderPipe:
             )
             hello = json.dumps(self._hello._replace(takeover=takeover)).encode()
             # The empty frame marks where what is replayed ends and live traffic begins.
-            standing = [*self._standing.values(), (frames.HELLO, 0, 0, 0, b"")]
-            self._write(self._pack([(frames.HELLO, 0, 0, 0, hello), *standing]))
+            replayed = [*self._replayed.values(), (frames.HELLO, 0, 0, 0, b"")]
+            self._write(self._pack([(frames.HELLO, 0, 0, 0, hello), *replayed]))
             return recorder
 
     def _unfinished(self) -> list[list[int]]:

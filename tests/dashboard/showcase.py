@@ -16,9 +16,9 @@ from mcp_audit import journal
 from mcp_audit.approvals.queue import open_queue
 from mcp_audit.approvals.request import new_request
 from mcp_audit.detection.inspection import Inspector
-from mcp_audit.log.event import parse_time
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import defaults
+from mcp_audit.units import parse_time
 from tests.support import mock_server, traffic
 from tests.support.browser import chromium, dashboard
 from tests.support.product import MCP_AUDIT

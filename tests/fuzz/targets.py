@@ -77,7 +77,7 @@ def http(data):
 
 async def _http(data):
     from mcp_audit.recorder.http.mcp import McpTraffic
-    from mcp_audit.tap.http.client import Client
+    from mcp_audit.tap.http.client import ClientConnection
     from mcp_audit.tap.http.guard import Guard
     from mcp_audit.tap.http.server import Proxy
     from mcp_audit.tap.http.target import Target
@@ -95,7 +95,7 @@ async def _http(data):
         upstreams.append(protocol())
         protocol().connection_made(Transport())
 
-    client = Client(
+    client = ClientConnection(
         Proxy(Target(url), SimpleNamespace(dial=dial), Guard("127.0.0.1", None), SimpleNamespace(offer=offer))
     )
     client.connection_made(Transport())

@@ -48,7 +48,7 @@ def change(log, edit):
 
 
 def kinds(remarks):
-    return [remark.kind for remark in remarks]
+    return [note.kind for note in remarks]
 
 
 def test_the_chain_is_what_the_docs_say(log):

@@ -10,7 +10,7 @@ import httpx
 import openai
 import pytest
 
-from mcp_audit.modelproxy.upstream import Upstream
+from mcp_audit.modelproxy.upstream import ModelTarget
 from tests.modelproxy import fake_api
 from tests.support.inprocess import audit
 from tests.support.product import MCP_AUDIT, free_port, listening, messages, wait_for
@@ -208,4 +208,4 @@ def test_a_remote_address_is_refused(proxy):
     ],
 )
 def test_paths_go_under_the_upstreams(base, asked, sent):
-    assert Upstream(f"https://api.example{base}").upstream_path(asked.encode()) == sent.encode()
+    assert ModelTarget(f"https://api.example{base}").upstream_path(asked.encode()) == sent.encode()

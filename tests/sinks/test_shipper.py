@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 
 from mcp_audit.config.load import load_settings
-from mcp_audit.log.event import format_time
 from mcp_audit.shipper import resident
 from mcp_audit.shipper.feed import feeds_of
 from mcp_audit.shipper.follower import Follower, backoff
 from mcp_audit.shipper.status import sink_statuses
 from mcp_audit.shipper.wake import Waker
+from mcp_audit.units import format_time
 from tests.sinks.examples import append, call, configure, poisoned, ship
 from tests.support.product import ROOT, events, free_port, wait_for, write_config
 

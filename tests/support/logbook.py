@@ -6,8 +6,9 @@ from mcp_audit.index import listing
 from mcp_audit.index.filters import Filter
 from mcp_audit.index.local import LocalIndex
 from mcp_audit.log.append import LogWriter
-from mcp_audit.log.event import format_time, new_event
+from mcp_audit.log.event import new_event
 from mcp_audit.settings import defaults
+from mcp_audit.units import format_time
 from mcp_audit.wire import exact
 
 START = (int(time.time()) - 3 * 3600) * 10**9

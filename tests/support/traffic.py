@@ -3,7 +3,7 @@
 import math
 import random
 
-from mcp_audit.log.event import format_time
+from mcp_audit.units import format_time
 
 FILES = [
     "src/billing/invoice.py",

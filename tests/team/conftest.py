@@ -44,7 +44,7 @@ def database(location):
 @pytest.fixture
 def team(database, monkeypatch):
     monkeypatch.setattr(
-        dashboard, "INDEX_PATIENCE", 60
+        dashboard, "INDEX_WAIT_SECONDS", 60
     )  # on a loaded machine too, reads see all that was sent
     with serving(database) as served:
         yield served

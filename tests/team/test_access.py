@@ -4,7 +4,7 @@ import re
 
 from mcp_audit.team.db import tokens
 from mcp_audit.team.routes.app import grants
-from mcp_audit.team.routes.metrics import Metrics
+from mcp_audit.team.routes.metrics import TeamMetrics
 from tests.team.examples import body_of, call, chained, stored
 
 HEALTH = {"GET /healthz", "GET /readyz"}
@@ -14,7 +14,7 @@ OWN_PAGE = {"Sec-Fetch-Site": "same-origin"}
 
 
 def every_route(team):
-    granted = grants(team.database, 0, Metrics(team.database))
+    granted = grants(team.database, 0, TeamMetrics(team.database))
     routes = {
         f"{method} {route.path}"
         for _, some in granted

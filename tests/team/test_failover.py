@@ -107,8 +107,8 @@ def test_every_event_is_stored_exactly_once(postgres, tmp_path):
         assert {name: stored(database, name) for name in logs} == logs
         wait_for(lambda: total(entries) > 0, timeout=120)  # though nobody has opened a page yet
         wait_for(lambda: team.read("/api/pulse")["unindexed"] == 0, timeout=120)
-        standings = team.read("/api/machines")["machines"]
-        assert {(one["chain"], one["events"], one["logs"][0]["last"]) for one in standings} == {
+        feed_states = team.read("/api/machines")["machines"]
+        assert {(one["chain"], one["events"], one["logs"][0]["last"]) for one in feed_states} == {
             ("intact", EVENTS, EVENTS)
         }
         assert sum(one["calls"] for one in team.read("/api/servers")["servers"]) == MACHINES * EVENTS // 2

@@ -1,6 +1,6 @@
 import time
 
-from mcp_audit.log.event import format_time
+from mcp_audit.units import format_time
 from tests.team.examples import call, chained, listing, message, tool
 
 READ, WRITE = tool("read"), tool("write", "Writes a file.")

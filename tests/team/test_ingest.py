@@ -191,11 +191,11 @@ def test_a_machine_past_its_rate_is_told_to_wait_and_others_are_not(database):
 
 
 def test_only_so_many_requests_of_one_machine_are_under_way():
-    allowance = limits.RateLimiter(0)
+    rate_limiter = limits.RateLimiter(0)
     with ExitStack() as stack:
         for _ in range(limits.MAX_AT_ONCE):
-            stack.enter_context(allowance.turn("laptop"))
+            stack.enter_context(rate_limiter.turn("laptop"))
         with pytest.raises(HTTPException, match="429"):
-            stack.enter_context(allowance.turn("laptop"))
-    with allowance.turn("laptop"):
+            stack.enter_context(rate_limiter.turn("laptop"))
+    with rate_limiter.turn("laptop"):
         pass

@@ -16,56 +16,56 @@ _MOST_FILES = 100
 _TAINT_LENGTH = 12
 
 
-class Lists(Section):
+class ListsSection(Section):
     allow: list[str] = Field(default_factory=list)
     deny: list[str] = Field(default_factory=list)
 
 
-class Command(Section):
+class CommandSection(Section):
     allow_executables: list[str] = Field(default_factory=list)
     deny_patterns: list[str] = Field(default_factory=list)
 
 
-class MemoryWrite(Section):
+class MemoryWriteSection(Section):
     max_scope: Literal["", "session", "project", "global"] = ""
     max_sensitivity: Literal["", "low", "medium", "high"] = ""
     max_bytes: int = Field(default=0, ge=0)
     payload_fields: list[str] = Field(default_factory=list)
 
 
-class Constraints(Section):
-    paths: Lists = Lists()
-    args: dict[str, Lists | None] = Field(default_factory=dict)
-    urls: Lists = Lists()
-    command: Command = Command()
-    memory_write: MemoryWrite = MemoryWrite()
+class ConstraintsSection(Section):
+    paths: ListsSection = ListsSection()
+    args: dict[str, ListsSection | None] = Field(default_factory=dict)
+    urls: ListsSection = ListsSection()
+    command: CommandSection = CommandSection()
+    memory_write: MemoryWriteSection = MemoryWriteSection()
 
 
-class Tool(Section):
+class ToolSection(Section):
     decision: Decision
-    constraints: Constraints = Constraints()
+    constraints: ConstraintsSection = ConstraintsSection()
 
 
-class Defaults(Section):
+class DefaultsSection(Section):
     decision: Literal["", "allow", "ask", "deny"] = ""
 
 
-class Pattern(Section):
+class AuditPatternSection(Section):
     name: str = ""
     regex: Regex
 
 
-class Redaction(Section):
+class AuditRedactionSection(Section):
     enabled: bool = False
-    patterns: list[Pattern] = Field(default_factory=list)
+    patterns: list[AuditPatternSection] = Field(default_factory=list)
 
 
-class Audit(Section):
+class AuditSection(Section):
     format: Literal["", "jsonl"] = ""
     include_redacted_arguments: bool = False
 
 
-class Taint(Section):
+class AgentFenceTaintSection(Section):
     enabled: bool = False
     on_tainted_argument: Literal["", "escalate", "deny"] = ""
     min_length: int = Field(default=0, ge=0)
@@ -74,12 +74,12 @@ class Taint(Section):
 class AgentFenceFile(Section):
     version: str = ""
     imports: list[str] = Field(default_factory=list)
-    defaults: Defaults = Defaults()
+    defaults: DefaultsSection = DefaultsSection()
     groups: dict[str, list[str] | None] = Field(default_factory=dict)
-    tools: dict[str, Tool] = Field(default_factory=dict)
-    redaction: Redaction = Redaction()
-    audit: Audit = Audit()
-    taint: Taint = Taint()
+    tools: dict[str, ToolSection] = Field(default_factory=dict)
+    redaction: AuditRedactionSection = AuditRedactionSection()
+    audit: AuditSection = AuditSection()
+    taint: AgentFenceTaintSection = AgentFenceTaintSection()
 
 
 Read = tuple[AgentFenceFile, Document]
@@ -141,7 +141,7 @@ def remarks(read: list[Read]) -> Iterator[str]:
             yield document.describe(("groups", name), "can never match: no entry under `tools` has this name")
 
 
-def _compile_tool(tool: Tool) -> dict[str, Any]:
+def _compile_tool(tool: ToolSection) -> dict[str, Any]:
     families = tool.constraints.model_dump(exclude_defaults=True)
     families["args"] = {name: lists or {} for name, lists in families.get("args", {}).items()}
     return {"decision": tool.decision} | {name: family for name, family in families.items() if family}

@@ -6,7 +6,7 @@ are AgentFence's, except that known ways past a constraint are closed; docs/agen
 
 from typing import Any
 
-from mcp_audit.policy.agentfence.constraints import CONSTRAINTS, Context
+from mcp_audit.policy.agentfence.constraints import CONSTRAINTS, ConstraintInput
 from mcp_audit.policy.agentfence.globs import glob_matches
 from mcp_audit.policy.taint import tainted_argument
 from mcp_audit.policy.verdict import DEFAULT_RULE, STRICTNESS, TOOL_CALL, Call, Disk, History, Judge, Verdict
@@ -30,7 +30,9 @@ class AgentFence:
             return Verdict(self._policy["default"], DEFAULT_RULE, reason, self._hash, checks=("rules",))
         rule = self._policy["tools"][key]
         arguments = call.arguments if isinstance(call.arguments, dict) else {}
-        context = Context(arguments, call.cwd or self._disk.cwd, self._disk, self._policy["secrets"], [])
+        context = ConstraintInput(
+            arguments, call.cwd or self._disk.cwd, self._disk, self._policy["secrets"], []
+        )
         decision, reason = rule["decision"], f'tool {call.name} matched policy rule "{key}" (rule_match)'
         checks = ["rules"]
         for family, (check_name, check) in CONSTRAINTS.items():

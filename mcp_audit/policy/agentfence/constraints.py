@@ -19,7 +19,7 @@ SCOPES = ("session", "project", "global")
 SENSITIVITIES = ("low", "medium", "high")
 
 
-class Context(NamedTuple):
+class ConstraintInput(NamedTuple):
     arguments: dict[str, Any]
     cwd: str
     disk: Disk
@@ -48,7 +48,7 @@ def _first(patterns: Iterable[str], values: Iterable[str], stars: str = "") -> s
     )
 
 
-def _paths(rule: dict[str, Any], context: Context) -> Failure:
+def _paths(rule: dict[str, Any], context: ConstraintInput) -> Failure:
     if rule and not context.has_text("path"):
         return "path_missing", "the path argument is missing"
     for text in context.texts("path"):
@@ -69,7 +69,7 @@ def _paths(rule: dict[str, Any], context: Context) -> Failure:
     return None
 
 
-def _through_links(path: str, context: Context) -> str:
+def _through_links(path: str, context: ConstraintInput) -> str:
     try:
         root = context.disk.resolve(context.cwd)
         real = context.disk.resolve(os.path.join(root, path.replace("\\", "/")[:4096]))
@@ -78,7 +78,7 @@ def _through_links(path: str, context: Context) -> str:
         return ".."
 
 
-def _args(rule: dict[str, Any], context: Context) -> Failure:
+def _args(rule: dict[str, Any], context: ConstraintInput) -> Failure:
     for name, lists in sorted(rule.items()):
         values = context.given(name)
         if context.arguments.get(name) is None:
@@ -101,7 +101,7 @@ def _as_go_prints(value: Any) -> str:
     return "<nil>" if value is None else as_text(value)
 
 
-def _urls(rule: dict[str, Any], context: Context) -> Failure:
+def _urls(rule: dict[str, Any], context: ConstraintInput) -> Failure:
     from mcp_audit.policy.urls import Url
 
     if not context.has_text("url"):
@@ -140,7 +140,7 @@ def _names_host(pattern: str, authority: str) -> bool:
     return not separator or glob_matches(host, authority)
 
 
-def _command(rule: dict[str, Any], context: Context) -> Failure:
+def _command(rule: dict[str, Any], context: ConstraintInput) -> Failure:
     from mcp_audit.policy.shell import parse
 
     if not context.has_text("command"):
@@ -162,7 +162,7 @@ def _command(rule: dict[str, Any], context: Context) -> Failure:
     return None
 
 
-def _memory_write(rule: dict[str, Any], context: Context) -> Failure:
+def _memory_write(rule: dict[str, Any], context: ConstraintInput) -> Failure:
     if limit := rule.get("max_scope"):
         for scope in _levels(context, "scope") or ["session"]:
             if scope not in SCOPES:
@@ -187,12 +187,12 @@ def _memory_write(rule: dict[str, Any], context: Context) -> Failure:
     return None
 
 
-def _levels(context: Context, name: str) -> list[Any]:
+def _levels(context: ConstraintInput, name: str) -> list[Any]:
     return [value for value in context.given(name) if value != ""]
 
 
 # In the order in which they run, each with its name in `Verdict.checks`.
-CONSTRAINTS: dict[str, tuple[str, Callable[[dict[str, Any], Context], Failure]]] = {
+CONSTRAINTS: dict[str, tuple[str, Callable[[dict[str, Any], ConstraintInput], Failure]]] = {
     "paths": ("path", _paths),
     "args": ("args", _args),
     "urls": ("url", _urls),

@@ -37,7 +37,7 @@ class Exchange:
         self.asked = self.answering = self.answered = False
 
 
-class Client(Side):
+class ClientConnection(Side):
     def __init__(self, proxy: "Proxy") -> None:
         super().__init__()
         self.proxy = proxy
@@ -187,26 +187,26 @@ class Client(Side):
             self._exchange = None
 
     def _judge(self, exchange: Exchange, held: "HeldRequest") -> None:
-        batch, passage = held.judge(partial(self._answered, exchange))
+        batch, gated = held.judge(partial(self._answered, exchange))
         self._frames += [*batch, (EOF, REQUEST, exchange.number, 0, b"")]
-        if passage:
-            self._pass(exchange, passage)
+        if gated:
+            self._pass(exchange, gated)
 
-    def _answered(self, exchange: Exchange, passage: "GatedRequest") -> None:
+    def _answered(self, exchange: Exchange, gated: "GatedRequest") -> None:
         if exchange is self._exchange:
-            self._pass(exchange, passage)
+            self._pass(exchange, gated)
             self._forward()
 
-    def _pass(self, exchange: Exchange, passage: "GatedRequest") -> None:
-        held, exchange.held, body = exchange.held, None, passage.body
+    def _pass(self, exchange: Exchange, gated: "GatedRequest") -> None:
+        held, exchange.held, body = exchange.held, None, gated.body
         assert held
-        if passage.reply is None:
+        if gated.reply is None:
             exchange.replies = held.reply_reader()
             self._send_head(exchange, without=frozenset({b"expect"}))
             self._out.append(heads.chunk(body) + heads.last_chunk([]) if exchange.head.chunked else body)
         else:
-            batch, self._frames = self._frames + passage.frames, []
-            answer = heads.own_response(200, passage.reply, keep_alive=exchange.head.keep_alive)
+            batch, self._frames = self._frames + gated.frames, []
+            answer = heads.own_response(200, gated.reply, keep_alive=exchange.head.keep_alive)
             self.respond(batch, answer, self, finished=True)
 
     def _forward(self) -> None:

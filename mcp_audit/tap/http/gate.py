@@ -36,7 +36,7 @@ class HeldRequest:
         self._session = (head.by_name.get(b"mcp-session-id"), head.path)  # within which an id means one call
         self._body = Pieces(gate.hold_limit)
         self.add = self._body.add
-        self._withdrawal: CancelSignal | None = None
+        self._cancel_signal: CancelSignal | None = None
 
     def judge(self, later: Callable[[GatedRequest], None]) -> tuple[list[Frame], GatedRequest | None]:
         """The frames for the request, and what happens to it; if a person must say, that goes to `later`."""
@@ -46,11 +46,11 @@ class HeldRequest:
         if ruling.question:
             self._ask(ruling.question, body, later)
             return batch, None
-        return batch, self._passage(body, ruling)
+        return batch, self._gated(body, ruling)
 
     def withdraw(self, why: str) -> None:
-        if self._withdrawal:
-            self._withdrawal.withdraw(why)
+        if self._cancel_signal:
+            self._cancel_signal.withdraw(why)
 
     def reply_reader(self) -> "ReplyReader | None":
         return ReplyReader(self._gate, self._exchange) if self._gate.reads_replies() else None
@@ -58,20 +58,20 @@ class HeldRequest:
     def _ask(self, question: Question, body: bytes | Oversize, later: Callable[[GatedRequest], None]) -> None:
         loop = asyncio.get_running_loop()
 
-        def settle(request: "ApprovalRequest", withdrawal: "CancelSignal") -> None:
+        def settle(request: "ApprovalRequest", cancel_signal: "CancelSignal") -> None:
             later(
-                self._passage(
-                    body, self._gate.settle(question, request, withdrawal, self._exchange), held=True
+                self._gated(
+                    body, self._gate.settle(question, request, cancel_signal, self._exchange), held=True
                 )
             )
 
-        def answered(request: "ApprovalRequest", withdrawal: "CancelSignal") -> None:
+        def answered(request: "ApprovalRequest", cancel_signal: "CancelSignal") -> None:
             with suppress(RuntimeError):  # the proxy has stopped
-                loop.call_soon_threadsafe(settle, request, withdrawal)
+                loop.call_soon_threadsafe(settle, request, cancel_signal)
 
-        self._withdrawal = self._gate.ask(question, self._session, answered)
+        self._cancel_signal = self._gate.ask(question, self._session, answered)
 
-    def _passage(self, body: bytes | Oversize, ruling: GateResult, held: bool = False) -> GatedRequest:
+    def _gated(self, body: bytes | Oversize, ruling: GateResult, held: bool = False) -> GatedRequest:
         if ruling.refusal is None:
             assert isinstance(body, bytes)
             return GatedRequest([], body)

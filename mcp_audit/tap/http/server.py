@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from mcp_audit import diagnostics
 from mcp_audit.errors import AuditError
 from mcp_audit.system import signals
-from mcp_audit.tap.http.client import Client
+from mcp_audit.tap.http.client import ClientConnection
 from mcp_audit.tap.http.dial import Dialer, cause_of
 from mcp_audit.tap.http.feed import RecorderFeed
 from mcp_audit.tap.http.guard import Guard
@@ -38,7 +38,7 @@ class Proxy:
         self.target, self.dialer, self.guard = target, dialer, guard
         self.feed = RecorderFeed(link)
         self.numbers = itertools.count(1)  # of connections and exchanges
-        self.clients: set[Client] = set()
+        self.clients: set[ClientConnection] = set()
         self.hold: Callable[[int, RequestHead], HeldRequest | None] | None = None
         self._explained_oauth = False
 
@@ -107,7 +107,7 @@ def _bind(host: str, port: int) -> socket.socket:
 async def _listen(proxy: Proxy, sock: socket.socket) -> None:
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     signals.on_stop(lambda: loop.is_closed() or loop.call_soon_threadsafe(stop.set))
-    server = await loop.create_server(lambda: Client(proxy), sock=sock, backlog=1024)
+    server = await loop.create_server(lambda: ClientConnection(proxy), sock=sock, backlog=1024)
     diagnostics.say("info", f"listening on http://{join_address(*sock.getsockname()[:2])}")
     await stop.wait()
     server.close()

@@ -13,11 +13,11 @@ from mcp_audit.tap.http.endpoint import EndpointRewriter
 from mcp_audit.tap.http.feed import Side
 
 if TYPE_CHECKING:
-    from mcp_audit.tap.http.client import Client, Exchange
+    from mcp_audit.tap.http.client import ClientConnection, Exchange
 
 
 class Upstream(Side):
-    def __init__(self, client: "Client") -> None:
+    def __init__(self, client: "ClientConnection") -> None:
         super().__init__()
         self._client = client
         self._proxy = client.proxy

@@ -17,7 +17,7 @@ from mcp_audit.settings import absolute, home_dir
 from mcp_audit.system.files import locked, open_private
 
 CONNECTIONS = 8
-_PATIENCE = 20  # seconds that a request waits for a connection or for its turn to write
+_WAIT_SECONDS = 20  # seconds that a request waits for a connection or for its turn to write
 
 _POSTGRESQL_DEFAULTS = {
     "application_name": "mcp-audit",
@@ -29,7 +29,7 @@ _POSTGRESQL_DEFAULTS = {
 # replica that hangs with a lock from stopping the others for good.
 _TAKE_TURNS = f"""
     SELECT set_config('idle_in_transaction_session_timeout', '60s', true),
-           set_config('lock_timeout', '{_PATIENCE}s', true), pg_advisory_xact_lock(%s)
+           set_config('lock_timeout', '{_WAIT_SECONDS}s', true), pg_advisory_xact_lock(%s)
 """
 _COPY_TYPES = {
     "BigInteger": "int8",
@@ -90,7 +90,7 @@ class Database:
         """A transaction for changing the schema, for which replicas that start together wait however long."""
         if not self.is_postgresql:
             # Unlike other statements, this one fails at once if another process is at it too.
-            with locked(f"{self._url.database}.lock", _PATIENCE), self.reading() as connection:
+            with locked(f"{self._url.database}.lock", _WAIT_SECONDS), self.reading() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         with self.writing() as connection:
             if self.is_postgresql:
@@ -168,7 +168,7 @@ def _postgresql(url: URL) -> Engine:
             pool_pre_ping=True,
             pool_size=CONNECTIONS,
             max_overflow=0,
-            pool_timeout=_PATIENCE,
+            pool_timeout=_WAIT_SECONDS,
             hide_parameters=True,
         )
     except ImportError:
@@ -180,10 +180,13 @@ def _sqlite(url: URL) -> Engine:
         os.close(open_private(path, os.O_RDWR))  # SQLite gives its other files the mode of this one
     engine = create_engine(
         url,
-        connect_args={"timeout": _PATIENCE, "isolation_level": None},  # `writing` begins transactions itself
+        connect_args={
+            "timeout": _WAIT_SECONDS,
+            "isolation_level": None,
+        },  # `writing` begins transactions itself
         pool_size=CONNECTIONS,
         max_overflow=0,
-        pool_timeout=_PATIENCE,
+        pool_timeout=_WAIT_SECONDS,
         hide_parameters=True,
     )
 

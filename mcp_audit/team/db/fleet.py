@@ -21,7 +21,7 @@ VERSION = "version"  # a kind of its own: what the server says it is, which ofte
 _ONE_LISTING = 60_000_000
 
 
-class Sighting(NamedTuple):
+class SeenDefinition(NamedTuple):
     server: str
     kind: str  # tool, prompt, instructions or version
     name: str
@@ -37,7 +37,7 @@ class Variant(NamedTuple):
     event_id: str  # of a reply that showed it to the first of them
 
 
-class Item(NamedTuple):
+class FleetItem(NamedTuple):
     kind: str
     name: str
     variants: list[Variant]  # the most widespread first
@@ -48,16 +48,18 @@ class Item(NamedTuple):
         return len(self.variants) > 1 or bool(self.absent)
 
 
-class Server(NamedTuple):
+class FleetServer(NamedTuple):
     name: str
     machines: dict[str, dict[str, Any]]  # by name: calls, last_at, version
-    items: list[Item]
+    items: list[FleetItem]
 
 
-_NOTE = upsert(definitions, [*Sighting._fields[3:], "received_at"], where="excluded.at >= definitions.at")
+_NOTE = upsert(
+    definitions, [*SeenDefinition._fields[3:], "received_at"], where="excluded.at >= definitions.at"
+)
 
 
-def note(connection: Connection, machine: str, seen: Sequence[Sighting], at: int) -> None:
+def note(connection: Connection, machine: str, seen: Sequence[SeenDefinition], at: int) -> None:
     latest = {one[:3]: one for one in sorted(seen, key=lambda one: one.at)}
     if latest:
         # A wrong clock must not make a definition the latest for years.
@@ -65,7 +67,7 @@ def note(connection: Connection, machine: str, seen: Sequence[Sighting], at: int
         connection.execute(_NOTE, [row | {"machine": machine, "received_at": at} for row in rows])
 
 
-def servers(connection: Connection, only: str | None = None) -> list[Server]:
+def servers(connection: Connection, only: str | None = None) -> list[FleetServer]:
     """Those that differ first."""
     use = select(series.c.server, series.c.machine, func.sum(series.c.calls), func.max(series.c.last_at))
     use = use.where(
@@ -74,15 +76,15 @@ def servers(connection: Connection, only: str | None = None) -> list[Server]:
     seen = select(*(column for column in definitions.c if column.name != "body"))
     if only is not None:
         use, seen = use.where(series.c.server == only), seen.where(definitions.c.server == only)
-    found: dict[str, Server] = {}
+    found: dict[str, FleetServer] = {}
     for name, machine, calls, last_at in connection.execute(use.group_by(series.c.server, series.c.machine)):
-        server = found.setdefault(name, Server(name, {}, []))
+        server = found.setdefault(name, FleetServer(name, {}, []))
         server.machines[machine] = {"calls": int(calls), "last_at": format_moment(last_at), "version": None}
     by_kind: dict[tuple[str, str], list[Row[Any]]] = defaultdict(list)
     for row in connection.execute(seen.order_by(definitions.c.machine)):
         # The index, which has the counts, may be behind.
         unused = {"calls": 0, "last_at": "", "version": None}
-        there = found.setdefault(row.server, Server(row.server, {}, [])).machines.setdefault(
+        there = found.setdefault(row.server, FleetServer(row.server, {}, [])).machines.setdefault(
             row.machine, unused
         )
         if row.kind == VERSION:
@@ -112,7 +114,7 @@ def calls_by_tool(connection: Connection, server: str) -> dict[str, dict[str, in
     return calls
 
 
-def body_of(connection: Connection, machine: str, server: str, item: Item) -> bytes:
+def body_of(connection: Connection, machine: str, server: str, item: FleetItem) -> bytes:
     key = zip(definitions.primary_key, (machine, server, item.kind, item.name), strict=True)
     return (
         connection.scalar(select(definitions.c.body).where(*(column == value for column, value in key)))
@@ -120,7 +122,7 @@ def body_of(connection: Connection, machine: str, server: str, item: Item) -> by
     )
 
 
-def _compare(kind: str, rows: list[Row[Any]]) -> list[Item]:
+def _compare(kind: str, rows: list[Row[Any]]) -> list[FleetItem]:
     listed_at: dict[str, int] = {}
     for row in rows:
         listed_at[row.machine] = max(row.at, listed_at.get(row.machine, row.at))
@@ -133,5 +135,5 @@ def _compare(kind: str, rows: list[Row[Any]]) -> list[Item]:
     for name, variants in names.items():
         present = {machine for variant in variants.values() for machine in variant.machines}
         ranked = sorted(variants.values(), key=lambda variant: -len(variant.machines))
-        items.append(Item(kind, name, ranked, sorted(listed_at.keys() - present)))
+        items.append(FleetItem(kind, name, ranked, sorted(listed_at.keys() - present)))
     return items

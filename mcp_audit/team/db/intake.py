@@ -38,7 +38,7 @@ def store(
     database: Database,
     machine: str,
     arrivals: list[Arrival],
-    definitions: Sequence[fleet.Sighting] = (),
+    definitions: Sequence[fleet.SeenDefinition] = (),
     is_filtered: bool = False,
 ) -> BatchResult:
     """Returns once the batch is committed. Of two events with one id, the first is kept."""

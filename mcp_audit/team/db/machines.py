@@ -13,7 +13,7 @@ from mcp_audit.team.db.tokens import AGENT
 _STATES = ("broken", "partial", "unchained", "silent", "intact")
 
 
-def standings(connection: Connection) -> list[dict[str, Any]]:
+def feed_states(connection: Connection) -> list[dict[str, Any]]:
     """Every machine that has sent something or has a token to, those that need a look first."""
     heard = {row.name: row for row in connection.execute(select(machines))}
     in_use = select(tokens.c.name).where(tokens.c.role == AGENT, tokens.c.revoked_at == 0)

@@ -77,7 +77,7 @@ def listed(database: Database) -> list[Listed]:
 
 def holder_of(database: Database, token: str) -> TokenOwner | None:
     """Never cached, so that a revocation holds at once on every replica."""
-    return _holder(database, _BY_TOKEN, token) if _TOKEN.fullmatch(token) else None
+    return _owner(database, _BY_TOKEN, token) if _TOKEN.fullmatch(token) else None
 
 
 def sign_in(database: Database, token: str) -> str:
@@ -100,10 +100,10 @@ def sign_out(database: Database, session: str) -> None:
 
 
 def holder_of_session(database: Database, session: str) -> TokenOwner | None:
-    return _holder(database, _BY_SESSION, session)
+    return _owner(database, _BY_SESSION, session)
 
 
-def _holder(database: Database, query: Select[Any], secret: str) -> TokenOwner | None:
+def _owner(database: Database, query: Select[Any], secret: str) -> TokenOwner | None:
     with database.reading() as connection:
         row = connection.execute(query, {"secret": _digest(secret), "now": now()}).first()
     if row is None:

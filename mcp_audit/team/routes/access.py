@@ -45,10 +45,10 @@ class Access:
             pass
         elif (request.method, scope["path"]) == ("POST", "/"):
             app = await self._sign_in(request)
-        elif holder := await run_in_threadpool(self._holder, request):
-            if holder.role not in roles:
-                raise HTTPException(403, _REFUSALS[holder.role])
-            request.state.user, request.state.role = holder
+        elif owner := await run_in_threadpool(self._owner, request):
+            if owner.role not in roles:
+                raise HTTPException(403, _REFUSALS[owner.role])
+            request.state.user, request.state.role = owner
         elif scope["path"] == "/":
             app = sign_in_page()
         else:
@@ -57,7 +57,7 @@ class Access:
             )
         await app(scope, receive, send)
 
-    def _holder(self, request: Request) -> TokenOwner | None:
+    def _owner(self, request: Request) -> TokenOwner | None:
         if "authorization" in request.headers:
             scheme, _, token = request.headers["authorization"].partition(" ")
             return tokens.holder_of(self._database, token.strip()) if scheme.lower() == "bearer" else None
@@ -71,10 +71,10 @@ class Access:
         """The form posts to the address that it is shown at, so a shared link's #fragment survives."""
         form = parse_qs((await read_body(request, 4096)).decode("latin-1"))
         token = form.get("token", [""])[0].strip()
-        holder = await run_in_threadpool(tokens.holder_of, self._database, token)
-        if holder is None:
+        owner = await run_in_threadpool(tokens.holder_of, self._database, token)
+        if owner is None:
             return sign_in_page("That token is unknown or revoked.")
-        if holder.role != ADMIN:
+        if owner.role != ADMIN:
             return sign_in_page("That is a machine's token. The dashboard needs an admin token.", 403)
         _require_own_page(request)
         session = await run_in_threadpool(tokens.sign_in, self._database, token)

@@ -25,12 +25,12 @@ from mcp_audit.team.routes.approvals import Approvals
 from mcp_audit.team.routes.dashboard import TeamBackend
 from mcp_audit.team.routes.events import Events
 from mcp_audit.team.routes.limits import RateLimiter
-from mcp_audit.team.routes.metrics import Metrics
+from mcp_audit.team.routes.metrics import TeamMetrics
 
 _post = partial(Route, methods=["POST"])
 
 
-def grants(database: Database, rate: int, metrics: Metrics) -> list[Grant]:
+def grants(database: Database, rate: int, metrics: TeamMetrics) -> list[Grant]:
     events, approvals = Events(database, RateLimiter(rate), metrics), Approvals(database)
     backend = TeamBackend(database)
     health = [Route("/healthz", _alive), Route("/readyz", partial(_ready, database))]
@@ -58,7 +58,7 @@ def grants(database: Database, rate: int, metrics: Metrics) -> list[Grant]:
 
 
 def create_app(database: Database, rate: int, is_https: bool = False) -> ASGIApp:
-    metrics = Metrics(database)
+    metrics = TeamMetrics(database)
     granted = grants(database, rate, metrics)
     router = Router([route for grant in granted for route in grant.routes], redirect_slashes=False)
     guarded = Access(router, database, granted, is_https)

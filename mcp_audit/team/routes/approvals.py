@@ -11,12 +11,12 @@ from starlette.responses import Response
 from mcp_audit.approvals.request import AlreadyDecided, ApprovalRequest
 from mcp_audit.dashboard.replies import json_reply
 from mcp_audit.errors import AuditError
-from mcp_audit.log.event import parse_time
 from mcp_audit.settings import MIB
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.tokens import AGENT
 from mcp_audit.team.routes.limits import read_body
 from mcp_audit.team.routes.queue import TeamQueue
+from mcp_audit.units import parse_time
 from mcp_audit.wire import exact
 
 MAX_BODY = 2 * MIB
@@ -33,7 +33,7 @@ def _time(text: str) -> str:
 Time = Annotated[str, AfterValidator(_time)]
 
 
-class Question(BaseModel):
+class SubmittedRequest(BaseModel):
     """What a machine may say of a request. Whose it is and how it stands are not among them."""
 
     id: str = Field(pattern="^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
@@ -66,7 +66,7 @@ class Approvals:
         self._database = database
 
     async def submit(self, request: HttpRequest) -> Response:
-        fields = dict(await _read(request, Question))
+        fields = dict(await _read(request, SubmittedRequest))
         held = fields.pop("held")
         return await _reply(self._queue(request).submit, ApprovalRequest(**fields), held)
 

@@ -17,17 +17,18 @@ from mcp_audit.index.envelope import storable
 from mcp_audit.index.filters import now
 from mcp_audit.index.outline import outline
 from mcp_audit.index.view import NotFound, View
-from mcp_audit.log.event import decode, parse_time
+from mcp_audit.log.event import decode
 from mcp_audit.pins.diff import compare_changed
 from mcp_audit.team.db import chains, fleet, indexing, machines
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.lines import StoredLines
 from mcp_audit.team.maintenance import survived
 from mcp_audit.team.routes.queue import TeamQueue
+from mcp_audit.units import parse_time
 
 T = TypeVar("T")
 
-INDEX_PATIENCE = 1.0
+INDEX_WAIT_SECONDS = 1.0
 _MOST_DIFFS = 100  # definitions of one server
 _MOST_VARIANTS = 10  # of one definition
 _FLEET_INTERVAL = 5.0  # every open page polls, and comparing the whole fleet is not cheap
@@ -62,7 +63,7 @@ class TeamBackend:
     def _reading(self) -> AbstractContextManager[Connection]:
         """With the index up to date, unless that takes long; the page asks again anyway."""
         with survived("indexing"):
-            indexing.catch_up(self._database, now(), INDEX_PATIENCE)
+            indexing.catch_up(self._database, now(), INDEX_WAIT_SECONDS)
         return self._database.reading()
 
     def _fleet(self, request: Request) -> dict[str, Any]:
@@ -86,7 +87,7 @@ class TeamBackend:
 
     def _machines(self, request: Request) -> dict[str, Any]:
         with self._database.reading() as connection:
-            return {"machines": machines.standings(connection)}
+            return {"machines": machines.feed_states(connection)}
 
     def _acknowledge(self, request: Request, sent: dict[str, Any]) -> dict[str, int]:
         try:
@@ -100,7 +101,7 @@ class TeamBackend:
         return {"acknowledged": count}
 
 
-def _summary(server: fleet.Server) -> dict[str, Any]:
+def _summary(server: fleet.FleetServer) -> dict[str, Any]:
     return {
         "name": server.name,
         "machines": [{"name": name, **use} for name, use in sorted(server.machines.items())],
@@ -112,7 +113,7 @@ def _summary(server: fleet.Server) -> dict[str, Any]:
     }
 
 
-def _compared(connection: Connection, server: str, item: fleet.Item, with_diffs: bool) -> dict[str, Any]:
+def _compared(connection: Connection, server: str, item: fleet.FleetItem, with_diffs: bool) -> dict[str, Any]:
     """Each rarer variant comes with how it differs from the most widespread one."""
     variants = [variant._asdict() for variant in item.variants]
     if item.differs and with_diffs:

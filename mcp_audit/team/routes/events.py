@@ -12,18 +12,18 @@ from mcp_audit.team.db.arrival import arrivals_of
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.routes import limits
 from mcp_audit.team.routes.listings import sightings_in
-from mcp_audit.team.routes.metrics import Metrics
+from mcp_audit.team.routes.metrics import TeamMetrics
 from mcp_audit.wire.encoding import Decoder, Undecodable
 
 
 class Events:
-    def __init__(self, database: Database, allowance: limits.RateLimiter, metrics: Metrics) -> None:
-        self._database, self._allowance, self._metrics = database, allowance, metrics
+    def __init__(self, database: Database, rate_limiter: limits.RateLimiter, metrics: TeamMetrics) -> None:
+        self._database, self._rate_limiter, self._metrics = database, rate_limiter, metrics
 
     async def receive(self, request: Request) -> Response:
         machine = request.state.user
         is_filtered = request.headers.get("x-mcp-audit-feed", "").lower() == "filtered"
-        with self._allowance.turn(machine):
+        with self._rate_limiter.turn(machine):
             sent = await limits.read_body(request, limits.MAX_BODY)
             body = bytearray()
             try:
@@ -31,8 +31,8 @@ class Events:
                 receipt = await run_in_threadpool(self._store, machine, sent, encoding, body, is_filtered)
             finally:
                 # A batch that we refuse has cost us too.
-                self._allowance.charge(machine, max(len(sent), len(body)) / limits.BYTES_PER_EVENT)
-            self._allowance.charge(machine, receipt.stored + receipt.repeated)
+                self._rate_limiter.charge(machine, max(len(sent), len(body)) / limits.BYTES_PER_EVENT)
+            self._rate_limiter.charge(machine, receipt.stored + receipt.repeated)
         self._metrics.received(receipt)
         for found in receipt.breaks:
             alarm = f'{found.rule} on machine "{machine}", log {found.log_id}: {found.why}'

@@ -10,20 +10,22 @@ from mcp_audit.log.event import decode
 from mcp_audit.pins.fingerprint import fingerprint
 from mcp_audit.pins.pin import KIND_OF_METHOD, MAX_DEFINITION_SIZE, MAX_PINS, definitions_in
 from mcp_audit.team.db.arrival import Arrival
-from mcp_audit.team.db.fleet import VERSION, Sighting
+from mcp_audit.team.db.fleet import VERSION, SeenDefinition
 from mcp_audit.wire import exact
 
 
-def sightings_in(arrivals: Iterable[Arrival]) -> list[Sighting]:
+def sightings_in(arrivals: Iterable[Arrival]) -> list[SeenDefinition]:
     return [seen for one in arrivals if one.label.method in KIND_OF_METHOD for seen in _sightings(one)]
 
 
-def _sightings(arrival: Arrival) -> Iterator[Sighting]:
+def _sightings(arrival: Arrival) -> Iterator[SeenDefinition]:
     reply, result = read_envelope(arrival.line), (decode(arrival.line) or {}).get("result")
     if isinstance(result, dict) and not reply.synthetic:
         at = round(reply.timestamp.timestamp() * 1e6) if reply.timestamp else now()
         for kind, name, mark, body in _defined(KIND_OF_METHOD[arrival.label.method], result):
-            yield Sighting(reply.server_name, kind, storable(name), mark, arrival.label.event_id, at, body)
+            yield SeenDefinition(
+                reply.server_name, kind, storable(name), mark, arrival.label.event_id, at, body
+            )
 
 
 def _defined(kind: str, result: dict[str, Any]) -> Iterator[tuple[str, str, str, bytes]]:

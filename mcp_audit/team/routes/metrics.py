@@ -19,11 +19,11 @@ from mcp_audit.team.routes.queue import TeamQueue
 _PREFIX = "mcp_audit_team_"
 
 
-class Metrics:
+class TeamMetrics:
     def __init__(self, database: Database) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        registry.register(_Standing(database))
+        registry.register(_DatabaseGauges(database))
         self._events = Counter(f"{_PREFIX}events", "Events received.", ["result"], registry=registry)
         self.responses = Counter(f"{_PREFIX}responses", "HTTP responses.", ["status"], registry=registry)
         self.batches = Histogram(f"{_PREFIX}batch_seconds", "Time to store a batch.", registry=registry)
@@ -36,7 +36,7 @@ class Metrics:
         return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
 
 
-class _Standing(Collector):
+class _DatabaseGauges(Collector):
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -9,9 +9,9 @@ from mcp_audit.approvals.request import STATUSES, AlreadyDecided, ApprovalReques
 from mcp_audit.errors import AuditError
 from mcp_audit.index.envelope import storable
 from mcp_audit.index.filters import format_moment, now
-from mcp_audit.log.event import parse_time
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.tables import approvals
+from mcp_audit.units import parse_time
 from mcp_audit.wire import exact
 
 MAX_PENDING = 200  # of one machine
