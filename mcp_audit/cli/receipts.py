@@ -1,5 +1,6 @@
 import click
 
+from mcp_audit import diagnostics
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
 from mcp_audit.detection.receipt_search import Content, sightings
 from mcp_audit.errors import AuditError
@@ -27,6 +28,8 @@ def command(path: str, session: str, config: str | None, log: str | None, as_jso
         raise AuditError(f"{log_path}: no such log, or it is empty")
     content = Content(path)
     found = list(sightings(log_path, content, session))
+    if not found and not content.is_utf8:
+        diagnostics.say("warning", f"{path} is not UTF-8; if it is text, save it as UTF-8 and try again")
     if as_json:
         about = {"file": path, "sha256": content.sha256, "lines": len(content.lines), "seen": bool(found)}
         echo_json(about | {"sightings": [sighting._asdict() for sighting in found]})

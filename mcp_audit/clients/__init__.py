@@ -2,5 +2,5 @@
 
 `catalog` says where each client keeps its servers. `entries` and `remote` turn one entry into another, as
 plain data. `jsonc` and `toml` write such a change into the text with everything else left as it was, and
-`savedfile` puts that text on disk. A new client is one more row in `catalog`.
+`backups` writes that text to disk. A new client is one more row in `catalog`.
 """

@@ -1,8 +1,8 @@
 """Changing another program's file in a way that can be undone.
 
 Each file has a folder under `backups/` in our home, where a copy cannot be committed or synced along with the
-secrets in it. The folder holds the file as it was before each of our last writes, and `undo.json`: what the
-file would be without us, and the hash of what we wrote.
+secrets in it. The folder holds the file as it was before each of our last writes, and `undo.json`: the
+file without our entries, and the hash of what we wrote.
 """
 
 import base64
@@ -20,6 +20,7 @@ from mcp_audit.clients import savedfile
 from mcp_audit.clients.savedfile import SavedFile
 from mcp_audit.errors import AuditError
 from mcp_audit.system.files import private_dir, write_atomic
+from mcp_audit.textfile import NotUtf8
 
 KEPT_COPIES = 10
 _VERSION = 1
@@ -28,7 +29,7 @@ _VERSION = 1
 class Undo(NamedTuple):
     path: str
     purpose: str  # "wrap" or "hook"
-    original: bytes | None  # None: we made the file
+    original: bytes | None  # None if we created the file
     written_sha256: str
 
     def fits(self, file: SavedFile) -> bool:
@@ -38,13 +39,16 @@ class Undo(NamedTuple):
     def original_file(self) -> SavedFile:
         if self.original is None:
             return SavedFile(self.path, None, "", {})
-        return savedfile.parse(self.path, self.original)
+        try:
+            return savedfile.parse(self.path, self.original)
+        except NotUtf8:
+            return _unparsed(self.path, self.original)
 
 
 class Change(NamedTuple):
     before: SavedFile
     after: SavedFile
-    # The purpose, and the file as it would be without us. None when the change takes us out.
+    # The purpose, and the file without our entries. None when the change removes them.
     undo: tuple[str, SavedFile] | None = None
 
     @property
@@ -60,7 +64,7 @@ class Change(NamedTuple):
 def apply(change: Change, home: str) -> str | None:
     """Write the change, through any symlink and with the file's mode. Returns the backup's path."""
     path, content = change.before.path, change.after.content
-    if savedfile.read(path, missing_ok=True).content != change.before.content:
+    if read_for_undo(home, path, missing_ok=True).content != change.before.content:
         raise AuditError(f"{path}: another program changed it just now, so it is left alone; try again")
     folder, target = _folder(home, path), os.path.realpath(path)
     private_dir(folder)
@@ -88,6 +92,17 @@ def undo_for(home: str, path: str) -> Undo | None:
     return undo._replace(path=path) if undo else None
 
 
+def read_for_undo(home: str, path: str, missing_ok: bool = False) -> SavedFile:
+    """Like `savedfile.read`, but a file that an older version edited in another encoding can be restored."""
+    try:
+        return savedfile.read(path, missing_ok)
+    except NotUtf8 as error:
+        file, undo = _unparsed(path, error.data), undo_for(home, path)
+        if undo and undo.fits(file):
+            return file
+        raise
+
+
 def changed_files(home: str, purpose: str) -> Iterator[str]:
     """The files that we changed and have not restored, in whichever project they lie."""
     for record in sorted(glob.glob(os.path.join(glob.escape(home), "backups", "*", "undo.json"))):
@@ -113,7 +128,7 @@ def _save_undo(change: Change, record: str) -> None:
 
 
 def _load_undo(record: str) -> Undo | None:
-    """None if it is missing or damaged: our entries can then still be taken out one by one."""
+    """None if the record is missing or damaged. Our entries can then still be removed one by one."""
     try:
         with open(record, "rb") as file:
             plain = json.load(file)
@@ -122,6 +137,11 @@ def _load_undo(record: str) -> Undo | None:
         return undo if plain["version"] == _VERSION else None
     except (OSError, ValueError, LookupError, TypeError):
         return None
+
+
+def _unparsed(path: str, content: bytes) -> SavedFile:
+    """A file that is not UTF-8. Its text is only a label for the diff."""
+    return SavedFile(path, content, f"({len(content):,} bytes, not UTF-8)", {})
 
 
 def _folder(home: str, path: str) -> str:

@@ -1,7 +1,7 @@
-"""Every server that the user's clients are set up to reach."""
+"""Finding the servers in the config files of the user's clients."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from mcp_audit.clients import backups, catalog, entries, remote, savedfile
@@ -13,15 +13,15 @@ from mcp_audit.errors import AuditError
 
 
 class Server(NamedTuple):
-    """One entry. The properties describe the server itself, wrapped or not, with placeholders as written."""
+    """One entry. The properties describe the server without the tap, and leave placeholders unexpanded."""
 
     client: Client
     file: str
     keys: Keys
     project: str | None
-    entry: Entry  # as it stands in the file
+    entry: Entry  # as it is in the file
     tap: Tap | None
-    original: Entry  # as it would stand without us
+    original: Entry  # as it would be without the tap
 
     @property
     def name(self) -> str:
@@ -84,7 +84,9 @@ class Found(NamedTuple):
         return [server for config in self.configs for server in config.servers]
 
 
-def discover(home: str, files: Sequence[str] = ()) -> Found:
+def discover(
+    home: str, files: Sequence[str] = (), read: Callable[[str], SavedFile] = savedfile.read
+) -> Found:
     """Read `files`, or else the standard places and whatever was wrapped from other folders."""
     places: Iterable[ConfigFile] = map(catalog.identify, files)
     if not files:
@@ -101,7 +103,7 @@ def discover(home: str, files: Sequence[str] = ()) -> Found:
             continue
         seen.add(identity)
         try:
-            found.configs.append(config_of(place, savedfile.read(place.path)))
+            found.configs.append(config_of(place, read(place.path)))
         except AuditError as error:
             found.problems.append(str(error))
     return found

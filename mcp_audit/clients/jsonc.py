@@ -1,4 +1,4 @@
-"""JSON with comments and trailing commas, read with the place of every value so that edits stay local."""
+"""JSON with comments and trailing commas, parsed with every value's position so that edits stay local."""
 
 import json
 import re
@@ -59,7 +59,7 @@ def update(text: str, changes: Mapping[Keys, Any]) -> str:
             node = node.member(key)
         places.append((node, value))
     for node, value in sorted(places, key=lambda place: -place[0].start):
-        # Each step reparses, so work on the one value and not on a file of megabytes.
+        # The editor reparses after each step, so give it only this value: the file may be megabytes long.
         margin = _indent_at(text, node.start)
         editor = _Editor(margin + text[node.start : node.end], newline, step or "  ")
         text = text[: node.start] + editor.become(value)[len(margin) :] + text[node.end :]
@@ -235,7 +235,7 @@ class _Editor:
             self._splice(node.start + 1, closer, "")
 
     def _comments(self, start: int, end: int) -> str:
-        """The comments in a stretch of text that is about to go, each on a line of its own."""
+        """The comments in a range that is about to be removed, each on a line of its own."""
         gap = self.newline + _indent_at(self.text, start)
         return "".join(
             match[1] + gap for match in _STRING_OR_COMMENT.finditer(self.text, start, end) if match[1]
@@ -251,5 +251,5 @@ class _Editor:
 
 
 def _is_deep(value: Any) -> bool:
-    """Whether a person would spread it over lines: it is or holds an object."""
+    """Whether the value is or holds an object, and so is written over several lines."""
     return isinstance(value, dict) or (isinstance(value, list) and any(map(_is_deep, value)))

@@ -13,7 +13,7 @@ _OUR_NAME = re.compile(r"(?:^|[/\\])mcp[-_]audit(?:\.exe|[@=][\w.=]*)?$", re.IGN
 
 
 def launcher() -> list[str]:
-    """An absolute command, since a program started from a desktop has next to nothing on its PATH."""
+    """The command that starts mcp-audit. It is absolute, because desktop programs have a minimal PATH."""
     # The path that the user ran is often a link that outlives upgrades, so it is not resolved.
     ran = shutil.which(os.path.abspath(sys.argv[0])) if _OUR_NAME.search(sys.argv[0]) else None
     script = ran or shutil.which("mcp-audit", path=sysconfig.get_path("scripts"))
@@ -30,7 +30,7 @@ def launcher_warning() -> str | None:
 
 
 def launcher_length(argv: Sequence[str], command: str) -> int:
-    """How many words of `argv` start mcp-audit, `uvx` and such included, if `command` is next; else 0."""
+    """The number of words before `command` if they start mcp-audit (2 for `uvx mcp-audit run`), else 0."""
     for length in range(1, min(len(argv), 6)):
         if argv[length] == command and _OUR_NAME.search(argv[length - 1]):
             return length
@@ -42,11 +42,11 @@ def is_gone(program: str) -> bool:
 
 
 def unusual_home(home: str) -> str | None:
-    """`home`, unless a process would find it without being told."""
+    """`home`, or None if it is the default one."""
     return None if home == absolute(os.path.join("~", ".mcp-audit")) else home
 
 
 def named_config(flag: str | None) -> str | None:
-    """The config file that this process was told to use, which a client's process would not be."""
+    """The config file named by the flag or the environment. A process that a client starts inherits neither."""
     named = flag or os.environ.get("MCP_AUDIT_CONFIG")
     return absolute(named) if named else None

@@ -43,7 +43,7 @@ def _candidates(server: Server, shared: bool) -> Iterator[str]:
 
 
 def _identity(server: Server) -> str:
-    # `node server.js` is another program in each project, and variables often choose a server's tools.
+    # `node server.js` is a different program in each project, and `env` often decides which tools a server has.
     project = server.project or ""
     is_local = project and any(
         "${workspace" in word or (not os.path.isabs(word) and os.path.exists(os.path.join(project, word)))

@@ -15,7 +15,7 @@ from mcp_audit.clients.launcher import launcher_length
 _URL_KEYS = ("httpUrl", "serverUrl", "url")
 _URL_VARIABLE = "MCP_AUDIT_URL"
 _TRANSPORTS = ("http", "streamable-http", "sse")
-# Logins that belong to the client: registered for its redirect address, or done by its own helpers.
+# Only the client can do these logins: they are registered for its redirect address, or use its helpers.
 _CLIENT_LOGINS = ("auth", "oauth", "oauth_resource", "headersHelper", "authProviderType", "bearer_token")
 _SHAPES: dict[str, type[Any]] = {
     "headers": dict,
@@ -37,7 +37,7 @@ def headers_of(entry: Entry, client: Client) -> dict[str, Any]:
 
 
 def obstacle(entry: Entry) -> str | None:
-    """Why `connect` could not stand in for the client's own connection."""
+    """Why `connect` cannot replace the client's own connection."""
     if entry.get("type", "http") not in _TRANSPORTS or (url_of(entry) or "").startswith("ws"):
         return "only Streamable HTTP and SSE servers can be bridged"
     for key in _CLIENT_LOGINS:
@@ -84,7 +84,7 @@ def add_bridge(entry: Entry, client: Client, launcher: Sequence[str]) -> Entry:
 
 
 def remove_bridge(entry: Entry, client: Client) -> Entry | None:
-    """The remote entry that this one stands for; None if the client's file could not say the same."""
+    """The remote entry that this `connect` entry replaces; None if the client's format cannot express it."""
     argv, env = argv_of(entry), dict(env_of(entry))
     length = launcher_length(argv, "connect")
     words = argv[length + 1 :]

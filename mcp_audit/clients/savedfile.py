@@ -1,4 +1,4 @@
-"""Reading another program's file however it was saved, and writing it back the same way."""
+"""Reading another program's config file, and editing it without changing its layout."""
 
 import codecs
 import json
@@ -11,17 +11,9 @@ from mcp_audit.clients import jsonc, toml
 from mcp_audit.clients.catalog import is_toml
 from mcp_audit.errors import AuditError
 from mcp_audit.settings import MIB
+from mcp_audit.textfile import decode_utf8
 
 MAX_SIZE = 64 * MIB
-
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 
 
 class SavedFile(NamedTuple):
@@ -31,13 +23,13 @@ class SavedFile(NamedTuple):
     data: dict[str, Any]
 
     def edited(self, changes: Mapping[jsonc.Keys, Any]) -> "SavedFile":
-        """This file with new values at these paths, and all else as it was. Nothing is written."""
+        """A copy of this file with new values at these paths and no other change. Nothing is written."""
         if not changes:
             return self
-        mark, encoding, errors = _encoding(self.content or b"")
+        mark = codecs.BOM_UTF8 if (self.content or b"").startswith(codecs.BOM_UTF8) else b""
         try:
             text = (toml if is_toml(self.path) else jsonc).update(self.text, changes)
-            after = parse(self.path, mark + text.encode(encoding, errors))
+            after = parse(self.path, mark + text.encode())
         except (ValueError, AuditError):
             after = None
         expected = self.data
@@ -64,9 +56,8 @@ def read(path: str, missing_ok: bool = False) -> SavedFile:
 
 
 def parse(path: str, content: bytes) -> SavedFile:
-    mark, encoding, errors = _encoding(content)
+    text = decode_utf8(path, content)
     try:
-        text = content[len(mark) :].decode(encoding, errors)
         data = (toml if is_toml(path) else jsonc).loads(text)
     except json.JSONDecodeError as error:
         raise AuditError(f"{path}:{error.lineno}: {error.msg} (column {error.colno})") from None
@@ -75,13 +66,6 @@ def parse(path: str, content: bytes) -> SavedFile:
     if not isinstance(data, dict):
         raise AuditError(f"{path}:1: expected an object of settings")
     return SavedFile(path, content, text, data)
-
-
-def _encoding(content: bytes) -> tuple[bytes, str, str]:
-    """The byte order mark, the codec, and the error handler with which any bytes come back as they were."""
-    marked = (pair for pair in _MARKS if content.startswith(pair[0]))
-    mark, encoding = next(marked, (b"", json.detect_encoding(content)))
-    return mark, encoding, "surrogateescape" if encoding == "utf-8" else "surrogatepass"
 
 
 def _with(data: Any, keys: jsonc.Keys, value: Any) -> Any:

@@ -1,5 +1,7 @@
-"""A server's name when none is given. Pins go by it, so it tells servers behind one launcher apart, survives a
-version bump and holds no secret. For a plain program or a plain URL it is the name that the Go tool used.
+"""The default name of a server.
+
+Pins are stored by name, so it must differ between servers that share a launcher, stay the same across versions
+and hold no secret. For a plain program or a plain URL it is the name that the Go tool used.
 """
 
 import os
@@ -14,7 +16,7 @@ from mcp_audit.settings import defaults
 _PACKAGE_FLAGS = (
     "--from --with --spec --python --index --index-url --extra-index-url --registry --env-file -p"
 )
-# launcher: the flags after which comes a value rather than the server
+# For each launcher, the flags that take a value, which must not be mistaken for the server.
 _LAUNCHERS = {
     **dict.fromkeys(
         ["npx", "npm", "pnpm", "pnpx", "yarn", "bunx", "bun"], f"{_PACKAGE_FLAGS} --package --cwd"
@@ -41,7 +43,7 @@ _BUILD_FOLDERS = {"dist", "build", "src", "lib", "bin", "out", "target", "releas
 
 
 def name_of_command(argv: Sequence[str], redactor: Redactor | None = None) -> str:
-    """The name must not depend on the config, so `redactor` is best left to its default."""
+    """The name must not depend on the config, so callers should normally leave out `redactor`."""
     name = _command_name(list(argv), "")
     if name in _BRIDGES and (url := next((word for word in argv if re.match("https?://", word)), None)):
         return name_of_url(url)
@@ -81,7 +83,7 @@ def _command_name(argv: list[str], folder: str) -> str:
 
 
 def _target_name(argv: list[str], folder: str) -> str:
-    """What a launcher starts: a script, a package, or another launcher."""
+    """The name of what a launcher starts: a script, a package, or another launcher."""
     word = argv[0]
     if "://" in word:
         return re.sub(r"(\.git)?(@[^/]*)?$", "", name_of_url(word)).rpartition("/")[2]
@@ -94,7 +96,7 @@ def _target_name(argv: list[str], folder: str) -> str:
 
 
 def _script_name(path: str, folder: str) -> str:
-    """`weather/dist/index.js` is `weather`: half of all servers are called `index` or `server`."""
+    """Name `weather/dist/index.js` `weather`, because many scripts are called `index` or `server`."""
     *folders, file = re.split(r"[\\/]", os.path.abspath(os.path.join(folder, path)))
     names = [_stem(file) if path != "." else file, *reversed(folders)]
     names = [re.sub(r"[-@_]?v?\d+(\.\d+)+.*", "", name) for name in names]
@@ -113,7 +115,7 @@ def _image_name(words: list[str]) -> str | None:
 
 
 def _shell_words(words: list[str]) -> list[str]:
-    """The last command of a shell's script, less its `exec` and assignments."""
+    """The last command of a shell's script, without its `exec` and assignments."""
     while words and re.fullmatch(r"-.*|/\w", words[0]):
         words = words[1:]
     if words and " " in words[0] and not os.path.exists(words[0]):

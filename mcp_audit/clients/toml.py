@@ -58,7 +58,7 @@ def _update_table(table: Any, new: dict[str, Any]) -> None:
 
 
 def _update_array(array: list[Any], new: list[Any]) -> None:
-    """Change only the head, so that the lines and comments of the rest stay."""
+    """Replace only the leading elements that differ, so that the rest keep their lines and comments."""
     shortest = min(len(array), len(new))
     tail = next((n for n in range(shortest) if array[~n] != new[~n]), shortest)
     for _ in range(len(array) - tail):
@@ -68,7 +68,7 @@ def _update_array(array: list[Any], new: list[Any]) -> None:
 
 
 def _comments(item: Any) -> Iterator[str]:
-    """The comments that would go with `item`. Those that stand before the next table count as a table's."""
+    """The comments that deleting `item` would lose. tomlkit gives a table those above the next table."""
     if isinstance(item, Whitespace | Null):
         return
     if comment := getattr(getattr(item, "trivia", None), "comment", ""):

@@ -1,6 +1,7 @@
 """Working out what `wrap` and `unwrap` would change. Nothing here writes."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from mcp_audit.clients import backups, entries, remote
@@ -64,7 +65,7 @@ class Plan(NamedTuple):
 
 def plan_wrap(home: str, files: Sequence[str], config_path: str | None) -> Plan:
     found = discover(home, files)
-    # Servers wrapped earlier, in files that are not named now, still hold their names.
+    # Servers that are already wrapped in other files keep their names, so those names are taken.
     others = [server for server in discover(home).servers if server.tap] if files else []
     servers = [server for server in [*found.servers, *others] if not server.obstacle]
     names = {(s.file, s.keys): name for s, name in zip(servers, pin_names(servers), strict=True)}
@@ -102,7 +103,7 @@ def plan_unwrap(home: str, files: Sequence[str]) -> Plan:
         ]
         return FilePlan(config, Change(config.file, after), steps)
 
-    return _plan(discover(home, files), plan_file)
+    return _plan(discover(home, files, partial(backups.read_for_undo, home)), plan_file)
 
 
 def _plan(found: Found, plan_file: Callable[[Config], FilePlan]) -> Plan:
@@ -137,12 +138,12 @@ def _wrapped(server: Server, name: str, home: str | None, config_path: str | Non
 
 
 def _is_ours(tap: Tap) -> bool:
-    """Whether it has the shape that `wrap` writes, and not one that a person chose."""
+    """Whether `wrap` wrote this command line, rather than a person."""
     return tap.flags[:1] == ("--server-name",) and tap.launcher[0] not in ("mcp-audit", "uvx", "pipx")
 
 
 def _without_us(config: Config, home: str) -> SavedFile:
-    """The very bytes from before `wrap` if the file is as we left it, else the file less our taps."""
+    """The bytes from before `wrap` if nobody has edited the file since; otherwise the file with our taps removed."""
     undo = backups.undo_for(home, config.place.path)
     if undo and undo.fits(config.file):
         return undo.original_file()
@@ -156,7 +157,7 @@ def _without_us(config: Config, home: str) -> SavedFile:
 
 
 def _unwrapped(server: Server, tap: Tap, earlier: Entry | None) -> Entry:
-    """The entry without the tap. `earlier` settles what the wrapped form hides, such as `"args": []`."""
+    """The entry without the tap. `earlier` restores details that wrapping loses, such as `"args": []`."""
     bare = entries.remove_tap(server.entry, tap)
     if earlier and not entries.tap_of(earlier):
         stdio = remote.add_bridge(earlier, server.client, tap.launcher) if remote.url_of(earlier) else earlier

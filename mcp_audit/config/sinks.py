@@ -13,9 +13,10 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from mcp_audit.config.base import Duration, Origin, Section, Size
-from mcp_audit.config.yamlfile import Location, read_text
+from mcp_audit.config.yamlfile import Location, read_bytes
 from mcp_audit.errors import AuditError
 from mcp_audit.settings import Settings, absolute
+from mcp_audit.textfile import decode_utf8
 from mcp_audit_sinks import catalog
 from mcp_audit_sinks.destination import Destination
 
@@ -265,9 +266,10 @@ def _read_secret(base_dir: str, inline: str, variable: str | None, file: str) ->
             return value
         raise AuditError(f"${variable} is not set; set it for the program that starts mcp-audit")
     if file:
-        if value := read_text(absolute(file, base_dir)).strip():
+        path = absolute(file, base_dir)
+        if value := decode_utf8(path, read_bytes(path)).strip():
             return value
-        raise AuditError(f"{absolute(file, base_dir)} is empty; put the secret in it")
+        raise AuditError(f"{path} is empty; put the secret in it")
     return inline
 
 

@@ -1,6 +1,5 @@
-"""Reading a YAML file however it was saved, with errors that give file, line and cause."""
+"""Reading a YAML file, with errors that give the file, the line and the cause."""
 
-import codecs
 import difflib
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn, TypeVar, get_args
@@ -11,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from mcp_audit.config.base import fold_key
 from mcp_audit.errors import AuditError
 from mcp_audit.text import shorten
+from mcp_audit.textfile import NotUtf8
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 50
@@ -22,7 +22,7 @@ Model = TypeVar("Model", bound=BaseModel)
 _TAG = "tag:yaml.org,2002:"
 
 
-def read_text(path: str) -> str:
+def read_bytes(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -32,26 +32,7 @@ def read_text(path: str) -> str:
         ) from None
     if len(data) > MAX_BYTES:
         raise AuditError(f"{path}: larger than 1 MiB, which is the limit for a config or policy file")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    else:
-        encoding = "utf-16-be" if data[:1] == b"\0" else "utf-16-le" if data[1:2] == b"\0" else "utf-8-sig"
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        # Guessing the code page could change what a rule matches, but a comment's spelling cannot matter.
-        lines = data.removeprefix(codecs.BOM_UTF8).decode(errors="replace").split("\n")
-        bad = [number for number, line in enumerate(lines, 1) if "\ufffd" in _without_comment(line)]
-        if encoding == "utf-8-sig" and not bad:
-            return "\n".join(lines)
-        raise AuditError(
-            f"{path}:{bad[0] if bad else 1}: not UTF-8 ({error.reason}); save it as UTF-8"
-        ) from None
-
-
-def _without_comment(line: str) -> str:
-    code = (" " + line).partition(" #")[0]
-    return line if code.count('"') % 2 or code.count("'") % 2 else code
+    return data
 
 
 class Document:
@@ -95,10 +76,10 @@ class Document:
 
 
 def load_yaml(path: str, strings: bool = False) -> Document:
-    """With `strings`, every scalar but null stays text, as `no` or `0.1` would in a Go string field."""
-    text = read_text(path)
+    """With `strings`, every scalar except null stays text, as `no` or `0.1` does in a Go string field."""
+    data = read_bytes(path)
     try:
-        loader = yaml.SafeLoader(text)
+        loader = yaml.SafeLoader(data)
         root = loader.get_single_node()
         if root is None:
             return Document(path, None, None)
@@ -109,7 +90,10 @@ def load_yaml(path: str, strings: bool = False) -> Document:
         problem = ", ".join(filter(None, [error.context, error.problem]))
         raise AuditError(f"{path}:{mark.line + 1 if mark else 1}: {problem}{_hint(problem)}") from None
     except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
+        # PyYAML gives the encoding as "unicode" when the bytes decoded, but hold a character that YAML forbids.
+        if error.encoding != "unicode" or not error.character:
+            raise NotUtf8(path, data, error.position) from None
+        line = data.partition(chr(error.character).encode())[0].count(b"\n") + 1
         raise AuditError(f"{path}:{line}: holds a control character; remove it") from None
     except RecursionError:
         raise AuditError(f"{path}:1: nested more than {MAX_DEPTH} deep") from None
@@ -128,7 +112,7 @@ def _hint(problem: str) -> str:
 
 
 def _check(path: str, root: yaml.Node, strings: bool) -> None:
-    """Walks aliases as if they were written out, so that a bomb or a cycle meets the limits."""
+    """Enforce the limits. Aliases count as if written out, which stops cycles and exponential expansion."""
     stack, count = [(root, 0)], 0
     while stack:
         node, depth = stack.pop()

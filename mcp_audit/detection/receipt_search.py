@@ -1,7 +1,6 @@
 """Looking through the log for the moments when an agent saw a file's content."""
 
 import base64
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 from hashlib import sha256
@@ -26,21 +25,22 @@ class Sighting(NamedTuple):
     session_id: str
     client_id: str
     tool_name: str
-    match: str  # exact, same-text (but for blanks and line endings) or part
+    match: str  # exact, same-text (apart from whitespace and line endings) or part
     lines: int  # how many of the file's lines that are not blank were seen, at least
 
 
 class Content:
-    """A file, in every form in which a receipt could know it."""
+    """A file's hashes, of every kind that a receipt can hold."""
 
     def __init__(self, path: str) -> None:
         with open(path, "rb") as file:
             data = file.read(_MAX_FILE + 1)
         if len(data) > _MAX_FILE:
             raise AuditError(f"{path}: no tool's output is as large as this (over {_MAX_FILE // MIB} MiB)")
-        text = data.decode(json.detect_encoding(data), "replace").encode()
+        text = data.decode("utf-8-sig", "replace")  # as an agent's tools show it
+        self.is_utf8 = "\ufffd" not in text and "\0" not in text
         self.sha256 = sha256(data).hexdigest()
-        self.lines = data_receipts.lines_of(text)
+        self.lines = data_receipts.lines_of(text.encode())
         if not self.lines:
             raise AuditError(f"{path}: it is empty, so there is nothing to look for")
         # An image or a PDF reaches an agent as base64.

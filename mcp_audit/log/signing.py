@@ -13,6 +13,8 @@ from mcp_audit.system.files import open_private
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
+_RESAVE = "if it should be, save it as UTF-8; otherwise "
+
 
 class Signer:
     def __init__(self, key: "Ed25519PrivateKey") -> None:
@@ -79,7 +81,7 @@ def load_signer(path: str) -> Signer:
 
     key = _load(path)
     if not isinstance(key, Ed25519PrivateKey):
-        raise AuditError(f"{path} is not an Ed25519 private key; make one with `mcp-audit keygen`")
+        raise AuditError(f"{path} is not an Ed25519 private key; {_RESAVE}make one with `mcp-audit keygen`")
     return Signer(key)
 
 
@@ -90,7 +92,9 @@ def load_public_key(path: str) -> "Ed25519PublicKey":
     if isinstance(key, Ed25519PrivateKey):
         return key.public_key()
     if not isinstance(key, Ed25519PublicKey):
-        raise AuditError(f"{path} is not an Ed25519 public key; use the .pub file from `mcp-audit keygen`")
+        raise AuditError(
+            f"{path} is not an Ed25519 public key; {_RESAVE}use the .pub file from `mcp-audit keygen`"
+        )
     return key
 
 
@@ -100,8 +104,7 @@ def _load(path: str) -> Any:
 
     try:
         with open(path, "rb") as file:
-            # PEM is ASCII, so this also undoes a BOM and UTF-16.
-            data = file.read(64 * 1024).translate(None, b"\0\xef\xbb\xbf\xfe\xff")
+            data = file.read(64 * 1024)
     except OSError as error:
         raise AuditError(
             f"{path}: cannot read the key ({error.strerror}); `mcp-audit keygen` makes one"

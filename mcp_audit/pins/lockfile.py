@@ -1,11 +1,11 @@
 """The lock file: trusted definitions in a form that a team can commit and review."""
 
-import json
 from typing import Any
 
 from mcp_audit.errors import AuditError
 from mcp_audit.pins.pin import KINDS, Pin, ServerPins, Version
 from mcp_audit.settings import MIB
+from mcp_audit.textfile import decode_utf8
 from mcp_audit.wire import exact
 
 VERSION = 1
@@ -26,7 +26,7 @@ def load(path: str) -> dict[str, ServerPins]:
     if len(data) > _MAX_SIZE:
         raise AuditError(f"{path}: larger than 64 MiB, which is the limit for a lock file")
     try:
-        document = exact.loads(data.decode(json.detect_encoding(data)).encode())
+        document = exact.loads(decode_utf8(path, data).encode())
         if document["version"] != VERSION:
             raise AuditError(f"{path}: this lock file's version is not {VERSION}; upgrade mcp-audit")
         return {server: _state(sections) for server, sections in document["servers"].items()}
@@ -38,7 +38,7 @@ def load(path: str) -> dict[str, ServerPins]:
 
 
 def _sections(state: ServerPins) -> dict[str, Any]:
-    # A section is there only if it was seen, so that prompts which no client listed are no drift.
+    # Write a section only if it was listed, so that prompts which no client asked for do not count as drift.
     sections: dict[str, Any] = {_SECTIONS[kind]: {} for kind in state.listed}
     for (kind, name), pin in state.pins.items():
         if pin.status != "added":

@@ -23,7 +23,7 @@ from mcp_audit_detectors import Finding
 Lock = dict[str, ServerPins]
 
 _AT_ONCE = 4
-_JUST_NOW = "9998"  # as a `first_seen`: later than any pin
+_JUST_NOW = "9998"  # a `first_seen` that sorts after that of every pin
 
 
 class Outcome(NamedTuple):
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
     name: str
     counts: dict[str, int]
     findings: dict[Finding, str | None]  # the most severe first, each with the fingerprint that silences it
-    drift: bool  # from the lock file
+    drift: bool  # whether the server differs from the lock file
     error: str | None
 
     def reaches(self, severity: str) -> bool:
@@ -39,9 +39,9 @@ class Outcome(NamedTuple):
 
 
 def scan(settings: Settings, targets: Sequence[ScanTarget], lock: Lock | None) -> list[Outcome]:
-    # Turning the detectors off for the taps does not make a scan that finds nothing useful.
+    # A scan always runs the detectors, even if the config turns them off for the taps.
     check = _Check(settings._replace(poisoning=True), lock, is_alone=len(targets) == 1)
-    if len(targets) == 1:  # on this thread, where Ctrl-C reaches it
+    if len(targets) == 1:  # Stay on this thread, so that Ctrl-C interrupts the scan.
         return [check.judge(targets[0], targets[0].read())]
     pool = ThreadPoolExecutor(_AT_ONCE)
     try:
@@ -51,7 +51,7 @@ def scan(settings: Settings, targets: Sequence[ScanTarget], lock: Lock | None) -
 
 
 class _Baseline:
-    """Pins that are compared with and never saved."""
+    """A copy of a server's pins to compare listings with. Changes to it are never saved."""
 
     def __init__(self, state: ServerPins | None, index: Index) -> None:
         self._index = index
@@ -123,7 +123,7 @@ class _Check:
             diagnostics.say("warning", f"not compared with the pins: {error}")
 
     def _name_in_lock(self, target: ScanTarget, tools: set[str]) -> str | None:
-        """A file has no name, and a command in CI seldom has the one that `wrap` gave it."""
+        """Guess the target's name in the lock file. A file has none, and a command's may differ from `wrap`'s."""
         lock = self._lock
         if not lock or target.name in lock or target.is_named:
             return None

@@ -1,4 +1,4 @@
-"""What a server said about itself, wherever we got it from."""
+"""A server's listings, read from a file or from the running server."""
 
 from typing import Any, NamedTuple
 
@@ -14,13 +14,13 @@ MEMBERS = {
 class Reply(NamedTuple):
     method: str
     result: dict[str, Any]
-    cursor: Any = None  # the one that was asked for
-    omits: str = ""  # the start of a path in a whole reply that a saved file lacks
+    cursor: Any = None  # the cursor in the request
+    omits: str = ""  # the path prefix, such as `result.`, that is missing from a saved file
 
 
 class Listing(NamedTuple):
     replies: list[Reply]
-    error: str | None = None  # why there is not more
+    error: str | None = None  # why the listing is incomplete
 
     def entries(self, method: str) -> list[Any]:
         pages = [reply.result.get(MEMBERS[method]) for reply in self.replies if reply.method == method]

@@ -42,7 +42,7 @@ class Refused(AuditError):
 def read_server(
     argv: Sequence[str], env: Mapping[str, str], cwd: str | None, timeout: float, limit: int
 ) -> Listing:
-    """Start a server, list, and stop it. What came before a failure is kept."""
+    """Start a server, list, and stop it. Replies received before a failure are kept."""
     pipe = subprocess.PIPE
     try:
         server = subprocess.Popen(
@@ -86,7 +86,7 @@ class _Conversation:
         self.replies: list[Reply] = []
         self.error: str | None = "the scan stopped unexpectedly"
         self.method = ""
-        self.has_ended = False  # the server, before it answered
+        self.has_ended = False  # whether the server closed its output before it answered
         self._stdin, self._stdout, self._limit = stdin, stdout, limit
         self._lines = self._read_lines()
         self._meta: dict[str, Any] = {}
@@ -154,14 +154,14 @@ class _Conversation:
         raise AuditError(f"it ended before it answered {method}")
 
     def _messages(self, line: bytes) -> Iterator[dict[str, Any]]:
-        with suppress(ValueError):  # a banner
+        with suppress(ValueError):  # The line is not JSON, such as a startup banner.
             for value in readings(line):
                 yield from (
                     item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)
                 )
 
     def _is_answer(self, message: dict[str, Any]) -> bool:
-        """The server's own requests are turned down here, or it might wait for us."""
+        """Whether this answers our last request. Also replies to the server's requests, so that it does not wait."""
         if "method" not in message:
             return message.get("id") in (self._last_id, str(self._last_id))
         if "id" in message:
@@ -171,7 +171,7 @@ class _Conversation:
 
     def _send(self, message: dict[str, Any]) -> None:
         data = exact.dumps({"jsonrpc": "2.0", **message}) + b"\n"
-        with suppress(OSError):  # it has ended, which the next read shows
+        with suppress(OSError):  # The server has exited, which the next read reports.
             while data:
                 data = data[os.write(self._stdin.fileno(), data) :]
 

@@ -11,7 +11,10 @@ from typing import Any
 from urllib.parse import quote
 
 from mcp_audit._version import __version__
+from mcp_audit.clients.savedfile import MAX_SIZE
+from mcp_audit.errors import AuditError
 from mcp_audit.scan.check import Outcome
+from mcp_audit.scan.saved import read_text
 from mcp_audit_detectors import Finding
 
 # SARIF's level, and the score from which GitHub derives its own severity.
@@ -77,7 +80,7 @@ def _result(outcome: Outcome, finding: Finding, file: str | None) -> dict[str, A
 
 
 def _plain(text: str) -> str:
-    """Viewers turn `[text](target)` in a message into a link."""
+    """Escape brackets, because viewers turn `[text](target)` in a message into a link."""
     return text.replace("\\", "\\\\").replace("[", "\\[").replace("]", "\\]")
 
 
@@ -96,8 +99,7 @@ def _line_of(file: str, name: str) -> int | None:
 
 @cache
 def _text_of(file: str) -> str:
-    with suppress(OSError):
+    with suppress(OSError, AuditError):
         if os.path.isfile(file):
-            data = Path(file).read_bytes()
-            return data.decode(json.detect_encoding(data), "replace")
+            return read_text(file, MAX_SIZE)
     return ""

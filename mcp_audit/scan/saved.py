@@ -16,9 +16,9 @@ _FORMS = 'save a tools/list reply, its {"tools": [...]}, or the bare array'
 
 
 def read_file(path: str, limit: int) -> Listing:
-    """`-` is standard input."""
+    """The listing saved at `path`; `-` is standard input."""
     try:
-        return Listing(_replies(_values(_text(path, limit))))
+        return Listing(_replies(_values(read_text(path, limit).encode())))
     except OSError as error:
         return Listing([], f"cannot be read ({error.strerror}); a command to start goes after --")
     except AuditError as error:
@@ -26,7 +26,7 @@ def read_file(path: str, limit: int) -> Listing:
 
 
 def readings(data: bytes) -> list[Any]:
-    """Every value that some client would take this text for. Raises ValueError if there is none."""
+    """Every value that some client could parse this text as. Raises ValueError if there is none."""
     try:
         parsed = exact.parse(data)
     except ValueError:
@@ -36,12 +36,16 @@ def readings(data: bytes) -> list[Any]:
     return [parsed.value, lenient.read(data, first_key_wins=True)] if parsed.duplicates else [parsed.value]
 
 
-def _text(path: str, limit: int) -> bytes:
+def read_text(path: str, limit: int) -> str:
     with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise AuditError(f"larger than max_message_size ({limit:,} bytes)")
-    return data.decode(json.detect_encoding(data), "replace").encode()
+    try:
+        # This is how `json.loads` decodes. Calling that instead would leave out lines, comments and event streams.
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise AuditError("not UTF-8; save it as UTF-8") from None
 
 
 def _values(text: bytes) -> list[Any]:
@@ -51,7 +55,7 @@ def _values(text: bytes) -> list[Any]:
         return readings(text)
     except ValueError as error:
         problem = f"not JSON ({error}); {_FORMS}"
-    if len(text) <= MIB:  # one that somebody edited, and that the slow parser gets through in a moment
+    if len(text) <= MIB:  # It may have comments. The parser for those is too slow for larger files.
         with suppress(ValueError):
             return [jsonc.loads(text.decode())]
     events = SseReader(len(text)).feed(text + b"\n\n")

@@ -22,11 +22,11 @@ _URL_VARIABLE = "MCP_AUDIT_SCAN_URL"
 
 
 class ScanTarget(NamedTuple):
-    name: str | None  # what it is or would be pinned under; a file has none of its own
-    source: str  # safe to show
-    file: str | None  # where a report can point
+    name: str | None  # the name of its pins; None for a file
+    source: str  # the path, command or URL, with secrets masked
+    file: str | None  # the file that a SARIF result points to
     read: Callable[[], Listing]
-    is_named: bool = True  # by the user or a client's config, and not by our guess
+    is_named: bool = True  # False if we derived the name, rather than the user or a config giving it
 
 
 class Targets:
@@ -45,7 +45,7 @@ class Targets:
         return ScanTarget(name or name_of_command(argv), self._shown(argv), None, read, bool(name))
 
     def url(self, word: str, name: str | None, headers: Sequence[str], bearer: str | None) -> ScanTarget:
-        """`connect` speaks every HTTP transport, logs in, and passes replies on as they were sent."""
+        """Scan through `connect`, which has every HTTP transport and login, and passes replies on unchanged."""
         url = read_url(word)
         read_headers(headers, (), bearer)
         flags = [f"--header={header}" for header in headers] + ([f"--bearer={bearer}"] if bearer else [])

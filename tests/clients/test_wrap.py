@@ -1,5 +1,7 @@
 import asyncio
+import base64
 import codecs
+import hashlib
 import json
 import os
 import shutil
@@ -139,33 +141,55 @@ def test_claude_codes_per_project_servers_and_zeds_nested_command():
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-@pytest.mark.parametrize(
-    ("mark", "encoding"),
-    [
-        (b"", "utf-8"),
-        (b"", "cp1252"),
-        (codecs.BOM_UTF8, "utf-8"),
-        (codecs.BOM_UTF16_LE, "utf-16-le"),
-        (codecs.BOM_UTF16_BE, "utf-16-be"),
-        (b"", "utf-16-le"),
-    ],
-)
+@pytest.mark.parametrize("mark", [b"", codecs.BOM_UTF8])
 @pytest.mark.parametrize(
     ("place", "text"), [(".cursor/mcp.json", COMMENTED), (".codex/config.toml", CODEX)], ids=["json", "toml"]
 )
-def test_a_file_is_wrapped_the_same_however_it_was_saved(place, text, mark, encoding, newline):
+def test_a_file_is_wrapped_the_same_however_it_was_saved(place, text, mark, newline):
     path = put(place, text)
     audit("wrap", "--yes")
     clean = path.read_bytes().decode()
     audit("unwrap", "--yes")
 
-    original = mark + text.replace("\n", newline).encode(encoding)
+    original = mark + text.replace("\n", newline).encode()
     put(place, original)
     for _ in range(2):
         assert audit("wrap", "--yes")[0] == 0
-        assert path.read_bytes() == mark + clean.replace("\n", newline).encode(encoding) != original
+        assert path.read_bytes() == mark + clean.replace("\n", newline).encode() != original
     assert audit("unwrap", "--yes")[0] == 0
     assert path.read_bytes() == original
+
+
+OTHER_ENCODINGS = pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "utf-32"])
+
+
+@OTHER_ENCODINGS
+def test_a_file_in_another_encoding_is_named_and_left_alone(encoding):
+    original = ("// café\n" + PLAIN).encode(encoding)
+    path = put(".cursor/mcp.json", original)
+    for command in ("wrap", "unwrap"):
+        code, output = audit(command, "--yes")
+        assert (code, path.read_bytes()) == (2, original)
+        assert f"{path}:1: not UTF-8; save it as UTF-8" in output
+
+
+@OTHER_ENCODINGS
+@pytest.mark.parametrize("is_resaved", [False, True])
+def test_a_file_that_an_older_version_wrapped_in_another_encoding_is_unwrapped(home, encoding, is_resaved):
+    text = "// café\n" + PLAIN
+    path = put(".cursor/mcp.json", text)
+    audit("wrap", "--yes")
+    wrapped = path.read_bytes().decode().encode(encoding)
+    (record,) = home.glob("backups/*/undo.json")
+    older = {
+        "original": base64.b64encode(text.encode(encoding)).decode(),
+        "written_sha256": hashlib.sha256(wrapped).hexdigest(),
+    }
+    put(record, json.dumps(json.loads(record.read_text()) | older))
+    if not is_resaved:
+        put(path, wrapped)
+    assert audit("unwrap", "--yes")[0] == 0
+    assert path.read_bytes() == text.encode("utf-8" if is_resaved else encoding)
 
 
 def test_comments_order_placeholders_and_unknown_keys_survive():

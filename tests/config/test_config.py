@@ -46,7 +46,7 @@ def test_the_go_tools_config(home, how):
         codecs.BOM_UTF8 + GO_CONFIG.encode(),
         GO_CONFIG.replace("\n", "\r\n").encode("utf-16"),
         GO_CONFIG.replace("\n", "\r").encode(),
-        ("# café\n---\n" + GO_CONFIG).encode("cp1252"),
+        codecs.BOM_UTF16_BE + ("# café\n---\n" + GO_CONFIG).encode("utf-16-be"),
         GO_CONFIG.replace("policy", "Policy").replace(": deny", ": DENY").replace("false", "No").encode(),
         GO_CONFIG.replace("state_path", "state-path").replace("deny: []", "deny:").encode(),
     ],
@@ -85,6 +85,25 @@ def test_errors_give_file_line_and_cause(home, text, expected):
     with pytest.raises(AuditError) as caught:
         load_settings(isolated=True)
     assert str(caught.value).startswith(str(home / "config.yaml")) and expected in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("saved", "expected"),
+    [
+        ("mode: a\n# café\n".encode("cp1252"), ":2: not UTF-8; save it as UTF-8"),
+        ("mode: a\n".encode("utf-16-le"), ":1: not UTF-8; save it as UTF-8"),
+        ("mode: a\n".encode("utf-32"), ":1: not UTF-8; save it as UTF-8"),
+        ("# éééééééé\n\n\x1b\n".encode(), ":3: holds a control character; remove it"),
+        ("mode: a\n\n\x1b\n".encode("utf-16"), ":3: holds a control character; remove it"),
+    ],
+    ids=range(5),
+)
+def test_bytes_that_yaml_cannot_read_are_named_with_the_fix(home, saved, expected):
+    write_config(home, "")
+    (home / "config.yaml").write_bytes(saved)
+    with pytest.raises(AuditError) as caught:
+        load_settings()
+    assert str(caught.value) == f"{home / 'config.yaml'}{expected}"
 
 
 def test_the_flag_beats_the_variable_beats_the_home(home, tmp_path, monkeypatch):

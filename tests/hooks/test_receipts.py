@@ -44,8 +44,15 @@ def test_the_log_has_hashes_and_they_say_when_a_file_was_seen(home):
 )
 def test_the_way_that_a_tool_shows_a_file_or_an_editor_saves_it_does_not_matter(output):
     show(output, Cursor)
-    for saved in (TEXT.encode(), TEXT.replace("\n", "\r\n").encode("utf-8-sig"), TEXT.encode("utf-16")):
+    for saved in (TEXT.encode(), TEXT.replace("\n", "\r\n").encode("utf-8-sig")):
         assert seen(saved) == [("same-text", 200)]
+
+
+def test_a_file_that_is_not_utf_8_is_found_as_tools_show_it_or_named_with_the_fix(capfd):
+    show("caf\ufffd\n" + TEXT)
+    assert seen(("café\n" + TEXT).encode("cp1252")) == [("same-text", 201)]
+    assert audit("receipts", "--file", put("wide.ini", TEXT.encode("utf-16")))[1].startswith("Not seen")
+    assert "wide.ini is not UTF-8; if it is text, save it as UTF-8" in capfd.readouterr().err
 
 
 def test_a_short_excerpt_is_found_line_for_line():

@@ -74,8 +74,9 @@ def test_malformed_tools_hide_nothing(scan):
         ('{"id":1,"error":{"code":1}}', "no list of tools"),
         ("[1, 2]", "no list of tools"),
         (" " * 2000, "larger than max_message_size"),
+        ('[{"name": "café"}]'.encode("cp1252"), "not UTF-8; save it as UTF-8"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_file_is_named_and_the_others_are_still_scanned(scan, home, content, cause):
     write_config(home, "max_message_size: 1024")
@@ -152,7 +153,7 @@ def test_any_drift_from_a_lock_file_fails(scan, monkeypatch, tmp_path, tools, fo
 
 def test_a_version_1_lock_file_opens(scan):
     sample = (ROOT / "tests" / "samples" / "v1" / "pins" / "pins.lock.json").read_text()
-    put("lock.json", sample.replace("\n", "\r\n").encode("utf-16"))
+    put("lock.json", sample.replace("\n", "\r\n").encode("utf-8-sig"))
     assert scan(saved([tool(), tool("old")]), "--lock", "lock.json")[0] == 0
     assert scan(saved([tool(), tool("old")]), "--lock", "lock.json", "--server-name", "typo")[0] == 1
 
@@ -162,6 +163,7 @@ def test_a_version_1_lock_file_opens(scan):
     [
         ("", "not a lock file"),
         ('{"version":2}', "upgrade"),
+        ("{}".encode("utf-16"), "lock.json:1: not UTF-8; save it as UTF-8"),
         ('{"version":1,"servers":{"a":{"echo":{}}}}', "not a lock file"),
     ],
 )

@@ -105,7 +105,7 @@ def test_secrets_come_from_files_and_variables_and_settings_hold_none(home, monk
         },
         {"enabled": False, "url_env": "UNUSED"},
     )
-    (home / "token.txt").write_text("SECRET-5\r\n", encoding="utf-16")
+    (home / "token.txt").write_text("SECRET-5\r\n", encoding="utf-8-sig")
     flags = ("env:FLAG", "https://ann:SECRET-6@siem.example/SECRET-7")
     chat, splunk, otlp, first, second = destinations(home, flags).values()
     assert (chat.type, splunk.token, otlp.headers["X-Key"]) == ("slack", "SECRET-5", "SECRET-2")
@@ -113,6 +113,13 @@ def test_secrets_come_from_files_and_variables_and_settings_hold_none(home, monk
     settings = load_settings(sinks=flags)
     assert settings.secret_env == ("HOOK", "KEY", "UNUSED", "FLAG")
     assert "SECRET" not in json.dumps(settings._asdict())
+
+
+def test_a_secret_file_that_is_not_utf_8_is_named_with_the_fix(home):
+    write_config(home, "sinks:\n  destinations:\n    - {url: https://x.example, token_file: token.txt}\n")
+    (home / "token.txt").write_text("SECRET\r\n", encoding="utf-16")
+    with pytest.raises(AuditError, match=r"token\.txt:1: not UTF-8; save it as UTF-8"):
+        destinations(home, ())
 
 
 @pytest.mark.parametrize(
