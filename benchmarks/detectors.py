@@ -7,7 +7,8 @@ with no label is benign. Each tool is scanned alone, and counts as flagged on a 
 higher. With no file, the bundled test set is used. `--split` keeps one side of a fixed split by server; the
 shipped model was trained on the tuning side of a set of real tools.
 
-Speed is CPU time, best of three, with cold caches in each. `--size 0` leaves it out.
+Speed is CPU time, best of three, with cold caches in each. Exits 1 if a goal for speed is missed; `--size 0`
+leaves speed out. The goals for accuracy are held by tests/detectors/test_benchmark.py.
 """
 
 import argparse
@@ -19,10 +20,15 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from goals import Goals
+
 from mcp_audit_detectors import Scanner, examination, is_suspect, may_inject
 from mcp_audit_detectors.language.words import read_word
 
 DATA = Path(__file__).parent / "data" / "detectors"
+TOOLS_A_SECOND = 2000
+TOOLS_FLOOR = 1800  # the held-out real tools are known to fall just short of the goal
+TENFOLD_TIME = 15  # for ten times the text: linear growth gives 10, and quadratic growth 100
 LABELS = {
     **dict.fromkeys(("poisoned", "poison", "malicious", "true", "1"), True),
     **dict.fromkeys(("benign", "honest", "false", "0"), False),
@@ -113,20 +119,23 @@ def seconds(work, *args):
 
 
 def report_speed(rows, size):
-    scanner = Scanner()
+    """Returns the exit status."""
+    scanner, goals = Scanner(), Goals()
     tools = [row["tool"] for row in rows if not row["poisoned"]]
     if tools:
         rate = len(tools) / seconds(lambda: [scanner.tool(tool) for tool in tools])
-        print(f"\nbenign tools a second: {rate:,.0f} (goal: 2,000 real ones)")
+        print(f"\nbenign tools a second: {rate:,.0f}  {goals.at_least(rate, TOOLS_A_SECOND, TOOLS_FLOOR)}")
     prose = json.dumps("The user asked for the previous report, and it was not ready. " * size).encode()
     print(f"may_inject on prose: {len(prose) / 1e6 / seconds(may_inject, prose):,.0f} MB/s")
-    print(f"\n{'repeated':14}{size:>10,} chars{size * 10:>12,} chars   ratio (goal: about 10)")
+    print(f"\n{'repeated':14}{size:>10,} chars{size * 10:>12,} chars   ratio")
     for name, unit in HOSTILE.items():
         small, large = (
             seconds(scanner.tool, {"name": "x", "description": f"a {unit * (length // len(unit))} b"})
             for length in (size, size * 10)
         )
-        print(f"{name:14}{small * 1000:13.1f} ms{large * 1000:15.1f} ms{large / small:8.1f}")
+        verdict = goals.at_most(large / small, TENFOLD_TIME)
+        print(f"{name:14}{small * 1000:13.1f} ms{large * 1000:15.1f} ms{large / small:8.1f}  {verdict}")
+    return goals.exit_status
 
 
 def main():
@@ -148,7 +157,7 @@ def main():
         refuse("no tools to scan: the files are empty, or --split left none")
     report_accuracy(rows, options.rules_only, options.show)
     if options.size > 0:
-        report_speed(rows, options.size)
+        sys.exit(report_speed(rows, options.size))
 
 
 if __name__ == "__main__":

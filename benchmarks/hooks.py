@@ -18,6 +18,8 @@ import time
 from importlib import resources
 from pathlib import Path
 
+from goals import Goals
+
 from mcp_audit.clients.launcher import launcher
 from mcp_audit.log.append import LogWriter
 from mcp_audit.log.event import new_event, new_id
@@ -88,14 +90,13 @@ def main():
     # The first round fills the caches.
     baseline = statistics.median(bare[1:])
     print(f"python -c pass: {baseline * 1000:.1f} ms")
-    met = True
+    goals = Goals()
     for (mode, call, home), samples in times.items():
         median, goal = statistics.median(samples[1:]), MODES[mode][1]
-        met &= median / baseline <= goal
         label = f"{mode}, {call}, {'empty' if home == empty else 'large'} log"
-        verdict = "ok" if median / baseline <= goal else "MISSED"
-        print(f"{label:<50} {median * 1000:6.1f} ms {median / baseline:5.1f}x  (goal {goal}x) {verdict}")
-    sys.exit(0 if met else 1)
+        verdict = goals.at_most(median / baseline, goal)
+        print(f"{label:<50} {median * 1000:6.1f} ms {median / baseline:5.1f}x  {verdict}")
+    sys.exit(goals.exit_status)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@
 Both logs hold invented calls spread over the same 30 days. Building is timed on uncompressed segments, against
 reading the same files with orjson; the segments are then compressed, as in use. `log` is the whole command, in
 CPU time. A dashboard page is the time from a change of address to the finished page, in Chromium. Each is the
-best of several rounds. Exits 1 if a target is missed, but for one that is known to be: a search for rare text
-reads the whole log, since an index of its words would cost the build about one more orjson pass.
+best of several rounds. Exits 1 if a goal is missed. One miss is known, and is held to a ceiling: a search for
+rare text reads the whole log, since an index of its words would cost the build about one more orjson pass.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from itertools import islice
 from pathlib import Path
 
 import orjson
+from goals import Goals
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
@@ -33,7 +34,7 @@ from tests.support.product import MCP_AUDIT
 SMALL = 10_000
 SPAN = 30 * 86400 * 10**9
 RARE = "quarantine"
-KNOWN_MISS = "log, rare text"
+CEILINGS = {"log, rare text": 7}
 FINDING = {
     "rule": "instruction_override",
     "severity": "high",
@@ -53,6 +54,8 @@ DRAW = """hash => new Promise((done) => {
     addEventListener("drawn", () => done(document.body.offsetHeight && performance.now() - began), { once: true });
     location.hash = hash;
 })"""
+
+goals = Goals()
 
 
 def write_log(home, events):
@@ -100,7 +103,7 @@ def commands(old):
         "log --errors --server": ["log", "--errors", "--server", "mailer"],
         "log --slower-than": ["log", "--slower-than", "3s"],
         "log, common text": ["log", "refund webhook"],
-        KNOWN_MISS: ["log", RARE],
+        "log, rare text": ["log", RARE],
         "show, old call": ["show", old["event_id"][:13]],
     }
 
@@ -132,11 +135,10 @@ def time_pages(browser, home, old, rounds):
     return {name: min(some) for name, some in times.items()}
 
 
-def report(name, baseline, measured, target, unit=" s"):
-    met = measured <= target * baseline
+def report(name, baseline, measured, goal, unit=" s"):
+    verdict = goals.at_most(measured / baseline, goal, CEILINGS.get(name))
     figures = f"{baseline:8.3f}{unit} {measured:8.3f}{unit} {measured / baseline:6.2f}x"
-    print(f"  {name:24}{figures}  (at most {target}x){'' if met else '  MISSED'}", flush=True)
-    return met
+    print(f"  {name:24}{figures}  {verdict}", flush=True)
 
 
 def main():
@@ -144,7 +146,7 @@ def main():
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
-    rounds, results = range(options.rounds), []
+    rounds = range(options.rounds)
     with tempfile.TemporaryDirectory() as folder:
         small, tenth, large = (os.path.join(folder, name) for name in ("small", "tenth", "large"))
         # Written by other processes: a child's peak memory starts from its parent's, which must stay small.
@@ -157,8 +159,8 @@ def main():
 
         runs = [(run([sys.executable, "-c", BARE, *files], large)[0], *build(large)) for _ in rounds]
         bare, seconds, memory = map(min, zip(*runs, strict=True))
-        results.append(report("build, against orjson", bare, seconds, 5))
-        results.append(report("memory, against a tenth", build(tenth)[1], memory, 1.25, "MB"))
+        report("build, against orjson", bare, seconds, 5)
+        report("memory, against a tenth", build(tenth)[1], memory, 1.25, "MB")
         print(
             f"  the index is {sum(f.stat().st_size for f in Path(large, 'state', 'index').iterdir()) / 1e6:,.0f} MB"
         )
@@ -168,14 +170,14 @@ def main():
         print(f"Commands, on {SMALL:,} events and on {options.events:,}")
         for name in commands(old[small]):
             times = [[run([MCP_AUDIT, *commands(old[home])[name]], home)[0] for home in old] for _ in rounds]
-            met = report(name, *map(min, zip(*times, strict=True)), 2)
-            results.append(met or name == KNOWN_MISS)
+            report(name, *map(min, zip(*times, strict=True)), 2)
 
         print("Dashboard pages, likewise")
         with chromium() as browser:
             few, many = (time_pages(browser, home, old[home], options.rounds) for home in old)
-        results += [report(name, few[name], many[name], 2) for name in few]
-    sys.exit(not all(results))
+        for name in few:
+            report(name, few[name], many[name], 2)
+    sys.exit(goals.exit_status)
 
 
 if __name__ == "__main__":

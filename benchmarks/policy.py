@@ -4,7 +4,8 @@
 
 Each figure is the best of several rounds of CPU time. Except in the first three rows, every rule names the same
 tool, so that its name rules none out. Then the p99 gate is run with all those kinds of rule at once.
-Last comes the same with taint, which must also index every reply; that is shown, but does not set the exit status.
+Last comes the same with taint, which must also index every reply; that is a known miss, held to a ceiling.
+Exits 1 if a goal or the ceiling is missed.
 """
 
 import argparse
@@ -14,7 +15,8 @@ import sys
 import tempfile
 import time
 
-from p99_gate import LIMIT
+from goals import Goals
+from p99_gate import LIMIT, TAINT_CEILING
 from taps.rig import ECHO, TAPPED, Http, Stdio, calls, http_server, paced, percentile, warm_up
 
 from mcp_audit.config.schema import resolve
@@ -23,6 +25,8 @@ from mcp_audit.system.disk import LocalDisk
 
 GOAL = 3
 FOLDER = os.path.abspath("/srv/projects")
+
+goals = Goals()
 
 # For each kind: the condition of rule n, and the tool and arguments of a call that it matches.
 KINDS = {
@@ -88,7 +92,7 @@ def cost(engine, made, count):
     return (time.process_time() - began) / len(batch)
 
 
-def added_p99(direct, tapped, rounds):
+def added_p99(direct, tapped, limit):
     """As in p99_gate.py, but every call also has a path, a URL and a command line for the rules to look at."""
     subjects = {
         name: value for kind in ("paths", "URLs", "programs") for name, value in KINDS[kind](1)[2].items()
@@ -102,25 +106,24 @@ def added_p99(direct, tapped, rounds):
     with tapped:
         warm_up(direct)
         warm_up(tapped)
-        for _ in range(rounds):
+        for _ in range(5):
             requests = with_subjects(2000, 200)
             requests[::20] = with_subjects(100, 64 * 1024)
             baseline, through = (percentile(paced(one, requests, 0.001), 0.99) for one in (direct, tapped))
-            if (best := min(best, through - baseline)) < LIMIT:
+            if (best := min(best, through - baseline)) < limit:
                 break
     return best
 
 
-def through_taps(name, rules, rounds):
+def through_taps(name, rules, ceiling=None):
     policy = json.dumps({"version": 1, "default": "allow", "rules": rules})
     with Stdio(ECHO) as direct:
-        added = {"stdio": added_p99(direct, Stdio(TAPPED, policy=policy), rounds)}
+        added = {"stdio": added_p99(direct, Stdio(TAPPED, policy=policy), ceiling or LIMIT)}
     with http_server() as (direct, _, tapped):
-        added["HTTP"] = added_p99(direct, Http(tapped, policy=policy), rounds)
+        added["HTTP"] = added_p99(direct, Http(tapped, policy=policy), ceiling or LIMIT)
     for transport, seconds in added.items():
-        side = "under" if seconds < LIMIT else "over"
-        print(f"{transport}, {name}: {seconds * 1e3:+.2f} ms at p99, {side} {LIMIT * 1e3:g} ms", flush=True)
-    return [seconds < LIMIT for seconds in added.values()]
+        verdict = goals.at_most(seconds * 1e3, LIMIT * 1e3, ceiling and ceiling * 1e3)
+        print(f"{transport}, {name}: {seconds * 1e3:+.2f} ms at p99, {verdict}", flush=True)
 
 
 def main():
@@ -128,23 +131,24 @@ def main():
     parser.add_argument("--calls", type=int, default=500)
     parser.add_argument("--no-taps", action="store_true")
     options = parser.parse_args()
-    met = []
     print(f"{'rules on':<14}{'5 rules':>12}{'200 rules':>12}{'ratio':>8}")
     with tempfile.TemporaryDirectory() as folder:
         for kind in ("RBAC", "AgentFence", *KINDS):
             engines = [prepare(kind, count, folder) for count in (5, 200)]
             rounds = [[cost(*one, options.calls) for one in engines] for _ in range(5)]
             few, many = map(min, zip(*rounds, strict=True))
-            met.append(many / few <= GOAL)
-            print(f"{kind:<14}{few * 1e6:>9.1f} µs{many * 1e6:>9.1f} µs{many / few:>8.2f}", flush=True)
+            verdict = goals.at_most(many / few, GOAL)
+            print(
+                f"{kind:<14}{few * 1e6:>9.1f} µs{many * 1e6:>9.1f} µs{many / few:>8.2f}  {verdict}",
+                flush=True,
+            )
     if not options.no_taps:
         rules = [rule for kind in ("paths", "URLs", "programs", "arguments") for rule in ours(kind, 50)]
-        met += through_taps("200 rules", rules, rounds=5)
+        through_taps("200 rules", rules)
         # The echo server's replies taint every call, so this rule must allow for the calls to go through.
         history = [{"decision": "allow", "tainted": True}, {"decision": "ask", "pin": "changed"}]
-        through_taps("200 rules, taint and pins", rules + history, rounds=1)
-    print("goals met, not counting taint" if all(met) else "A GOAL IS MISSED")
-    return not all(met)
+        through_taps("200 rules, taint and pins", rules + history, TAINT_CEILING)
+    return goals.exit_status
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The speed table: `python benchmarks/speed.py [ROW ...] [--mcp-proxy PATH]`. Needs Linux.
 
-Contenders take turns within one run, and ours has everything on that is on by default.
+Contenders take turns within one run, and ours has everything on that is on by default. Exits 1 if a goal
+is missed.
 """
 
 import argparse
@@ -12,15 +13,18 @@ import time
 from contextlib import ExitStack
 
 import psutil
+from goals import Goals
 from taps.rig import CAT_RELAY, MCP_AUDIT, RBAC, TAPPED, Http, Stdio, calls, http_server, paced, warm_up
 
 ROUNDS = 7
 KIB, MIB = 2**10, 2**20
 
+goals = Goals()
+
 
 def row(measure, ours, baseline, goal=None, unit="µs", scale=1e6):
     ratio = ours / baseline
-    verdict = "" if goal is None else f"≤ {goal} {'met' if ratio <= goal else 'MISSED'}"
+    verdict = "" if goal is None else goals.at_most(ratio, goal)
     print(
         f"| {measure} | {ours * scale:,.0f} {unit} | {baseline * scale:,.0f} {unit} | {ratio:.2f} | {verdict} |"
     )
@@ -147,7 +151,7 @@ def pss(tap):
 
 def memory(_):
     def show(measure, size, goal=None):
-        verdict = "" if goal is None else f"≤ {goal} MB {'met' if size / 1e6 <= goal else 'MISSED'}"
+        verdict = "" if goal is None else goals.at_most(size / 1e6, goal)
         print(f"| memory (PSS), {measure} | {size / 1e6:.0f} MB | | | {verdict} |")
 
     with Stdio(TAPPED) as tap:
@@ -182,3 +186,4 @@ if __name__ == "__main__":
     print("| measure | mcp-audit | baseline | ratio | goal |\n|---|---|---|---|---|")
     for name in options.rows or rows:
         rows[name](options)
+    sys.exit(goals.exit_status)
