@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -175,6 +176,8 @@ def test_the_heuristics_can_be_turned_off(home):
 
 def test_importing_the_inspector_loads_neither_rules_nor_pins():
     script = "import sys, mcp_audit.detection.inspection; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert "recorder.inspection" in loaded
-    assert "mcp_audit_detectors.rules" not in loaded and "mcp_audit.pins" not in loaded
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "mcp_audit.detection.inspection" in loaded
+    for package in ("mcp_audit_detectors.rules", "mcp_audit.pins"):
+        assert find_spec(package), "the package has moved, so its absence would prove nothing"
+        assert package not in loaded

@@ -164,7 +164,7 @@ def test_a_grandchild_that_keeps_the_pipe_does_not_hang_us(home):
         tap.process.terminate()
         assert (tap.receive(), tap.wait()) == (1, 5)
         grandchild.kill()
-        assert all(map(is_gone, ours))
+        assert ours and all(map(is_gone, ours))
 
 
 @posix_only

@@ -40,4 +40,4 @@ def test_a_name_has_one_token_in_use_and_may_get_another(location, database, mon
 def test_a_name_is_plain(name):
     for words in (["create", name, "--role", "agent"], ["revoke", name]):
         code, said = audit("tokens", *words)
-        assert code == 2 and "\x1b" not in said
+        assert code == 2 and "\x1b" not in said and repr(name) in said
