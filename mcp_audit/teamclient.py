@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from mcp_audit.errors import AuditError
 from mcp_audit.settings import MIB
 from mcp_audit.system.tls import client_context
+from mcp_audit.textfile import decode_utf8
 from mcp_audit.wire import exact
 from mcp_audit.wire.address import is_loopback
 
@@ -73,15 +74,13 @@ class TeamServer:
     def _token(self) -> str:
         """Read at every call, so that a replaced token needs no restart."""
         if variable := self._section.get("token_env"):
-            source, saved = f"${variable}", os.fsencode(os.environ.get(variable, ""))
+            source, token = f"${variable}", os.environ.get(variable, "").strip()
         else:
             try:
                 with open(source := self._section["token_file"], "rb") as file:
-                    saved = file.read(1024)
+                    token = decode_utf8(source, file.read(1024)).strip()
             except OSError as error:
                 raise AuditError(f"approvals.token_file {source} cannot be read: {error.strerror}") from None
-        # A token is ASCII, so this undoes a BOM and UTF-16 alike.
-        token = saved.replace(b"\0", b"").decode("ascii", "ignore").strip()
-        if not token.isidentifier():
+        if not (token.isascii() and token.isidentifier()):
             raise AuditError(f"{source} holds no token; put there what `mcp-audit tokens create` printed")
         return token

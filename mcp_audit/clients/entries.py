@@ -1,4 +1,4 @@
-"""A stdio server's entry, as plain data, with the tap and without."""
+"""Adding the tap to a stdio server's entry, and removing it. Entries are plain data."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ HOME_VARIABLE = "MCP_AUDIT_HOME"
 
 
 class Tap(NamedTuple):
-    """The part of an entry that is ours."""
+    """What `wrap` adds to an entry."""
 
     launcher: tuple[str, ...]
     flags: tuple[str, ...]

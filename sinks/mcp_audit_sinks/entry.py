@@ -27,13 +27,13 @@ class Entry(NamedTuple):
 
 def parse(line: bytes) -> Entry | None:
     """None for what is no event, such as the torn line that a crash leaves."""
+    # The Go tool copied invalid UTF-8 from the wire into its log.
+    line = line.decode("utf-8-sig", "replace").encode()
     try:
         event = orjson.loads(line)
         if _LONG_NUMBER in line.translate(_DIGITS_AS_ZEROS):
             event = _parse_exactly(line)
     except ValueError:
-        # The Go tool copied invalid UTF-8 from the wire into its log.
-        line = line.decode("utf-8-sig", "replace").encode()
         event = _parse_exactly(line)
     return Entry(line, event) if isinstance(event, dict) and "event_id" in event else None
 

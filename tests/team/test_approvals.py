@@ -170,9 +170,15 @@ def test_bad_requests_are_refused_and_so_are_too_many(team, monkeypatch):
     assert queue_of(team, "desktop").submit(question()).status == "pending"
 
 
+def test_a_token_file_that_is_not_utf_8_is_named_with_the_fix(team):
+    config = config_for(team.url, "token\r\n".encode("utf-16"), "admin")
+    code, output = audit("approvals", "list", "--config", config)
+    assert (code, ":1: not UTF-8; save it as UTF-8" in output) == (2, True)
+
+
 def test_a_person_answers_from_a_terminal_with_a_token_however_it_was_saved(team, monkeypatch):
     asked = queue_of(team, "laptop").submit(question())
-    config = config_for(f"{team.url}/v1/events", f"{team.token('admin')}\r\n".encode("utf-16"), "admin")
+    config = config_for(f"{team.url}/v1/events", f"{team.token('admin')}\r\n".encode("utf-8-sig"), "admin")
     assert asked.id[:8] in audit("approvals", "list", "--config", config)[1]
     monkeypatch.setenv("TEAM_TOKEN", team.token("admin"))
     config = put("env.yaml", f"approvals:\n  server: {team.url}\n  token_env: TEAM_TOKEN\n")
