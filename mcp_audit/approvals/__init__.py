@@ -1,5 +1,5 @@
 """Requests that wait for a person, and the ways in which a person answers them.
 
-`queue` has the operations and `local` this machine's store of them. `waiting` holds a call until its request
-is decided, asking on the `terminal` meanwhile if there is one.
+`queue` defines the operations, which `local` implements for this machine and `remote` for a team. `waiting` holds
+a call until its request is decided, while `prompt` asks on the terminal. `mcp_server` is the `gate` command's server.
 """

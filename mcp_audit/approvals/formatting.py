@@ -1,4 +1,4 @@
-"""A request as lines for a terminal."""
+"""Formatting an approval request for a terminal."""
 
 from mcp_audit.approvals.request import ApprovalRequest
 from mcp_audit.text import visible
@@ -9,7 +9,7 @@ _LONGEST_VALUE = 400
 
 
 def describe(request: ApprovalRequest, whole: bool = False) -> list[str]:
-    """Unless `whole`, each argument is cut on its own, so that a long one cannot push another out of sight."""
+    """The request as lines. Unless `whole`, each argument is cut separately, so a long one hides no other."""
     where = f" on {request.server_name}" if request.server_name else ""
     who = f" for {request.client_id}" if request.client_id else ""
     lines = [f"{request.tool_name}{where}{who} ({request.risk} risk)", f"  {request.description}"]

@@ -46,7 +46,7 @@ class LocalQueue:
         request = redacted(request, self._redactor)
         with ExitStack() as holding, self._open() as db:
             if held:
-                # The system frees the lock if we are killed, which is how others learn that nobody waits.
+                # The system frees this lock if we are killed, which tells other processes that the call is gone.
                 holding.callback(_remove, self._lock_path(request.id))
                 holding.enter_context(locked(self._lock_path(request.id), 5))
             if (
@@ -105,7 +105,7 @@ class LocalQueue:
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
-        """A transaction that no other can overlap, in which whatever has run out is already marked so."""
+        """Begin an exclusive transaction, and first mark the requests that have run out."""
         try:
             if not os.path.exists(self._path):
                 os.close(open_private(self._path, os.O_RDONLY))
@@ -167,7 +167,7 @@ class LocalQueue:
         return request
 
     def _log(self, request: ApprovalRequest, log_path: str) -> None:
-        """Into the log of whoever asked. It comes before the commit, so a yes is on record before its call runs."""
+        """Write to the asker's log. This precedes the commit, so an approval is logged before its call runs."""
         log_request(self._settings._replace(log_path=log_path), self._record, request)
 
     def _released(self, request: ApprovalRequest) -> ApprovalRequest:

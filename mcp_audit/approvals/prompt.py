@@ -18,7 +18,7 @@ class Prompt:
         self._resources = ExitStack()
 
     def poll(self, timeout: float) -> tuple[bool, str | None] | None:
-        """The answer and its reason, if one is typed in time. Without a free terminal, None at once."""
+        """The answer and its reason, if one is typed in time. Returns None at once if no terminal is free."""
         try:
             if self._terminal is None:
                 self._ask()

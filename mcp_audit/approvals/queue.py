@@ -26,26 +26,26 @@ class Queue(Protocol):
         """Add a request, redacted. A `held` one is cancelled if this process ends before it is decided."""
 
     def get(self, request_id: str) -> ApprovalRequest:
-        """By its id, or by the start of it. Raises UnknownRequest."""
+        """Find a request by its id, or by a prefix of it. Raises UnknownRequest."""
 
     def pending(self) -> list[ApprovalRequest]:
-        """Oldest first."""
+        """The requests that still wait, oldest first."""
 
     def history(self, limit: int = 100) -> list[ApprovalRequest]:
-        """Those that are decided, latest first."""
+        """The requests that are decided, latest first."""
 
     def counts(self) -> dict[str, int]:
         """How many requests have each status."""
 
     def answer(self, request_id: str, approve: bool, by: str, note: str | None = None) -> ApprovalRequest:
-        """Of two answers one wins; the other, like one that comes too late, raises AlreadyDecided."""
+        """Decide a request. The first answer wins; a second or late one raises AlreadyDecided."""
 
     def cancel(self, request_id: str, note: str) -> ApprovalRequest:
-        """Take a request back. Returns it as it ended, which may be by an answer that came first."""
+        """Cancel a request and return its final state, which is an answer if one came first."""
 
 
 def open_queue(settings: Settings, record: Record) -> Queue:
-    """`record` writes to the log; it is `mcp_audit.journal.record`, which stands in a higher layer."""
+    """Open the configured queue. `record` is the function that writes to the log."""
     if "server" in (settings.approvals or {}):
         from mcp_audit.approvals.remote import RemoteQueue
 
@@ -64,7 +64,7 @@ def redacted(request: ApprovalRequest, redactor: "Redactor") -> ApprovalRequest:
 
 
 def log_request(settings: Settings, record: Record, request: ApprovalRequest) -> None:
-    """Under `on_log_failure: block`, raises AuditError if a question or a yes cannot be put on record."""
+    """Log a request. Under `on_log_failure: block`, raises AuditError if an ask or an approval is not written."""
     try:
         record(settings, [request.as_event(link_to(settings, request.id))])
     except (OSError, AuditError) as error:
@@ -81,7 +81,7 @@ def link_to(settings: Settings, request_id: str) -> str:
 
 
 def timeout_of(settings: Settings, flag: str | None = None) -> float:
-    """Seconds that a request may wait, by `--approval-timeout` or else the config; 0 is without end."""
+    """Seconds that a request may wait, from `--approval-timeout` or else the config; 0 means no limit."""
     try:
         seconds = (
             (settings.approvals or {}).get("timeout", DEFAULT_TIMEOUT)
@@ -94,7 +94,7 @@ def timeout_of(settings: Settings, flag: str | None = None) -> float:
 
 
 def approval_rate(counts: dict[str, int]) -> float | None:
-    """The share of yeses among the answers that people gave."""
+    """The share of people's answers that were approvals."""
     answered = counts["approved"] + counts["rejected"]
     return counts["approved"] / answered if answered else None
 

@@ -1,4 +1,4 @@
-"""A team server's queue. What cannot be reached raises AuditError, which every caller takes for a no."""
+"""A team server's queue. An unreachable server raises AuditError, which every caller treats as a refusal."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from mcp_audit.settings import Settings
 from mcp_audit.system.files import write_atomic
 from mcp_audit.teamclient import TeamServer
 
-# Callers poll as often as suits a local file.
+# Callers poll at a rate that suits a local file, so we ask the server less often than they ask us.
 _POLL_INTERVAL = 0.5
 _STRANGER = "the reply is not a team server's; check `approvals.server`"
 
@@ -63,7 +63,7 @@ class RemoteQueue:
         return dict(self._listing("counts"))
 
     def answer(self, request_id: str, approve: bool, by: str, note: str | None = None) -> ApprovalRequest:
-        """It takes an admin token, whose name is recorded in place of `by`."""
+        """Answer with an admin token. The token's name is recorded in place of `by`."""
         answer = {"approve": approve, "note": note and self._redactor.text(note)}
         return self._request("POST", f"{_path(request_id)}/answer", answer)
 

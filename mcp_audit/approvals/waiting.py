@@ -14,7 +14,7 @@ _POLL = 0.2
 
 
 class CancelSignal(threading.Event):
-    """Set by whoever no longer wants the answer."""
+    """Set by a caller that no longer wants the answer."""
 
     why = ""
 
@@ -26,7 +26,7 @@ class CancelSignal(threading.Event):
 def wait_for_answer(
     request: ApprovalRequest, settings: Settings, record: Record, withdrawal: CancelSignal, terminal: bool
 ) -> ApprovalRequest:
-    """Submit the request and return it as it ended. If the queue fails, that is as cancelled."""
+    """Submit the request and return its final state. If the queue fails, the request counts as cancelled."""
     prompt = None
     try:
         queue = open_queue(settings, record)

@@ -1,4 +1,4 @@
-"""The command line: one small file per command, loaded when it is used, with no logic of its own."""
+"""The command line: one small file per command, loaded when it is used, and `views` for what they print."""
 
 import sys
 

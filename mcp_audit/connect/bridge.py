@@ -1,4 +1,4 @@
-"""Taking the client's messages to the server in a sound order, over whichever transport it speaks."""
+"""Sending the client's messages to the server in a safe order, over whichever transport the server uses."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -12,7 +12,7 @@ from mcp_audit.connect.message import Message, SessionLost, Undeliverable, id_ke
 from mcp_audit.connect.streamable import Streamable
 
 _INITIALIZED = read(b'{"jsonrpc":"2.0","method":"notifications/initialized"}')
-# How long replies are still waited for once the client has closed its end, as a shell pipeline does.
+# Seconds to wait for replies after the client has closed its end, as a shell pipeline does.
 _LAST_REPLIES = 30.0
 
 
@@ -44,7 +44,7 @@ class Bridge:
     def _take(self, message: Message) -> None:
         if message.method == "notifications/cancelled" and not self._cancel(message):
             return
-        # A reply may be what the server needs to finish the handshake, so it waits for nothing.
+        # The server may need this reply to finish the handshake, so a reply is never held back.
         is_reply = bool(message.body) and message.method is None
         task = asyncio.create_task(self._exchange(message, None if is_reply else self._barrier))
         self._exchanges[task] = message
@@ -77,7 +77,7 @@ class Bridge:
                 if failure.error is None and not (message.method == "server/discover" and failure.status):
                     diagnostics.say("error", str(failure))
                 self._inbox.fail(replies, failure)
-            except Exception as error:  # its text could quote a header
+            except Exception as error:  # the error's text could quote a header
                 diagnostics.say("error", cause := f"internal error: {type(error).__name__}")
                 self._inbox.fail(replies, Undeliverable(cause))
 
@@ -108,7 +108,7 @@ class Bridge:
             await older.send(message, replies)
 
     async def _renew(self, handshake: Message) -> None:
-        """Begin a new session, as an HTTP client would. One on stdio cannot know that it has to."""
+        """Begin a new session, as an HTTP client would. A stdio client cannot know that the old one expired."""
         diagnostics.say("info", f"{self._link.host} ended the session; starting a new one")
         for message in (own_request("initialize", handshake.params), _INITIALIZED):
             with self._inbox.expect(message, private=True) as replies:

@@ -13,7 +13,7 @@ from mcp_audit.wire.sse import SseReader
 class HttpSse:
     def __init__(self, link: RemoteHttp, inbox: Inbox) -> None:
         self._link, self._inbox = link, inbox
-        self._stream: asyncio.Task[Undeliverable] | None = None  # ends with the reason
+        self._stream: asyncio.Task[Undeliverable] | None = None  # its result says why the stream ended
         self._endpoint = link.url
         self._ready = asyncio.Event()
         self._in_session = False

@@ -16,7 +16,7 @@ class AwaitedReplies:
     """The replies that one message is waiting for."""
 
     def __init__(self, message: Message, private: bool) -> None:
-        self.private = private  # to a request of our own, which the client must not see
+        self.private = private  # whether they answer a request of ours, which the client must not see
         self.missing = set(message.request_ids)
         self.last: dict[str, Any] = {}
         self.complete = asyncio.Event()
@@ -59,7 +59,7 @@ class Inbox:
             self._write(data.strip().replace(b"\r", b" ").replace(b"\n", b" ") + b"\n")
 
     def fail(self, replies: AwaitedReplies, failure: Undeliverable) -> None:
-        """Answer in the server's place, so that the client does not wait for ever."""
+        """Send the client an error on the server's behalf, so that it does not wait for ever."""
         error = failure.error or {"code": _INTERNAL_ERROR, "message": f"mcp-audit connect: {failure}"}
         for key in sorted(replies.missing):
             self.deliver(f'{{"jsonrpc":"2.0","id":{key},"error":{json.dumps(error)}}}'.encode())

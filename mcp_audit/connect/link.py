@@ -1,4 +1,4 @@
-"""HTTP requests to the one server: with the user's headers, a token when it wants one, and no other host."""
+"""HTTP requests to the remote server, with the user's headers and any token. No other host is contacted."""
 
 import os
 from collections.abc import AsyncIterator, Mapping
@@ -55,7 +55,7 @@ class RemoteHttp:
             finally:
                 await response.aclose()
         except httpx2.HTTPError as error:
-            # Of the others, some quote a header.
+            # Only a connection error's text is shown, because other errors may quote a header.
             cause = str(error) if isinstance(error, httpx2.ConnectError) else ""
             raise Undeliverable(
                 f"the connection to {self.host} failed: {cause or type(error).__name__}"
@@ -66,7 +66,7 @@ class RemoteHttp:
         return (url.host, url.port) == (ours.host, ours.port) and url.scheme in (ours.scheme, "https")
 
     async def refusal(self, response: httpx2.Response) -> Undeliverable:
-        """What a response with an error status comes to."""
+        """Turn a response with an error status into the failure to report."""
         status = response.status_code
         error = object_at(read(await body_of(response)).body, "error")
         advice = "; check the credentials in its headers" if status == 401 else ""
@@ -110,7 +110,7 @@ class RemoteHttp:
 
     def _get_login(self) -> "Login":
         if self._login is None:
-            # The SDK takes a second and 50 MB to import, which a server without OAuth is spared.
+            # Imported late: the SDK takes a second and 50 MB, and only servers with OAuth need it.
             from mcp_audit.connect.login import Login
 
             self._login = Login(self._target, self._token_dir)

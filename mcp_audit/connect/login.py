@@ -13,7 +13,7 @@ from mcp_audit.connect.message import Undeliverable
 from mcp_audit.connect.target import RemoteServer
 from mcp_audit.system.files import private_dir
 
-# Its log lines can hold a URL's query, and clients keep what we write to stderr.
+# The SDK's log lines can hold a URL's query, and clients keep what we write to stderr.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
@@ -35,7 +35,7 @@ class Login:
                 allow_fixed_redirect_uri=client is not None,
             )
             private_dir(token_dir)
-        # A key that lay next to the file would protect nothing that its mode does not.
+        # The file is not encrypted: a key stored next to it would protect no more than its mode does.
         store = oauth.FileOAuthStore(token_dir, encryption_key=None)
         browser = oauth.BrowserAuth("mcp-audit", store=store, server_settings={target.url: settings})
         self._auth = browser.for_server(target.url)
@@ -49,7 +49,7 @@ class Login:
                 return None
 
     async def better_token(self, rejected: str | None, response: httpx2.Response, interactive: bool) -> str:
-        """One that another process stored, else a refreshed one, else one from a new login."""
+        """Replace a rejected token: by one that another process stored, else by refreshing, else by a new login."""
         challenge = oauth.Challenge.from_response(response, self._target.url)
         with self._explained():
             try:

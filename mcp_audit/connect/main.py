@@ -1,4 +1,4 @@
-"""The process: its standard streams, its signals, and where its tokens lie."""
+"""The `connect` process: its standard streams, its signals, and where its tokens are stored."""
 
 import asyncio
 import hashlib
@@ -37,7 +37,7 @@ def log_in(target: RemoteServer) -> None:
 
 
 def log_out(target: RemoteServer) -> str:
-    """Returns what happened, in words."""
+    """Forget the server's tokens, and return a message that says what happened."""
     if not os.path.isdir(_token_dir(target)):
         return "There is no login for this URL."
     from mcp_audit.connect.login import Login
@@ -79,7 +79,7 @@ async def _serve(target: RemoteServer, source: int, sink: int) -> None:
 
 
 async def _lines(source: int) -> AsyncIterator[bytes]:
-    """Read in a thread, which works for pipes, files and consoles on every system."""
+    """Yield the input's lines. A thread reads them, which works for pipes, files and consoles on every system."""
     loop = asyncio.get_running_loop()
     queue: asyncio.Queue[bytes] = asyncio.Queue()
 

@@ -40,7 +40,7 @@ class Message(NamedTuple):
 
     @property
     def modern_version(self) -> str | None:
-        """The revision that a request names itself, as they do since the handshake was dropped."""
+        """The protocol revision named in the request itself, as in the revisions that have no handshake."""
         version = object_at(self.params, "_meta").get(_VERSION_KEY)
         return version if isinstance(version, str) else None
 

@@ -14,7 +14,7 @@ from mcp_audit.wire.sse import SseReader
 _POST = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
 _MAX_RESUMES = 3
 _MAX_PAGES = 1000
-# A stream that is read to its end leaves the connection fit for the next request, but some never end.
+# Seconds to wait for an answered stream to end. Its connection can then be reused, but some never end.
 _LINGER = 0.25
 
 
@@ -108,7 +108,7 @@ class Streamable:
                 failures += 1
 
     async def _listen(self) -> None:
-        """Keep open the stream on which the server speaks unasked, if it has one."""
+        """Keep open the stream on which the server sends its own messages, if it has one."""
         reader, failures = SseReader(MAX_MESSAGE), 0
         while True:
             try:

@@ -26,7 +26,7 @@ class RemoteServer(NamedTuple):
 
     @property
     def host(self) -> str:
-        """All that messages may say of the URL, since the rest can hold a key."""
+        """The only part of the URL that messages may show, since the rest can hold a key."""
         return urlsplit(self.url).netloc.rpartition("@")[2]
 
 
@@ -63,7 +63,7 @@ def read_headers(required: Sequence[str], optional: Sequence[str], bearer: str |
 
 def variable(name: str, purpose: str) -> str:
     if name not in os.environ:
-        # A secret that was given in place of a variable's name seldom looks like one.
+        # Show the name only if it looks like a variable's: the user may have given the secret itself.
         shown = f"${name}" if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name) else "that variable"
         raise AuditError(f"{purpose} is read from the environment, but {shown} is not set")
     return os.environ[name].strip()

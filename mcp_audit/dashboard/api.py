@@ -36,7 +36,7 @@ class Backend(Protocol):
     def ask(self, query: Callable[[View], T]) -> T: ...
 
     def pulse(self) -> dict[str, Any]:
-        """More for the page, which asks every second or two and draws itself again when anything differs."""
+        """Extra state for the page, which polls every second or two and redraws when anything differs."""
 
 
 def routes(backend: Backend) -> list[BaseRoute]:
@@ -155,7 +155,7 @@ def _answer(backend: Backend, request: Request, sent: dict[str, Any]) -> dict[st
 
 
 def _shown(approval: Approval) -> dict[str, Any]:
-    # A yes covers every argument, so all but an enormous context is shown whole.
+    # An approval covers every argument, so the context is shown whole unless it is enormous.
     fields = outline(approval.context, most_fields=20_000, most_text=2_000_000)
     return approval._replace(context=list(map(list, fields))).as_json()
 

@@ -21,11 +21,11 @@ SIGN_IN = "/api/session"
 
 
 class Keys:
-    """Both live in memory only, and end with the process."""
+    """The launch token and the one-time ticket. Both are kept in memory only, and end with the process."""
 
     def __init__(self) -> None:
         self.token = secrets.token_urlsafe(24)
-        # For the browser that we start, whose command line other programs can read. It works once.
+        # The browser that we start gets a one-time ticket, since other programs can read its command line.
         self.ticket = secrets.token_urlsafe(24)
 
     def sign_in(self, request: Request, sent: dict[str, Any]) -> dict[str, str]:

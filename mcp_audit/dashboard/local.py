@@ -56,7 +56,7 @@ class LocalBackend:
         ]
 
     def _pending_changes(self) -> tuple[list[dict[str, Any]], str | None]:
-        """Pins are read again only when their index file has been replaced, as every change to them does."""
+        """The pins that await review. They are read again only when a change has replaced the index file."""
         stamp = None
         with suppress(OSError):
             status = os.stat(self.settings.pins_path)

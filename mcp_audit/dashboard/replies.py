@@ -43,7 +43,7 @@ def problem(status: int, message: str) -> Response:
 
 
 def get(path: str, answer: Callable[[Request], Any]) -> Route:
-    """`answer` runs in a thread and returns what to send as JSON, or raises AuditError."""
+    """A GET route. `answer` runs in a thread and returns what to send as JSON, or raises AuditError."""
 
     async def endpoint(request: Request) -> Response:
         return await run_in_threadpool(_respond, answer, request)
@@ -52,10 +52,10 @@ def get(path: str, answer: Callable[[Request], Any]) -> Route:
 
 
 def post(path: str, answer: Callable[[Request, dict[str, Any]], Any]) -> Route:
-    """As `get`; `answer` is also given the JSON object that was sent."""
+    """A POST route. It works like `get`, and `answer` is also given the JSON object that was sent."""
 
     async def endpoint(request: Request) -> Response:
-        # A form on another site cannot send this type without asking first.
+        # A page on another site cannot send this content type without a CORS preflight.
         if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
             return problem(415, "send a JSON object, as application/json")
         body = b""

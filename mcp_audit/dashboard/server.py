@@ -25,7 +25,7 @@ def application(backend: LocalBackend, keys: Keys) -> ASGIApp:
 
 
 def listen(address: str | None) -> socket.socket:
-    """With no address, any free port will do if the usual one is taken."""
+    """Listen on loopback. If no address is given and the default port is taken, a free port is used."""
     host, port = parse_address(address or DEFAULT_ADDRESS)
     if not is_loopback(host):
         raise AuditError(

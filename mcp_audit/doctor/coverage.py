@@ -121,7 +121,7 @@ class Coverage:
 
 
 def _settings_of(home: str | None, project: str | None, *paths: str | None) -> Settings:
-    """What an entry's own process would load, given its config, log and policy flags and none of our variables."""
+    """The settings that an entry would load, from its config, log and policy flags and without our environment."""
     config, log, policy = (path and absolute(path, project or "") for path in paths)
     ours = dict(os.environ)
     try:

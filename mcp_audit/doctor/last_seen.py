@@ -11,7 +11,7 @@ from mcp_audit.wire import exact
 
 
 class SourceFilter(NamedTuple):
-    """The fields that its lines have; None for any."""
+    """The field values that identify one server's or agent's lines. None matches any value."""
 
     server_name: str | None
     client_id: str | None
@@ -21,7 +21,7 @@ class SourceFilter(NamedTuple):
 
 def last_heard(log_path: str, source_filters: Collection[SourceFilter]) -> dict[SourceFilter, str]:
     times: dict[SourceFilter, str] = {}
-    # What is wrong with the log is another check's to say.
+    # Another check reports a log that cannot be read.
     with suppress(AuditError, OSError):
         for block, _ in read_blocks(log_path) if source_filters else ():
             times |= {

@@ -1,4 +1,4 @@
-"""All the checks together."""
+"""Running all the checks, and collecting their results."""
 
 from typing import Any, NamedTuple
 

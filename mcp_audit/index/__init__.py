@@ -1,10 +1,10 @@
-"""The queryable index of the log, and the terminal's views of it.
+"""The log as tables, and the queries on them.
 
 An *entry* is one row: a request with its reply, or a line that stands alone. It is narrow, and names its lines
 by *ref*, a number that a `Lines` source turns back into bytes. A *series* holds the names that many entries
 share (machine, client, server, tool). Counts per series and per hour are kept as entries are written, so that
 no page has to add up the whole log.
 
-Lines go in through `envelope` → `pairing` and `twins` (all pure) → `ingest`. Answers come out of `listing`,
+Lines go in through `envelope` → `pairing` and `duplicates` (all pure) → `ingest`. Answers come out of `listing`,
 `detail`, `overview` and `stats`. Those use portable SQL; only `local` and `loglines` know of SQLite and files.
 """

@@ -21,7 +21,7 @@ _SUMMARIZED |= {"findings", "policy_flags", "decision"}
 
 
 def detail(view: View, prefix: str, machine: str = "") -> Row:
-    """The entry whose request or reply has an id that begins so."""
+    """The entry whose request or reply has an id with the given prefix."""
     entry = _find(view, storable(prefix.strip()), machine)
     row = rows_at(view, [entry.ref])[0]
     refs = row.pop("refs")
@@ -71,7 +71,7 @@ def with_arguments(view: View, rows: list[Row]) -> list[Row]:
 
 
 def sections(found: Row) -> list[tuple[str, list[Field]]]:
-    """What the lines of a `detail` hold beyond its summary, under titles."""
+    """The parts of a `detail`'s lines that its summary leaves out, as titled sections."""
     parts = []
     for event in filter(None, [found["request"], *found["other"], found["reply"]]):
         content = {name: value for name, value in event.items() if name not in _SUMMARIZED}

@@ -12,7 +12,7 @@ _USUAL_CALL = 60_000_000
 
 
 def link_twins(entries: list[Entry], series: dict[int, Series]) -> None:
-    """Link entries with the same tool and arguments at the same moment, and stop counting the hook's.
+    """Link a hook's and a tap's entries with the same tool, arguments and time, and stop counting the hook's.
 
     Server names are not compared: the agent and the tap may each have their own name for a server.
     """

@@ -1,4 +1,4 @@
-"""The rows that lines become."""
+"""The rows of the index that log lines are turned into."""
 
 import hashlib
 import zlib
@@ -39,8 +39,8 @@ class Entry(msgspec.Struct, gc=False):
     session: str
     preview: str  # how the arguments begin
     request_bytes: int
-    counted: int  # 1 for a call, unless it repeats its twin
-    listed: int  # 1 if `log` shows it unasked
+    counted: int  # 1 for a call, unless it duplicates the entry in `twin`
+    listed: int  # 1 if `log` shows it by default
     waits: str = ""  # the key of the line that would complete it
     outcome: str = ""
     failed: int = 0

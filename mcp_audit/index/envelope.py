@@ -37,7 +37,7 @@ class Decision(msgspec.Struct, gc=False):
 
 
 class Envelope(msgspec.Struct, gc=False):
-    """Payloads stay undecoded: passing over them is what keeps indexing near the speed of reading."""
+    """The indexed members of a line. Payloads stay undecoded, which keeps indexing nearly as fast as reading."""
 
     timestamp: Annotated[datetime, Meta(tz=True)] | None = None
     event_id: Name = ""
@@ -79,7 +79,7 @@ def read_envelope(line: bytes) -> Envelope:
 
 
 def read_envelopes(lines: list[bytes], block: bytes) -> list[Envelope]:
-    """The same for all the lines of `block`, with no Python code run per line unless one is odd."""
+    """Read every line of `block` as `read_envelope` does. Python code runs per line only if one is malformed."""
     if _NUL not in block:
         with contextlib.suppress(*_UNFIT):
             return list(map(_decode, lines))

@@ -1,4 +1,4 @@
-"""What to look for, as the command line and the dashboard both say it."""
+"""Filters on entries, which the command line and the dashboard share."""
 
 import time
 from collections.abc import Mapping
@@ -32,12 +32,12 @@ class Filter(NamedTuple):
 
     @property
     def calls_only(self) -> bool:
-        """Asking for errors, a method or some text means wherever they are."""
+        """Whether only calls match. A filter on errors, a method or text searches the other entries too."""
         return not (self.everything or self.errors or self.method or self.text)
 
 
 def parse_filter(given: Mapping[str, Any]) -> Filter:
-    """From options or query parameters, named as the fields are."""
+    """Build a filter from options or query parameters that are named after its fields."""
 
     def words(name: str) -> str:
         return str(given.get(name) or "")
@@ -96,7 +96,7 @@ def now() -> int:
 
 
 def format_moment(at: int) -> str:
-    """As the log writes times."""
+    """Format microseconds since the epoch as the log writes times."""
     earliest, latest = -62135596800_000000, 253402300799_999999
     return format_time(min(max(at, earliest), latest) * 1000)
 

@@ -18,7 +18,7 @@ from mcp_audit.index.upsert import upsert
 
 InsertRows = Callable[[Connection, Table, list[tuple[Any, ...]]], None]
 
-_LOOK_BACK = 256  # entries from earlier batches that are considered without being asked for by key
+_LOOK_BACK = 256  # how many entries of earlier batches are loaded besides those looked up by key
 _COUNTS = ("calls", "errors", "denied", "flagged")
 # The Go tool logs these flags without saying what it found.
 _BARE_FLAGS = {
@@ -94,7 +94,7 @@ def forget(connection: Connection, which: ColumnElement[bool], which_findings: C
 
 
 def chunks(values: Sequence[Any], size: int = 900) -> list[Sequence[Any]]:
-    """Slices that fit any SQLite's limit on parameters."""
+    """Cut a sequence into slices that fit any SQLite's limit on parameters."""
     return [values[start : start + size] for start in range(0, len(values), size)]
 
 

@@ -23,12 +23,13 @@ _NAMES = [series.c[name] for name in ("source", "client", "server", "method", "t
 _MOST_PACE = pace_of(1e12)
 _MOST_LISTED_SERIES = 500
 _RARELY_SLOWER = 1000.0
-_ONE: ColumnElement[int] = literal_column("1")  # a partial index serves only a query that repeats its words
+# SQLite uses a partial index only if the query has the same literal.
+_ONE: ColumnElement[int] = literal_column("1")
 
 
 class Page(NamedTuple):
     rows: list[Row]
-    next: Place | None  # where to go on, if there may be more
+    next: Place | None  # where the next page begins, if there may be one
 
 
 def page(
@@ -63,7 +64,7 @@ def page(
 
 
 def touched(view: View, wanted: Filter, after_ref: int, through_ref: int) -> list[Row]:
-    """Matches that gained a line in that span of the log, in the order in which they did."""
+    """The matches that gained a line in the given span of the log, in the order of those lines."""
     span = [entries.c.last_ref > after_ref, entries.c.last_ref <= through_ref]
     query = _PLACES.where(*span, *conditions(view, wanted, indexed=False)).order_by(entries.c.last_ref)
     found: Sequence[Any] = view.connection.execute(query).all()
@@ -89,7 +90,7 @@ def rows_at(view: View, refs: list[int]) -> list[Row]:
 
 
 def conditions(view: View, wanted: Filter, indexed: bool = True) -> list[ColumnElement[bool]]:
-    """The filter in SQL, but for its text.
+    """The filter as SQL conditions, except for its text search.
 
     SQLite cannot tell which of several indexes is the narrowest, so the conditions are listed narrowest first
     and all but the first are written (`+ 0`, `|| ''`) so that no index fits them.
@@ -120,7 +121,7 @@ def conditions(view: View, wanted: Filter, indexed: bool = True) -> list[ColumnE
     if not rarely:
         slow()
     if wanted.calls_only:
-        # A session's story includes the calls that its hooks reported, even if a tap saw them too.
+        # A session's listing includes the calls that its hooks reported, even if a tap saw them too.
         listed = column("listed") == _ONE
         where.append(listed | (entries.c.twin != 0) if wanted.session else listed)
     elif wanted.errors and not wanted.everything:

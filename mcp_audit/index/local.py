@@ -75,7 +75,7 @@ class LocalIndex:
         self._lines = LogLines(self.log_path, {}, {})
 
     def ask(self, query: Callable[[View], T], progress: Progress = lambda done, total: None) -> T:
-        """Catch up with the log and run `query`; if the index proves damaged, on a new one."""
+        """Catch up with the log and run `query`. A damaged index is rebuilt, and the query is run again."""
         try:
             return self._ask(query, progress)
         except (DBAPIError, _Stale) as error:
@@ -195,7 +195,7 @@ def _drop_pruned(connection: Connection, present: dict[str, str]) -> list[Any]:
 
 
 def _batches(found: reading.LogFile, number: int) -> Iterator[tuple[list[Line], int, bytes]]:
-    """Lines, the offset past them and their last bytes. There is always a last batch, maybe empty."""
+    """Yield batches of lines, each with the offset after it and its last bytes. The last batch may be empty."""
     lines: list[Line] = []
     start = offset = found.start.offset
     tail = b""
@@ -224,7 +224,7 @@ def _lines_in(block: bytes, first_ref: int) -> Iterable[Line]:
 
 
 def _insert_many(connection: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:
-    """SQLite takes many rows in one statement at half the cost."""
+    """Insert many rows in each statement, which halves the cost in SQLite."""
     count = _MOST_PARAMETERS // len(table.c)
     whole = len(rows) - len(rows) % count
     if whole:
@@ -244,7 +244,7 @@ def _tail_before(found: reading.LogFile, offset: int) -> bytes:
 
 
 def _size_of(path: str) -> int:
-    """Of the text; for a compressed file a guess, which serves the progress bar."""
+    """The size of a file's text. For a compressed file it is an estimate, used only by the progress bar."""
     for name, factor in ((path, 1), (path + ".gz", 4)):
         with suppress(OSError):
             return os.path.getsize(name) * factor

@@ -63,7 +63,7 @@ def _pieces_of(file: BinaryIO) -> Callable[[int], bytes]:
 def _lines_at(
     read_piece: Callable[[int], bytes], refs: Iterable[int], wanted: Callable[[bytes], object] | None
 ) -> Iterator[tuple[int, bytes]]:
-    # The piece last read is kept, so that a plain gzip file is never asked to go back.
+    # Keep the last piece read, so that a plain gzip file never has to seek backwards.
     kept_number, kept = -1, b""
     for number, group in groupby(refs, lambda ref: (ref & _OFFSET_MASK) // PIECE):
         some = list(group)

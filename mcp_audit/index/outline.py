@@ -34,7 +34,7 @@ def outline(value: Any, path: str = "", most_fields: int = 1500, most_text: int 
             fields.append(Field(depth, key, path, "group", ""))
             stack.append(_members(value, path))
         elif isinstance(value, str):
-            # However much came before, each string shows its beginning.
+            # Even when earlier text has used up the limit, each string shows its beginning.
             shown = value[: max(most_text // 2, 200)]
             most_text -= len(shown)
             fields.append(Field(depth, key, path, "string", shown))

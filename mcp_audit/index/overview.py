@@ -17,7 +17,7 @@ _MOST_NAMES = 500
 
 def activity(view: View, first_hour: int, step: int, steps: int, machine: str = "") -> dict[str, Any]:
     """Counts in `steps` spans of `step` hours: in all, and per server."""
-    # Written out, since PostgreSQL would not see that two bound expressions are the same one.
+    # The numbers are inlined, since PostgreSQL would not see that two bound expressions are the same.
     span = literal_column(f"(hour - {first_hour:d}) / {step:d}", Integer)
     query = select(span, hours.c.server, *(func.sum(hours.c[name]) for name in COUNTS))
     query = query.where(hours.c.hour.between(first_hour, first_hour + step * steps - 1), *_on(hours, machine))
@@ -36,12 +36,12 @@ def activity(view: View, first_hour: int, step: int, steps: int, machine: str = 
 
 
 def servers(view: View, machine: str = "") -> list[Row]:
-    """Every server in the log, last heard first."""
+    """Every server in the log, most recently active first."""
     last = func.max(series.c.last_at)
     tools = func.count(func.nullif(series.c.tool, "").distinct())
     query = select(series.c.server, last, tools, *(func.sum(series.c[name]) for name in COUNTS))
     named = (series.c.server != "") | (series.c.calls > 0)
-    heard = series.c.kind.not_in(("accept", "approval"))  # those lines are a person's doing
+    heard = series.c.kind.not_in(("accept", "approval"))  # a person causes those lines, not the server
     query = query.where(named, heard, *_on(series, machine)).group_by(series.c.server)
     return [
         {"server_name": name, "last_seen": format_moment(at), "tools_used": used}
@@ -51,7 +51,7 @@ def servers(view: View, machine: str = "") -> list[Row]:
 
 
 def open_findings(view: View, since: int = 0, machine: str = "", limit: int = 200) -> list[Row]:
-    """The latest sighting of each rule on each tool, unless its definition was accepted since; worst first."""
+    """The latest finding of each rule on each tool, worst first, unless its definition was accepted since."""
     c = findings.c
     query = select(findings).where(c.at > c.accepted_at, c.at >= since, c.severity >= rank_of("medium"))
     query = query.where(*_on(findings, machine)).order_by(c.severity.desc(), c.at.desc()).limit(limit)

@@ -36,7 +36,7 @@ _CLIENT_TIMEOUT = 60_000_000
 
 
 class Pairing:
-    """One machine's batch of lines, on its way to being entries."""
+    """Turns one machine's batch of lines into entries."""
 
     def __init__(self, machine: str, earlier: Iterable[Entry] = (), series: dict[int, Series] | None = None):
         self.machine = machine
@@ -57,7 +57,7 @@ class Pairing:
         for ref, size, line in lines:
             kind = line.kind or _infer_kind(line)
             if line.kind and not (line.tool_use_id or line.policy_flags or line.findings or line.decision):
-                # Nearly every line is a plain request or its plain reply, which need none of the care below.
+                # Nearly every line is a plain request or its plain reply, so those skip the special cases below.
                 if kind == "request" and line.event_id and _EARLY + line.event_id not in waiting:
                     entry = self._begin(ref, size, line, "")
                     entry.outcome, entry.waits = "unknown", line.event_id
@@ -172,7 +172,7 @@ class Pairing:
         return key, int(counted), int(counted or kind in _LOSSES)
 
     def _time_of(self, line: Envelope) -> int:
-        """A line with no usable time takes that of the one before."""
+        """A line's time, or that of the line before if it has no usable one."""
         if line.timestamp is not None:
             self._last_at = round(line.timestamp.timestamp() * 1e6)
         return self._last_at
@@ -213,7 +213,7 @@ class Pairing:
 
     def _early_reply(self, key: str, request: Envelope) -> Entry | None:
         for entry in self._waiting.get(_EARLY + key, ()):
-            # By order, a reply stamped well before this request answers some other one.
+            # When pairing by order, a reply stamped well before this request answers another one.
             if request.kind or entry.at > self._time_of(request) - 1_000_000:
                 return entry
         return None
@@ -289,7 +289,7 @@ def _exchange_kind(line: Envelope) -> str:
 
 
 def _infer_kind(line: Envelope) -> str:
-    # `direction` does not tell: a server's own request travels as a "response".
+    # `direction` cannot decide this: a server's own request travels as a "response".
     if line.result or line.error:
         return "result"
     if line.method.startswith("notifications/"):

@@ -43,7 +43,7 @@ class _Tally:
 
 
 def stats(view: View, wanted: Filter, latest: int | None = None) -> dict[str, Any]:
-    """`total`, `servers` and `tools`, busiest first; over all matching calls, or the `latest` so many."""
+    """Return `total`, `servers` and `tools`, busiest first, over all matching calls or only the `latest`."""
     c = entries.c
     query = select(c.series, c.outcome, c.duration_ms, c.flagged, c.request_bytes + c.reply_bytes)
     query = query.where(*conditions(view, wanted._replace(everything=True)), c.counted == 1)

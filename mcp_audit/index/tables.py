@@ -8,7 +8,7 @@ metadata = MetaData()
 
 HOUR = 3600 * 1_000_000
 
-# In SQLite only a key of type INTEGER is the row's own address, which every index then ends in.
+# In SQLite only an INTEGER key is the rowid, which every index includes as its last column.
 _KEY = BigInteger().with_variant(Integer, "sqlite")
 # Prefixes are looked up as ranges, which needs byte order.
 _ID = Text().with_variant(Text(collation="C"), "postgresql")
@@ -67,7 +67,7 @@ entries = Table(
     _partial("entries_failed", "at", where="failed = 1"),
 )
 
-# Ingest needs the others; these are cheaper to make once after a long run of it.
+# Only queries use these indexes, so after a long ingest it is cheaper to build them once at the end.
 READ_INDEXES = [
     index for index in entries.indexes if "waiting" not in str(index.name) and index.name != "entries_by_time"
 ]
@@ -91,7 +91,7 @@ hours = Table(
     sqlite_with_rowid=False,
 )
 
-# The latest sighting of each rule on each tool.
+# The latest finding of each rule on each tool.
 findings = Table(
     "findings",
     metadata,

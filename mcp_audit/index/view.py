@@ -1,4 +1,4 @@
-"""What every query is given."""
+"""The `View` that every query reads: a connection to the index, and a source of log lines."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol

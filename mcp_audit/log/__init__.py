@@ -1,1 +1,1 @@
-"""The log, which is the only source of truth: events, redaction, the chain, rotation and reading."""
+"""The log, which is the only source of truth: events, redaction, the chain, rotation, reading, sealed copies."""

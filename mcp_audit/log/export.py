@@ -1,4 +1,4 @@
-"""A receipt for one session of our own log."""
+"""Exporting one session of our own log as a sealed receipt."""
 
 import os
 from typing import NamedTuple
@@ -26,7 +26,7 @@ class BrokenLog(AuditError):
 
 
 def export_session(settings: Settings, session: str, out: str, key: str | None, force: bool) -> Exported:
-    """`session` may be the start of an id. `out` is a folder, or a name that ends in .jsonl."""
+    """Write a session's receipt. `session` may be a prefix of an id; `out` is a folder or a .jsonl file."""
     session, events = _events_of(settings.log_path, session)
     is_whole = verify(settings.log_path, settings.sign_key).ok
     if not (is_whole or force):

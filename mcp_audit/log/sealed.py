@@ -40,7 +40,7 @@ class Sealer:
         self.public_key = signing.public_path(self._key)
 
     def reopen(self, path: str, subject: dict[str, str]) -> SealedLog | None:
-        """What is at `path` already. Signing it again must not make a changed receipt look whole."""
+        """Load the receipt that is already at `path`. Signing it again must not hide that it was changed."""
         if not os.path.lexists(path):
             return None
         report = verify(path, self._key)
@@ -59,7 +59,7 @@ class Sealer:
         earlier: SealedLog | None,
         **about: Any,
     ) -> None:
-        """Always writes the whole file: with a seal in the middle, a receipt cut off there would verify."""
+        """Sign the receipt and rewrite the whole file. If an old seal stayed in it, a copy cut there would verify."""
         header = new_event(
             "receipt",
             receipt_version=VERSION,
@@ -83,7 +83,7 @@ def link_in(event: Event) -> dict[str, Any]:
 
 
 def file_name(name: str) -> str:
-    """The name itself where every file system takes it as it is; else what is safe of it, and a hash."""
+    """A file name for `name`: itself if every file system accepts it, else its safe characters and a hash."""
     if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,99}", name) and not _DEVICES.fullmatch(name):
         return f"{name}.jsonl"
     digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:12]

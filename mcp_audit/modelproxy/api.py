@@ -1,4 +1,4 @@
-"""What is needed of a model API. Bodies come from any "compatible" peer, so no shape is taken for granted."""
+"""The interface of a model API. Bodies come from any "compatible" peer, so no shape is assumed."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol
@@ -17,7 +17,7 @@ class ToolCall(NamedTuple):
 
 class ToolResult(NamedTuple):
     call_id: str
-    block: Json  # the very object in the body
+    block: Json  # the object in the body itself, not a copy
     is_error: bool = False
 
 

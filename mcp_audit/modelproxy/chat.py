@@ -53,7 +53,7 @@ class ChatAssembler:
         return reply | {"object": text_in(reply, "object").removesuffix(".chunk"), "choices": choices}
 
     def _call_for(self, choice: int, fragment: Json) -> Json:
-        """Servers that leave `index` out, or always say 0, begin each call with a new id."""
+        """Find a delta's tool call. Servers that omit `index`, or always send 0, begin each call with a new id."""
         calls = self._calls.setdefault(choice, {})
         index = index_in(fragment, "index", next(reversed(calls), 0))
         if (given := fragment.get("id")) and calls.get(index, {}).get("id") not in (None, "", given):

@@ -1,4 +1,4 @@
-"""Recording once what every request sends again. No I/O.
+"""Every request resends the conversation; this finds the new items, so each is recorded once. No I/O.
 
 Repeated items give way to `{"recorded_in": EVENT_ID, "start": I, "count": N}`: items I to I+N-1 of the same
 list in that request as it was sent, or of that reply's output. Each request becomes the home of all that it
@@ -19,7 +19,7 @@ MAX_ITEMS = 50_000
 _BOOKKEEPING = frozenset({"cache_control", "index", "parsed", "parsed_arguments", "parsed_output", "status"})
 _NESTED = ("content", "tool_calls", "function")
 
-Key = tuple[bytes, int]  # what an item says, and how often the list has said so up to there
+Key = tuple[bytes, int]  # an item's content, and how many times it has occurred in the list so far
 
 
 class SeenMessages:
@@ -77,7 +77,7 @@ class MessageList:
 
 
 def _gist(item: Any) -> Any:
-    """A tool's input is never looked into: there, any difference is a difference."""
+    """An item without its bookkeeping. A tool's input is left as it is, since any difference there matters."""
     if isinstance(item, list):
         return list(map(_gist, item))
     if not isinstance(item, dict):

@@ -25,7 +25,7 @@ _DELTAS = {
 
 
 class ResponsesAssembler:
-    """Finished items and the final response repeat the deltas, which count only if the stream breaks."""
+    """Assembles a Responses stream. Finished items repeat the deltas, which are used only if the stream breaks."""
 
     def __init__(self) -> None:
         self.finished = False

@@ -4,7 +4,7 @@ from mcp_audit.tap.http.target import Target
 
 
 class ModelTarget(Target):
-    """The URL is a base that the client's paths go under, where an MCP target's is one endpoint."""
+    """A model API's base URL, to which the client's paths are appended. An MCP target is a single endpoint."""
 
     def __init__(self, url: str) -> None:
         super().__init__(url, "--upstream")

@@ -1,4 +1,4 @@
-"""The gate's question: has this tool changed since it was trusted?"""
+"""Telling the gate whether a tool has changed since it was trusted."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from mcp_audit.settings import Settings
 
 
 class ChangedTools:
-    """Only reads. The recorder may lag, so replies that the gate read itself count before the files do."""
+    """A read-only view of the pins. The recorder may lag, so listings that the gate saw override the files."""
 
     def __init__(self, settings: Settings, server_name: str) -> None:
         self._files = PinFiles(settings.pins_path)
@@ -30,7 +30,7 @@ class ChangedTools:
                 self._first.setdefault(name, self._latest[name])
 
     def is_changed(self, name: str) -> bool:
-        """Raises AuditError if the pins cannot be read."""
+        """Whether a tool differs from its pin. Raises AuditError if the pins cannot be read."""
         pin = self._pins().pins.get(("tool", pin_name(name, self._redactor)))
         if name not in self._latest:
             return pin is not None and pin.status == "changed"

@@ -24,7 +24,7 @@ _MARKS = {"same": "{}", "removed": "[-{}-]", "added": "{{+{}+}}"}
 
 
 class FieldChange(NamedTuple):
-    """Every text in it is safe to show: hidden characters are spelled out."""
+    """One field's change. Its texts are safe to show, since hidden characters are spelled out."""
 
     path: str
     change: str  # "added", "removed" or "changed"
@@ -34,12 +34,12 @@ class FieldChange(NamedTuple):
 
 
 def compare(before: Definition | None, after: Definition | None) -> list[FieldChange]:
-    """None stands for a definition that is not there."""
+    """The fields that differ between two definitions. None stands for a missing definition."""
     return list(_compare(_present(before), _present(after), ""))
 
 
 def compare_changed(before: Definition | None, after: Definition | None) -> list[FieldChange]:
-    """Like `compare`, for two kept copies whose originals are known to differ. Never empty."""
+    """Like `compare`, for two stored copies whose originals are known to differ. The result is never empty."""
     if after is None:
         return [_note("the new definition is too large to keep; it is in the log")]
     if before is None:
@@ -60,7 +60,7 @@ def marked(words: Words, context: int | None = None) -> str:
 
 
 def summary(changes: list[FieldChange], limit: int = 400) -> str:
-    """One line, for an alarm or a chat message."""
+    """The changes in one line, for an alarm or a chat message."""
     shown = changes[:4]
     parts = [
         shorten(f"{change.path}: {marked(change.words, _CONTEXT)}", limit // len(shown)) for change in shown

@@ -68,7 +68,7 @@ class PinFiles:
 
     @contextlib.contextmanager
     def editing(self, server: str, timeout: float) -> Iterator[ServerPins]:
-        """One server's pins under the lock, saved on the way out. Raises TimeoutError and OSError."""
+        """Lock and yield one server's pins, and save them on exit. Raises TimeoutError and OSError."""
         private_dir(os.path.dirname(self.path))
         with locked(self.path + ".lock", timeout):
             index = self._repaired_index()

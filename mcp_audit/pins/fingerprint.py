@@ -30,7 +30,7 @@ def canonical(value: Any) -> str:
 
 
 def go_hash(tool: Definition) -> str:
-    """The hash of mcp-audit 0.1.0, which covers the description and the input schema only."""
+    """The Go tool's hash (mcp-audit 0.1.0), which covers only the description and the input schema."""
     description = tool.get("description")
     text = _replace_surrogates(description) if isinstance(description, str) else ""
     try:
@@ -38,7 +38,7 @@ def go_hash(tool: Definition) -> str:
     except KeyError:
         schema = ""
     except OverflowError:
-        # It hashed such a schema as it stood on the wire; this is the same for a server that sends compactly.
+        # The Go tool hashed such a schema as it was sent. This matches it if the server sends compact JSON.
         schema = exact.dumps(tool["inputSchema"]).decode()
     return hashlib.sha256(f"{text}\0{schema}".encode()).hexdigest()
 

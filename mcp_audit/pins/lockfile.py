@@ -15,7 +15,7 @@ _SECTIONS = {"instructions": "instructions", "tool": "tools", "prompt": "prompts
 
 
 def export(servers: dict[str, ServerPins]) -> str:
-    """The same pins give the same bytes: sorted, with no times. Nothing that awaits review is in it."""
+    """The lock file's content: sorted and without times, so it is reproducible. Unreviewed changes are left out."""
     locked = {server: _sections(state) for server, state in servers.items()}
     return exact.dumps_ascii({"version": VERSION, "servers": _sorted(locked)}, indent=2) + "\n"
 

@@ -9,13 +9,13 @@ _MAX_CHAINS = 16
 
 
 class Pages:
-    """Only a chain of pages that began without a cursor can show that something is gone."""
+    """Tracks a listing's pages. Only a run of pages that began without a cursor can show a removal."""
 
     def __init__(self) -> None:
         self._awaited: dict[tuple[str, str], set[str]] = {}  # by kind and next cursor, the names so far
 
     def add(self, kind: str, versions: dict[str, Version], result: dict[str, Any], request: Any) -> Page:
-        """`request` is the params that asked for the page, or None if nobody saw them."""
+        """Record a page. `request` is the params that asked for it, or None if they were not seen."""
         if kind == "instructions" or not isinstance(request, dict):
             return Page(kind, versions)
         cursor = request.get("cursor")  # an empty string is a cursor like any other

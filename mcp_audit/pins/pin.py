@@ -16,7 +16,7 @@ KIND_OF_METHOD = {
     "server/discover": "instructions",
 }
 
-# Servers write what is pinned, and every recorder reads it.
+# A limit is needed because servers decide what is pinned, and every recorder reads it all.
 MAX_PINS = 10_000
 MAX_DEFINITION_SIZE = 1024 * 1024
 
@@ -25,7 +25,7 @@ Key = tuple[str, str]  # kind, name
 
 class Version(NamedTuple):
     fingerprint: str  # empty in a pin that the Go tool made
-    hash: str  # the Go tool's; empty but for tools
+    hash: str  # the Go tool's hash; empty unless this is a tool
     definition: Definition | None  # redacted; None in a Go pin, and past the limit on size
 
     @classmethod
@@ -75,7 +75,7 @@ class ServerPins:
         self.listed = set(listed)  # the kinds of which a complete listing was seen
 
     def observe(self, page: Page, now: str) -> list[Change]:
-        """Take a page in. A change is returned every time; an addition or removal, the first time."""
+        """Compare a page with the pins. A change is returned every time; an addition or removal, only once."""
         changes = []
         for name, seen in page.versions.items():
             key = (page.kind, name)
@@ -90,7 +90,7 @@ class ServerPins:
                 is_new = pin.current is None or not pin.current.matches(seen)
                 pin = pin._replace(changes=pin.changes + is_new, status="changed", current=seen)
                 changes.append(Change(name, pin))
-            elif name not in page.earlier:  # a harmless twin on a later page must not hide a change
+            elif name not in page.earlier:  # a harmless duplicate on a later page must not hide a change
                 status = "added" if pin.status == "added" else "trusted"
                 pin = pin._replace(trusted=seen, status=status, current=None)
             self.pins[key] = pin._replace(last_seen=now)
@@ -126,20 +126,20 @@ class ServerPins:
 
 
 def definitions_in(kind: str, result: dict[str, Any]) -> dict[str, Definition]:
-    """What a reply defines, by name. Having no instructions is pinned too, so that gaining some shows."""
+    """A reply's definitions, by name. Absent instructions are pinned too, so that adding some is a change."""
     if kind == "instructions":
         return {kind: {kind: result.get(kind) or ""}}
     return by_name(result.get(f"{kind}s"))
 
 
 def pin_name(name: str, redactor: Redactor) -> str:
-    """Two names that are masked alike must not share a pin."""
+    """The name to pin under. Two names that are the same once redacted must not share a pin."""
     masked = redactor.text(name)
     return name if masked == name else f"{masked}~{fingerprint({'name': name})[:16]}"
 
 
 def version_of(kind: str, definition: Definition, redactor: Redactor) -> Version:
-    """The hashes are of the original; the copy that is kept is masked."""
+    """A definition's version: the hashes are of the original, and the stored copy is redacted."""
     compact, kept = exact.dumps(definition), None
     if len(compact) <= MAX_DEFINITION_SIZE:
         kept = redactor.value(definition) if redactor.may_hold_secret(compact) else definition

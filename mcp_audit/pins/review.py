@@ -1,4 +1,4 @@
-"""Pins as a person sees them, and accepting what changed."""
+"""Showing pins for a person to review, and accepting what changed."""
 
 import difflib
 import itertools
@@ -75,7 +75,7 @@ def reviews(
     *,
     pending: bool = False,
 ) -> list[Review]:
-    """With `pending`, only what is changed, added or removed."""
+    """The pins to review. With `pending`, only those that are changed, added or removed."""
     found = []
     for each, state in pinned(settings, () if server is None else [server]).items():
         poison = check_for(settings, each, Redactor(settings))
@@ -98,7 +98,7 @@ def accept(
     fingerprint: str | None = None,
     by: str | None = None,
 ) -> list[Review]:
-    """Trust what a server, or every one, last sent. Returns what was accepted, as it stood before.
+    """Trust what one server, or every server, last sent. Returns the accepted reviews as they were before.
 
     `fingerprint` is the start of the one that the person saw, so that a later change is not accepted unseen.
     """
@@ -124,7 +124,7 @@ def _accept(settings: Settings, server: str, waiting: list[Review], by: str) -> 
             ):
                 raise _changed_again(review)
             state.accept((review.kind, review.name))
-        # Before the pins are saved: nothing is trusted without a line in the log.
+        # Log before saving the pins, so that nothing becomes trusted without a line in the log.
         journal.record(settings, [_accept_event(review, by) for review in waiting])
 
 

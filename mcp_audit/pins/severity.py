@@ -26,7 +26,7 @@ def finding_for(kind: str, name: str, pin: Pin, scan: Scan, path: str = "") -> F
 
 
 def is_change(finding: Finding) -> bool:
-    """Whether `finding_for` makes findings like it."""
+    """Whether a finding is of the kind that `finding_for` makes."""
     return finding.rule == "rug_pull" or finding.rule.partition("_")[::2] in product(KINDS, STATUSES)
 
 

@@ -11,12 +11,12 @@ from mcp_audit_detectors import Finding
 
 # The Go tool pinned every server behind one of these under the launcher's name.
 _LAUNCHERS = frozenset({"bunx", "deno", "docker", "node", "npx", "pipx", "python", "python3", "uv", "uvx"})
-_NOT_YET = "9999"  # as a `first_seen`
+_NOT_YET = "9999"  # a `first_seen` that sorts after every real time
 _SEPARATORS = str.maketrans("", "", "_-. ")
 
 
 def shadowing(server: str, tools: dict[str, Version], index: Index) -> Iterator[Finding]:
-    """Only the newer of two such tools is reported: the user knew the older one first."""
+    """Find tools that imitate another server's. Only the newer is reported, since the user knew the older."""
     own = index.get(server, {})
     others = (
         (other, name, entry.get("first_seen", ""))
@@ -46,7 +46,7 @@ def _finding(name: str, other_name: str, other: str) -> Finding:
 
 
 def _is_same_server(tools: dict[str, Version], pinned: dict[str, dict[str, object]]) -> bool:
-    """One server that runs under two names, as it does for two folders or two clients."""
+    """Whether two names belong to one server, as when it runs for two folders or two clients."""
     return len(tools) > 1 and all(
         pinned.get(name, {}).get("hash") == seen.hash for name, seen in tools.items()
     )

@@ -1,4 +1,4 @@
-"""One connection's listings against the pins on disk. Trouble with the disk never reaches the caller."""
+"""Comparing one connection's listings with the pins on disk. Disk errors never reach the caller."""
 
 import contextlib
 import time
@@ -10,7 +10,8 @@ from mcp_audit.units import format_time
 
 LOCK_WAIT = 1.0
 _LAST_LOCK_WAIT = 3.0
-# Some clients open a session and list for every call. A page with no news is written this often, for `last_seen`.
+# Some clients open a session and list tools for every call. An unchanged page is saved only this often, to update
+# `last_seen`.
 _REFRESH = 60.0
 _saved_at: dict[tuple[str, ...], float] = {}  # by the file, the server, and a page's kind and first name
 
@@ -23,7 +24,7 @@ class PinWatch:
         self._warned: set[str] = set()
 
     def index(self) -> Index:
-        """Read anew each time: an HTTP tap has a watch for each of hundreds of sessions."""
+        """The pin index. It is not cached here, because an HTTP tap has a watch for each of hundreds of sessions."""
         try:
             return self._files.index()
         except (DamagedPins, OSError):
@@ -42,7 +43,7 @@ class PinWatch:
         if is_sound and not is_due and self._unsaved is None and _gist(state) == before:
             return changes
         try:
-            # Only the first of a run of failures may hold recording up.
+            # Wait for the lock only if the last write worked, so that repeated failures do not delay recording.
             with self._files.editing(self._server, 0 if self._unsaved else LOCK_WAIT) as saved:
                 saved.merge(self._unsaved or ServerPins())
                 saved_changes = saved.observe(page, now)

@@ -58,7 +58,7 @@ class Metrics:
 
 
 def serve(address: str, server_name: str) -> Metrics | None:
-    """A port that is taken costs the metrics, not the connection."""
+    """Start the metrics server. If its port is taken, the connection goes on without metrics."""
     metrics = Metrics(server_name)
     host, port = parse_address(address)
     try:

@@ -1,4 +1,4 @@
-"""Telling the tap how far we are. A thread does it, so that a large message is not mistaken for a stall."""
+"""Reporting progress to the tap. A thread does it, so that a large message is not mistaken for a stall."""
 
 import threading
 import time
@@ -8,7 +8,7 @@ from mcp_audit.recorder.frames import Progress
 from mcp_audit.system.pipes import write_all
 from mcp_audit.wire import exact
 
-# However busy, a batch that takes this many stall timeouts is going nowhere.
+# After this many stall timeouts on one batch, stop reporting progress, so that the tap replaces the recorder.
 _MAX_STALL_TIMEOUTS = 12
 
 
@@ -30,7 +30,7 @@ class Reporter:
             self._has_news.set()
 
     def appending(self) -> None:
-        """Waiting for the log's lock uses no processor time, and has a timeout of its own."""
+        """Mark an append as progress: waiting for the log's lock uses no CPU time, and has its own timeout."""
         self._appending_since = time.monotonic()
 
     def done(self, report: Progress) -> None:
@@ -45,7 +45,7 @@ class Reporter:
             write_all(1, exact.dumps(list(self._sent)) + b"\n")
 
     def _run(self) -> None:
-        # Each report wakes a thread in the tap, so they are few.
+        # Report seldom, because each report wakes a thread in the tap.
         interval = min(0.25, self._stall_timeout / 5)
         used = 0.0
         while True:

@@ -1,4 +1,4 @@
-"""Working out what an earlier recorder left undone. The log is asked, since the last report may be stale."""
+"""Finding what an earlier recorder left undone. It reads the log, since the last report may be stale."""
 
 from contextlib import suppress
 
@@ -7,7 +7,7 @@ from mcp_audit.log.event import decode
 from mcp_audit.log.reading import Cursor, read_lines
 from mcp_audit.recorder.frames import DIRECTIONS, Progress
 
-# All the session ids of one tap end alike.
+# All the session ids of one tap are the same from this position on.
 SHARED_FROM = 13
 
 

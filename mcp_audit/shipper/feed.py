@@ -1,4 +1,4 @@
-"""What one sink has on disk beside the log: a cursor, its standing, and two locks.
+"""One sink's files beside the log: a cursor, its state, and two locks.
 
 The *watch* lock tells writers that a shipper is looking after the sink. The *send* lock is held only while
 sending, and guards the cursor and the standing; so `ship` can get through while a shipper is backing off.
@@ -17,7 +17,7 @@ from mcp_audit.settings import Settings
 from mcp_audit.system.files import locked, open_shared, write_atomic
 from mcp_audit.units import format_time
 
-_CLOCK_TICK = 20_000_000  # by which a file's time may trail the clock
+_CLOCK_TICK = 20_000_000  # nanoseconds by which a file's time may trail the clock
 
 
 class SinkState(NamedTuple):
@@ -30,9 +30,9 @@ class SinkState(NamedTuple):
     last_error_at: str | None = None
     failures: int = 0  # in a row
     retry_at: float = 0.0  # when a shipper tries again by itself
-    held_until: float = 0.0  # before which the receiver asked us not to, which binds `ship` too
+    held_until: float = 0.0  # the receiver asked us to wait until then; `ship` obeys it too
     fingerprint: str = ""  # of the settings that failed; other settings are tried at once
-    memory: dict[str, Any] | None = None  # the sink's own
+    memory: dict[str, Any] | None = None  # what the sink itself keeps between batches
 
     @property
     def is_stopped(self) -> bool:
@@ -87,13 +87,13 @@ class SinkFiles:
                     self.move_to(self.first_cursor(since))
 
     def first_cursor(self, since: int | None = None) -> Cursor:
-        """Before the first event written since a time in ns, by default since the sink was configured."""
+        """A cursor before the first event since `since` (in ns), or by default since the sink was configured."""
         if self.listing["history"]:
             return Cursor()
         end = reading.end_cursor(self.log_path)
         with suppress(FileNotFoundError):
-            # Taps that were already running do not know of a new sink, yet what they wrote is its due.
-            # Not so with a config file named by flag, which may be old and only now be used with this log.
+            # Taps that were already running do not know of a new sink, but it should get what they wrote. That does
+            # not apply to a config file named by flag, which may be old and only now used with this log.
             if since is None and self.listing.get("in_home_config") and self._config_path:
                 since = os.stat(self._config_path).st_mtime_ns
             if since is not None and os.stat(self.log_path).st_mtime_ns >= since - _CLOCK_TICK:

@@ -33,7 +33,7 @@ def sink_statuses(settings: Settings) -> list[SinkStatus]:
 
 
 def all_feeds(settings: Settings) -> list[SinkFiles]:
-    """The configured ones, then those of another config file, of `--sink`, or of a sink since removed."""
+    """Every sink's files: the configured ones first, then those of another config, `--sink` or a removed sink."""
     configured = feeds_of(settings)
     known = {feed.key for feed in configured}
     keys = [key for key in list_cursors(os.path.realpath(settings.log_path)) if key not in known]

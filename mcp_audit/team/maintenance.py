@@ -1,4 +1,4 @@
-"""What every replica does by itself: indexing, and retention."""
+"""The background work of every replica: indexing and retention."""
 
 import math
 import threading
@@ -12,7 +12,7 @@ from mcp_audit.team.db.database import Database, first_line
 from mcp_audit.team.db.indexing import catch_up
 from mcp_audit.team.db.retention import prune_some
 
-# While nobody is looking, a machine's batches gather for this long and are then indexed together.
+# While no page is open, a machine's batches gather for this many seconds and are then indexed together.
 _INDEX_DELAY = 10.0
 _PRUNE_INTERVAL = 600.0
 
@@ -25,7 +25,7 @@ def start(database: Database, retention: float) -> None:
 
 @contextmanager
 def survived(job: str) -> Iterator[None]:
-    """For work that will be tried again, and whose failure must stop nothing else."""
+    """Wrap work that will be tried again, so that its failure stops nothing else."""
     try:
         yield
     except Exception as error:
@@ -45,7 +45,7 @@ def _keep_pruning(database: Database, retention: float) -> None:
         with survived("retention"):
             while count := prune_some(database, now() - int(retention * 1e6)):
                 pruned += count
-                time.sleep(0.05)  # a turn for ingest
+                time.sleep(0.05)  # let ingest write between slices
         if pruned:
             diagnostics.say("info", f"retention deleted {pruned:,} events")
         time.sleep(min(max(retention / 10, 1), _PRUNE_INTERVAL))

@@ -67,7 +67,7 @@ def _field(field: Field) -> Iterator[Text]:
     elif "\n" not in field.text:
         yield Text.assemble(key, f'"{visible(field.text)}"')
     else:
-        # The margin keeps a server's lines from passing for ours.
+        # The margin keeps a server's text from being mistaken for our own lines.
         yield key
         for line in field.text.split("\n"):
             yield Text.assemble((f"{indent}  | ", "dim"), visible(line))

@@ -104,7 +104,7 @@ def _why_nothing(view: View, wanted: Filter) -> str:
 
 
 class _Table:
-    """Printed as rows come, so columns only ever widen."""
+    """A table that is printed row by row, so its columns can widen but never narrow."""
 
     def __init__(self, follow: bool) -> None:
         self._console = cells.console()

@@ -1,4 +1,4 @@
-"""Values as a terminal or a spreadsheet should get them."""
+"""Formatting values for a terminal or a spreadsheet."""
 
 import csv
 import sys
@@ -20,7 +20,7 @@ STYLES = {
 
 
 def console() -> Console:
-    """Into a pipe, no colour and no wrapping."""
+    """A console that neither colours nor wraps when its output is a pipe."""
     return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 10_000)
 
 

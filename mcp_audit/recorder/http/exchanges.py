@@ -1,4 +1,4 @@
-"""Putting HTTP exchanges together again, whatever protocol they carry."""
+"""Reassembling HTTP exchanges from frames, whatever protocol they carry."""
 
 from abc import abstractmethod
 from hashlib import sha256
@@ -17,7 +17,7 @@ from mcp_audit.wire import encoding
 from mcp_audit.wire.framing import Oversize, Pieces, size_of
 from mcp_audit.wire.sse import SseEvent, SseReader
 
-# A compressed stream may grow this much, beyond one largest message, before it counts as a bomb.
+# A compressed stream may expand by this ratio, beyond one maximum message, before it counts as a bomb.
 _STREAM_RATIO = 200
 _START_LOST = "its start was lost with an earlier recorder"
 
@@ -116,7 +116,7 @@ class Exchange:
 
 
 class HttpTraffic(Traffic):
-    """A protocol fills in `payload` and `ended`, and the other hooks if it needs them."""
+    """A base class for protocols. A subclass implements `payload` and `ended`, and other hooks as needed."""
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -126,14 +126,14 @@ class HttpTraffic(Traffic):
         context.redactor.learn(self._url_credentials)
 
     def began(self, exchange: Exchange) -> None:
-        """The request's head has come."""
+        """Called when the request's head has arrived."""
 
     def answering(self, exchange: Exchange, mcp_session: str) -> None:
-        """The response's head has come, and `exchange.status` is set."""
+        """Called when the response's head has arrived, and `exchange.status` is set."""
 
     @abstractmethod
     def payload(self, exchange: Exchange, direction: int, payload: Payload, time_ns: int) -> None:
-        """Its size must be accounted for: give it to `context.emit`, or add it to `backlog.accounted`."""
+        """Handle a payload. Account for its size: give it to `context.emit`, or add it to `backlog.accounted`."""
 
     @abstractmethod
     def ended(self, exchange: Exchange, cut: dict[str, Any], time_ns: int) -> None:
@@ -143,7 +143,7 @@ class HttpTraffic(Traffic):
         """A client's TCP connection is gone."""
 
     def session_id(self, key: str) -> str:
-        """An id for a connection, which ends as all those of this tap do."""
+        """A new session id for a connection. It has the same suffix as all the others of this tap."""
         own = self.context.hello.session_id
         digest = sha256(f"{own} {key}".encode()).hexdigest()
         return f"{digest[:8]}-{digest[8:12]}{own[SHARED_FROM:]}"

@@ -15,7 +15,7 @@ _HASH_MEMBER = len(',"hash":""}') + 64
 
 
 class Label(msgspec.Struct, gc=False):
-    """A part of an `Envelope`, in a third of the time."""
+    """The members of an `Envelope` that storing needs. They decode in a third of the time."""
 
     event_id: str = ""
     kind: str = ""
@@ -55,7 +55,7 @@ def arrivals_of(batch: Iterable[bytes]) -> list[Arrival]:
 
 
 def _link_after(last: ChainLink, line: bytes) -> ChainLink | None:
-    """The link of an intact line that follows `last`, as nearly all do. Foreseeing it is quicker than parsing."""
+    """The chain link of an intact line that follows `last`, as nearly all do. Predicting it beats parsing it."""
     log_id, n, digest = last.log_id, last.n + 1, sha256(line[:-_HASH_MEMBER]).hexdigest()
     ending = f',"log_id":"{log_id}","n":{n},"prev":"{last.hash}","hash":"{digest}"}}'
     return ChainLink(log_id, n, last.hash, digest) if line.endswith(ending.encode()) else None

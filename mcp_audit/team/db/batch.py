@@ -11,7 +11,7 @@ from mcp_audit.errors import AuditError
 MAX_EVENTS = 10_000
 
 _START = re.compile(rb'\s*+\{\s*+"events"\s*+:\s*+\[')
-# Possessive throughout, and a string may lack its end, so no byte is read twice.
+# The quantifiers are possessive and a string may lack its closing quote, so no byte is read twice.
 _MARK = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{},]', re.DOTALL)
 _MAX_MARKS = 2_000_000
 
@@ -28,7 +28,7 @@ _decode = msgspec.json.Decoder(_Batch).decode
 
 
 def split(body: bytes) -> list[bytes]:
-    """Raises AuditError only for what surrounds the events; an event that is not JSON is returned like any."""
+    """Split a body into events. Only a bad envelope raises AuditError; an event that is not JSON is returned."""
     body = body.removeprefix(b"\xef\xbb\xbf")
     events: Sequence[bytes | msgspec.Raw]
     try:
@@ -41,7 +41,7 @@ def split(body: bytes) -> list[bytes]:
 
 
 def _by_brackets(body: bytes) -> list[bytes]:
-    """For a batch in which some event is not strict JSON: a lone surrogate, a raw NUL, NaN, deep nesting."""
+    """Split by counting brackets, if an event is not strict JSON: a lone surrogate, a NUL, NaN, deep nesting."""
     opening = _START.match(body)
     events, depth, start = [], 0, opening.end() if opening else len(body)
     marks = _MARK.finditer(body, start)

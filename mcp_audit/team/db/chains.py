@@ -59,7 +59,7 @@ def save(
     breaks: list[Evidence],
     at: int,
 ) -> list[Break]:
-    """Returns the breaks that are news."""
+    """Store a chain's state, and return the breaks that were not known before."""
     rows, filled = [], set()
     for chain in followed:
         names = {"id": key_of(machine, chain.log_id), "machine": machine, "log_id": chain.log_id}
@@ -77,14 +77,14 @@ def save(
 
 
 def acknowledge(database: Database, machine: str, until: int) -> int:
-    """Close a machine's breaks, but for any that came after those that the person saw. Returns how many."""
+    """Close a machine's breaks, except any newer than those that the person saw. Returns how many."""
     seen = update(findings).where(findings.c.machine == machine, is_open_break(), findings.c.at <= until)
     with database.writing(f"machine {machine}") as connection:
         return connection.execute(seen.values(accepted_at=now())).rowcount
 
 
 def logs_by_machine(connection: Connection) -> dict[str, list[dict[str, Any]]]:
-    """The latest first."""
+    """Each machine's logs, latest first."""
     logs: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for row in connection.execute(select(chains).order_by(chains.c.last_at.desc())):
         if len(logs[row.machine]) < _MOST_SHOWN and (spans := read_spans(row.spans)):
@@ -96,7 +96,7 @@ def logs_by_machine(connection: Connection) -> dict[str, list[dict[str, Any]]]:
 
 
 def breaks_by_machine(connection: Connection) -> dict[str, list[dict[str, Any]]]:
-    """Those that nobody has acknowledged, the earliest first."""
+    """Each machine's unacknowledged breaks, earliest first."""
     breaks: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for row in connection.execute(
         select(findings).where(is_open_break()).order_by(findings.c.at, findings.c.ref)
@@ -124,7 +124,7 @@ def _raise(connection: Connection, key: int, machine: str, evidence: Evidence, a
         "why": found.why,
         "event_id": event_id,
         "severity": rank_of("high" if found.rule == GAP else "critical"),
-        "in_call": 1,  # which an `accept` line from the machine itself does not close
+        "in_call": 1,  # so that an `accept` line from the machine itself cannot close it
         "ref": ref,
         "at": at,
         "accepted_at": 0,

@@ -19,7 +19,7 @@ _MAX_SPANS = 200
 class Break(NamedTuple):
     rule: str
     log_id: str
-    n: int  # 0 where every later line would say the same, so that they make one finding
+    n: int  # 0 if every later line would break in the same way, so that they make one finding
     why: str
 
 
@@ -28,7 +28,7 @@ class Span(msgspec.Struct, array_like=True):
     last: int
     prev: str  # the hash that its first line follows
     hash: str  # of its last line
-    after_gap: bool  # the lines before it were skipped, which is not so of those before a feed began
+    after_gap: bool  # the lines before it were skipped, rather than older than the feed
 
 
 def read_spans(text: str) -> list[Span]:
@@ -39,7 +39,7 @@ class Chain:
     def __init__(self, log_id: str, spans: str = "[]", pruned: int = 0) -> None:
         self.log_id = log_id
         self.spans = read_spans(spans)
-        self.pruned = pruned  # up to this line we may have forgotten events, and cannot tell a repeat
+        self.pruned = pruned  # events up to this line may have been deleted, so a repeat cannot be recognised
         self.breaks: list[Break] = []
         self.filled: list[int] = []  # the `n` of each gap whose lines have now come
 
@@ -47,7 +47,7 @@ class Chain:
         return msgspec.json.encode(self.spans[-_MAX_SPANS:]).decode()
 
     def follow(self, link: ChainLink, is_repeat: bool = False) -> None:
-        """A repeat is a line that is stored already. It may still be news here, if a filtered feed brought it."""
+        """Add a line to the chain. A repeat is stored already, but is new to the chain if a filtered feed sent it."""
         spans, n = self.spans, link.n
         if spans and (span := spans[-1]).last + 1 == n and span.hash == link.prev:
             span.last, span.hash = n, link.hash

@@ -25,8 +25,8 @@ _POSTGRESQL_DEFAULTS = {
     "keepalives_idle": "30",
     "tcp_user_timeout": "30000",
 }
-# Nothing here outlasts the transaction, so it works behind a pooler such as Supabase's. The timeouts keep a
-# replica that hangs with a lock from stopping the others for good.
+# These settings last for one transaction, so they work behind a pooler such as Supabase's. The timeouts keep a
+# replica that hangs while it holds a lock from blocking the others for ever.
 _TAKE_TURNS = f"""
     SELECT set_config('idle_in_transaction_session_timeout', '60s', true),
            set_config('lock_timeout', '{_WAIT_SECONDS}s', true), pg_advisory_xact_lock(%s)
@@ -53,7 +53,7 @@ class Database:
         self._one_writer = threading.Lock()
 
     def __str__(self) -> str:
-        """Without the password, which may also stand among the URL's parameters."""
+        """The location without its password, which may also be among the URL's parameters."""
         url = self._url
         port = f":{url.port}" if url.port else ""
         return (
@@ -72,7 +72,7 @@ class Database:
 
     @contextmanager
     def writing(self, *subjects: str) -> Iterator[Connection]:
-        """A transaction, committed if the block ends well. Those that share a subject take turns, on any replica."""
+        """A transaction that commits unless the block raises. Those with one subject run in turn on all replicas."""
         with self._explained(), ExitStack() as stack:
             if not self.is_postgresql:
                 # SQLite's own waiting is a sleep and a retry, in which a writer can starve.
@@ -87,9 +87,9 @@ class Database:
 
     @contextmanager
     def altering(self) -> Iterator[Connection]:
-        """A transaction for changing the schema, for which replicas that start together wait however long."""
+        """A transaction for changing the schema. Replicas that start together wait for it with no timeout."""
         if not self.is_postgresql:
-            # Unlike other statements, this one fails at once if another process is at it too.
+            # Unlike other statements, this one fails at once if another process is running it too.
             with locked(f"{self._url.database}.lock", _WAIT_SECONDS), self.reading() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         with self.writing() as connection:
@@ -100,12 +100,12 @@ class Database:
             yield connection
 
     def next_ref(self, connection: Connection) -> int:
-        """The first of as many unused refs as a batch may have lines. Call it while writing."""
+        """The first of enough unused refs for any batch. Call it inside `writing`."""
         query = "nextval('line_refs')" if self.is_postgresql else "coalesce(max(ref), 0) + 1 FROM lines"
         return int(connection.exec_driver_sql(f"SELECT {query}").scalar_one())
 
     def insert(self, connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
-        """Many rows, in the quickest way that the database has."""
+        """Insert many rows in the quickest way that the database offers."""
         if not self.is_postgresql:
             insert_rows(connection, table, list(rows))
             return
@@ -134,7 +134,7 @@ class Database:
 
 
 def first_line(error: object) -> str:
-    """The lines after it quote the statement and its values."""
+    """An error's first line. The later ones are left out, since they quote the statement and its values."""
     return str(error).partition("\n")[0]
 
 
@@ -164,7 +164,8 @@ def _postgresql(url: URL) -> Engine:
         return create_engine(
             url.set(query={**_POSTGRESQL_DEFAULTS, **url.query, "client_encoding": "utf8"}),
             connect_args={"prepare_threshold": None},  # a pooler may hand each transaction another session
-            isolation_level="READ COMMITTED",  # whoever waited for a lock must see what its holder wrote
+            # After waiting for a lock, we must see what was written under it.
+            isolation_level="READ COMMITTED",
             pool_pre_ping=True,
             pool_size=CONNECTIONS,
             max_overflow=0,

@@ -16,8 +16,9 @@ from mcp_audit.index.tables import series
 from mcp_audit.index.upsert import upsert
 from mcp_audit.team.db.tables import definitions
 
-VERSION = "version"  # a kind of its own: what the server says it is, which often explains a difference
-# The pages of a listing come within moments. What a machine saw well before its latest page is gone there.
+# The version that a server reports is kept as its own kind, since it often explains a difference..
+VERSION = "version"
+# The pages of one listing arrive within this time. A definition last seen earlier than that was removed.
 _ONE_LISTING = 60_000_000
 
 
@@ -68,7 +69,7 @@ def note(connection: Connection, machine: str, seen: Sequence[SeenDefinition], a
 
 
 def servers(connection: Connection, only: str | None = None) -> list[FleetServer]:
-    """Those that differ first."""
+    """Every server in the fleet, with those that differ between machines first."""
     use = select(series.c.server, series.c.machine, func.sum(series.c.calls), func.max(series.c.last_at))
     use = use.where(
         series.c.server != "", series.c.source.in_(("stdio", "http", "")) | (series.c.kind == HOOKED_CALL)

@@ -1,4 +1,4 @@
-"""Bringing the index up to date with the lines, as on one machine: after they are safe, and on use.
+"""Bringing the index up to date. As on one machine, lines are indexed after they are stored, and on use.
 
 Indexing costs more than storing. Done apart, it delays no acknowledgement, takes a machine's small batches
 together, and cannot keep an event out of the record by failing.

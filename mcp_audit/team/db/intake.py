@@ -17,7 +17,7 @@ from mcp_audit.team.db.continuity import EDIT, FORK, REWIND, Break, Chain
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.tables import backlog, lines, machines
 
-# One parameter, whatever the size of the batch; and a join, so that no planner is tempted to read the table.
+# The ids are one parameter, whatever the batch's size. The join keeps the planner from scanning the table.
 _HELD = {
     "sqlite": "SELECT event_id, body FROM json_each(?) CROSS JOIN lines ON event_id = value AND machine = ?",
     "postgresql": """
@@ -41,7 +41,7 @@ def store(
     definitions: Sequence[fleet.SeenDefinition] = (),
     is_filtered: bool = False,
 ) -> BatchResult:
-    """Returns once the batch is committed. Of two events with one id, the first is kept."""
+    """Store a batch, and return once it is committed. Of two events with one id, the first is kept."""
     log_ids = set() if is_filtered else {arrival.link.log_id for arrival in arrivals if arrival.link}
     keys = {log_id: chains.key_of(machine, log_id) for log_id in log_ids}
     with database.writing(f"machine {machine}") as connection:
@@ -101,6 +101,6 @@ def _follow(chain: Chain, link: ChainLink, arrival: Arrival, earlier: bytes | No
 
 
 def _heed_removal(chain: Chain, link: ChainLink, line: bytes) -> None:
-    """A deleted log starts over under a new id, which would otherwise look like just another log."""
+    """Report a deleted log. It starts again under a new id, and would otherwise look like just another log."""
     if (decode(line) or {}).get("reason") == "log_removed":
         chain.note(REWIND, link.n, "The machine reports that its log was deleted, moved away or cut short.")

@@ -1,4 +1,4 @@
-"""How each machine's feed stands."""
+"""The state of each machine's feed of events."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _STATES = ("broken", "partial", "unchained", "silent", "intact")
 
 
 def feed_states(connection: Connection) -> list[dict[str, Any]]:
-    """Every machine that has sent something or has a token to, those that need a look first."""
+    """Every machine that has sent events or has a token, with those that need attention first."""
     heard = {row.name: row for row in connection.execute(select(machines))}
     in_use = select(tokens.c.name).where(tokens.c.role == AGENT, tokens.c.revoked_at == 0)
     admitted = set(connection.scalars(in_use))

@@ -1,4 +1,4 @@
-"""Deleting what was received long ago. Any number of replicas may be at it."""
+"""Deleting lines that are past the retention time. Several replicas may do it at once."""
 
 from itertools import takewhile
 
@@ -10,7 +10,7 @@ from mcp_audit.team.db.chains import is_open_break
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.tables import approvals, backlog, chains, definitions, lines
 
-_SLICE = 2000  # lines in one transaction, for which their machines' ingest has to wait
+_SLICE = 2000  # lines deleted in one transaction, during which their machines' ingest waits
 
 
 def prune_some(database: Database, before: int) -> int:
@@ -30,7 +30,7 @@ def prune_some(database: Database, before: int) -> int:
     doomed = and_(lines.c.ref <= last, lines.c.machine.in_(names))
     subjects = [f"{subject} {name}" for name in names for subject in ("machine", "index")]
     with database.writing("retention", *subjects) as connection:
-        # A batch that was never indexed has one time of arrival, so all of it is about to go.
+        # The lines of an unindexed batch share one time of arrival, so all of them are about to be deleted.
         connection.execute(delete(backlog).where(backlog.c.ref <= last, backlog.c.machine.in_(names)))
         reached = select(lines.c.chain, func.max(lines.c.n)).where(doomed).group_by(lines.c.chain)
         for key, n in connection.execute(reached).all():

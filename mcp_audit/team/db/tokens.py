@@ -1,4 +1,4 @@
-"""Tokens. One is 256 random bits, so a plain hash of it is as hard to reverse as a slow one."""
+"""Access tokens. A token is 256 random bits, so a plain hash of it is as hard to reverse as a slow one."""
 
 import hashlib
 import re
@@ -76,12 +76,12 @@ def listed(database: Database) -> list[Listed]:
 
 
 def holder_of(database: Database, token: str) -> TokenOwner | None:
-    """Never cached, so that a revocation holds at once on every replica."""
+    """Look up a token's owner. It is never cached, so a revocation takes effect at once on every replica."""
     return _owner(database, _BY_TOKEN, token) if _TOKEN.fullmatch(token) else None
 
 
 def sign_in(database: Database, token: str) -> str:
-    """A session, which is as good as the token until it expires or the token is revoked."""
+    """Create a browser session, which has the token's rights until it expires or the token is revoked."""
     session = secrets.token_hex(32)
     row = {
         "digest": _digest(session),

@@ -1,4 +1,4 @@
-"""Who is asking, and whether they may. Every request passes here, and what is not granted is refused."""
+"""Authentication and roles. Every request passes through here, and is refused unless a route grants it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -38,7 +38,7 @@ class Access:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
-        # What matches no route is an admin's to be told so.
+        # Only an admin is told that a path matches no route.
         roles = next((roles for roles, routes in self._grants if _matches(routes, scope)), (ADMIN,))
         app = self._app
         if ANYONE in roles:
@@ -68,7 +68,7 @@ class Access:
         return tokens.holder_of_session(self._database, request.cookies[COOKIE])
 
     async def _sign_in(self, request: Request) -> Response:
-        """The form posts to the address that it is shown at, so a shared link's #fragment survives."""
+        """Handle the sign-in form. It posts to the address that shows it, so a shared link's #fragment survives."""
         form = parse_qs((await read_body(request, 4096)).decode("latin-1"))
         token = form.get("token", [""])[0].strip()
         owner = await run_in_threadpool(tokens.holder_of, self._database, token)
@@ -98,7 +98,7 @@ def _matches(routes: Sequence[BaseRoute], scope: Scope) -> bool:
 
 
 def _require_own_page(request: Request) -> None:
-    """A browser sends the cookie on behalf of neighbouring sites too, such as another port of this host."""
+    """Refuse other origins. A browser also sends the cookie for related sites, such as another port here."""
     headers = request.headers
     if "sec-fetch-site" in headers:
         is_ours = headers["sec-fetch-site"] == "same-origin"

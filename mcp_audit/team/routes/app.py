@@ -90,7 +90,7 @@ def _refusal(error: Exception) -> Response:
     if isinstance(error, AuditError):
         status = 413 if isinstance(error, TooLarge) else 404 if isinstance(error, UnknownRequest) else 400
         return problem(status, str(error))
-    # The cause is for the operator: this caller may not even have a token.
+    # Only the operator is told the cause, since this caller may not even have a token.
     if isinstance(error, Unavailable):
         diagnostics.say("error", str(error))
         return problem(503, "the server cannot use its database just now; try again")

@@ -34,7 +34,7 @@ Time = Annotated[str, AfterValidator(_time)]
 
 
 class SubmittedRequest(BaseModel):
-    """What a machine may say of a request. Whose it is and how it stands are not among them."""
+    """The fields of a request that a machine may set. Its owner and status are not among them."""
 
     id: str = Field(pattern="^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
     tool_name: str

@@ -61,13 +61,13 @@ class TeamBackend:
         ]
 
     def _reading(self) -> AbstractContextManager[Connection]:
-        """With the index up to date, unless that takes long; the page asks again anyway."""
+        """Open the index after updating it for a limited time. The page polls, so it gets the rest later."""
         with survived("indexing"):
             indexing.catch_up(self._database, now(), INDEX_WAIT_SECONDS)
         return self._database.reading()
 
     def _fleet(self, request: Request) -> dict[str, Any]:
-        """With a machine, the servers that it runs; they are still compared across all machines."""
+        """The fleet's servers, or one machine's. They are compared across all machines in either case."""
         machine = parameter(request, "machine")
         with self._reading() as connection:
             servers = fleet.servers(connection)
@@ -114,7 +114,7 @@ def _summary(server: fleet.FleetServer) -> dict[str, Any]:
 
 
 def _compared(connection: Connection, server: str, item: fleet.FleetItem, with_diffs: bool) -> dict[str, Any]:
-    """Each rarer variant comes with how it differs from the most widespread one."""
+    """A definition's variants, each rarer one with its differences from the most widespread."""
     variants = [variant._asdict() for variant in item.variants]
     if item.differs and with_diffs:
         shown = item.variants[:_MOST_VARIANTS]

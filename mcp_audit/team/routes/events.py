@@ -30,7 +30,7 @@ class Events:
                 encoding = request.headers.get("content-encoding", "")
                 receipt = await run_in_threadpool(self._store, machine, sent, encoding, body, is_filtered)
             finally:
-                # A batch that we refuse has cost us too.
+                # Charge for a batch even if we refuse it, since reading it was work.
                 self._rate_limiter.charge(machine, max(len(sent), len(body)) / limits.BYTES_PER_EVENT)
             self._rate_limiter.charge(machine, receipt.stored + receipt.repeated)
         self._metrics.received(receipt)

@@ -17,7 +17,7 @@ BURST_SECONDS = 10
 MAX_BODY = 8 * MIB
 MAX_DECOMPRESSED = 16 * MIB
 MAX_AT_ONCE = 8
-# In events, which is what the rate counts.
+# What a request itself costs, counted in events as the rate is.
 REQUEST_COST = 20
 BYTES_PER_EVENT = 4096
 BODY_TIMEOUT = 60
@@ -31,12 +31,12 @@ class RateLimiter:
 
     def __init__(self, rate: int) -> None:
         self._rate = rate  # events a second; 0 for no limit
-        self._paid_at: dict[str, float] = {}  # when all that each machine has sent will be paid for
+        self._paid_at: dict[str, float] = {}  # per machine, when its debt will be paid off
         self._under_way: Counter[str] = Counter()
 
     @contextmanager
     def turn(self, machine: str) -> Iterator[None]:
-        """Refuses with 429, before anything is read, if the machine has had its share."""
+        """Admit a request, or refuse it with 429 before reading it if the machine is over its rate."""
         wait = self._paid_at.get(machine, 0) - time.monotonic() - BURST_SECONDS
         if wait > 0:
             raise _slow_down(f"a machine may send {self._rate:,} events a second", wait)

@@ -34,7 +34,7 @@ def _defined(kind: str, result: dict[str, Any]) -> Iterator[tuple[str, str, str,
         body = exact.dumps(definition)
         yield kind, name, fingerprint(definition), body if len(body) <= MAX_DEFINITION_SIZE else b""
     if result.get(f"{kind}s") == []:
-        yield kind, "", "", b""  # says that there was a listing, and so that what came before is gone
+        yield kind, "", "", b""  # marks a new listing, which replaces the earlier one
     info = result.get("serverInfo")
     if isinstance(info, dict) and isinstance(version := info.get("version"), str):
         yield VERSION, VERSION, storable(version, 40), b""

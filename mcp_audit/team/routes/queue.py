@@ -35,12 +35,12 @@ _IS_PENDING = approvals.c.status == "pending"
 
 class TeamQueue:
     def __init__(self, database: Database, machine: str = "") -> None:
-        """With a `machine`, the requests of all others do not exist."""
+        """With a `machine`, the queue shows only that machine's requests."""
         self._database, self._machine = database, machine
         self._visible = approvals.c.machine == machine if machine else true()
 
     def submit(self, request: ApprovalRequest, held: bool = False) -> ApprovalRequest:
-        """Sending one again changes nothing. Its time runs by our clock, whatever the machine's says."""
+        """Add a request; a repeat changes nothing. It expires by our clock, whatever the machine's says."""
         at = now()
         patience = (
             parse_time(request.expires_at) - parse_time(request.requested_at) if request.expires_at else None
@@ -71,7 +71,7 @@ class TeamQueue:
         return self.get(request.id)
 
     def get(self, request_id: str) -> ApprovalRequest:
-        """When a machine asks after a request, that shows that its call still waits."""
+        """Find a request. A machine that polls for one thereby shows that its call is still waiting."""
         row = self._find(request_id)
         if self._machine and row.status == "pending" and 0 < row.held_until < now() + LEASE * 3 // 4:
             self._change(approvals.c.id == row.id, held_until=now() + LEASE)
@@ -122,7 +122,7 @@ class TeamQueue:
             return connection.execute(query.where(self._visible)).all()
 
     def _lapse(self) -> None:
-        """Requests run out when someone looks, so no replica has to keep a timer."""
+        """Mark the requests that have run out. This is done on access, so that no replica needs a timer."""
         at = now()
         with self._database.reading() as connection:
             overdue = connection.execute(select(approvals).where(_IS_PENDING, _is_overdue(at))).all()

@@ -13,6 +13,6 @@ _POLICY = f"default-src 'none'; style-src 'sha256-{_STYLE}'; form-action 'self';
 
 
 def sign_in_page(problem: str = "", status: int = 401) -> Response:
-    """`problem` is our own words, never the caller's."""
+    """The sign-in page. `problem` is not escaped, so it must be our own text and never the caller's."""
     headers = {"Content-Security-Policy": _POLICY, "WWW-Authenticate": "Bearer"}
     return HTMLResponse(_PAGE.replace("{problem}", problem), status, headers)
