@@ -1,6 +1,6 @@
 """Tool-poisoning detectors: definitions in, findings out. No I/O beyond loading this package's own data.
 
-A string is taken out of its message (`strings`), its hiding is undone (`hiding`), it is cut into sentences
+A string is taken out of its message (`language.strings`), its hiding is undone (`hiding`), it is cut into sentences
 whose words are tagged by role (`language`), and each sentence is put to the `rules`. `scanner` joins these.
 
 Names load on first use, because a recorder that only ever calls `may_inject` should pay for nothing else.

@@ -10,11 +10,11 @@ from mcp_audit_detectors.custom import CustomRule
 from mcp_audit_detectors.finding import Finding
 from mcp_audit_detectors.hiding.readings import readings
 from mcp_audit_detectors.judging import Evidence, Judge
+from mcp_audit_detectors.language.strings import spell, walk
 from mcp_audit_detectors.language.subject import Subject
 from mcp_audit_detectors.prefilter import cue_offsets
 from mcp_audit_detectors.rules import RULES, oversized_text
 from mcp_audit_detectors.rules.rule import Spot
-from mcp_audit_detectors.strings import spell, walk
 
 MAX_PER_RULE = 5  # findings of one rule and severity in one tool or result
 # Bytes read on each side of a cue in data. Multiples of 4 keep base64 aligned.

@@ -7,9 +7,9 @@ from typing import Any
 from mcp_audit_detectors.custom import CustomRule, compile_rule
 from mcp_audit_detectors.examination import Examiner
 from mcp_audit_detectors.finding import Finding
+from mcp_audit_detectors.language.strings import spell
 from mcp_audit_detectors.language.subject import spellings
 from mcp_audit_detectors.rules import oversized_text
-from mcp_audit_detectors.strings import spell
 
 _LISTS = {
     "tools/list": "tools",

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from mcp_audit.config.policy.validation import validate
+from mcp_audit.config.validation import validate
 from tests.policy.rules import write
 from tests.support.product import ROOT
 from tests.support.tap import posix_only

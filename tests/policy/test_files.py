@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from mcp_audit.config.policy.format import json_schema
-from mcp_audit.config.policy.validation import validate
+from mcp_audit.config.validation import validate
 from mcp_audit.errors import AuditError
 from tests.policy.commands import cli
 from tests.policy.rules import Judge, allow, ask, deny, ours, write

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from mcp_audit_detectors.language.shapes import name_parts
+from mcp_audit_detectors.language.strings import distinct_strings
 from mcp_audit_detectors.language.vocabulary import word_set
 from mcp_audit_detectors.language.words import read_word
-from mcp_audit_detectors.strings import distinct_strings
 
 _LONGEST_NAME = 256
 _ORDINARY_LENGTH = 450
