@@ -12,9 +12,11 @@ jobs:
   everything:
     runs-on: ubuntu-latest
     container: python:3.11-bookworm
-    timeout-minutes: 30
+    timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the upgrade test builds the last release from history
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
@@ -30,6 +32,8 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the upgrade test builds the last release from history
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
