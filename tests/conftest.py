@@ -4,6 +4,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.quick import is_quick
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -15,6 +17,11 @@ def pytest_sessionstart(session):
     if not hasattr(session.config, "workerinput"):
         for package in ("mcp_audit", "detectors", "sinks"):
             compileall.compile_dir(session.config.rootpath / package, quiet=1)
+
+
+def pytest_itemcollected(item):
+    if is_quick(item):
+        item.add_marker("quick")
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,58 @@
+"""Chooses the tests of `pytest -m quick`, by reading what their code uses.
+
+A test is quick unless it is marked `slow`, or it, one of its fixtures or a helper of theirs in `tests` names one
+of the modules below. So a new test needs no marker, unless it computes for more than a second.
+"""
+
+import inspect
+from functools import cache
+
+# These start processes, open sockets or open databases. A name covers its submodules too.
+SLOW_MODULES = (
+    *("subprocess", "multiprocessing", "mcp", "playwright", "psutil"),
+    *("socket", "socketserver", "http", "httpx", "uvicorn"),
+    *("sqlite3", "sqlalchemy", "psycopg"),
+    *(f"mcp_audit.{name}" for name in ("approvals", "cli", "dashboard", "index", "team")),
+)
+
+
+def is_quick(item):
+    if item.get_closest_marker("slow"):
+        return False
+    fixtures = [one.func for stack in item._fixtureinfo.name2fixturedefs.values() for one in stack]
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return not any(map(uses_a_slow_module, [item.function, *fixtures, *filter(is_code, parameters)]))
+
+
+@cache
+def uses_a_slow_module(start):
+    seen, waiting = set(), [start]
+    while waiting:
+        thing = waiting.pop()
+        if thing in seen:
+            continue
+        seen.add(thing)
+        module = thing.__name__ if inspect.ismodule(thing) else thing.__module__ or ""
+        if any(module == name or module.startswith(f"{name}.") for name in SLOW_MODULES):
+            return True
+        if module.startswith("tests."):
+            waiting += filter(is_code, named_by(thing))
+    return False
+
+
+def named_by(thing):
+    """The members of a module or class, or the globals that a function names."""
+    if not inspect.isfunction(thing):
+        return [*vars(thing).values(), *getattr(thing, "__bases__", ())]
+    function = inspect.unwrap(thing.hypothesis.inner_test if hasattr(thing, "hypothesis") else thing)
+    return [function.__globals__.get(name) for name in names_in(function.__code__)]
+
+
+def names_in(code):
+    yield from code.co_names
+    for nested in filter(inspect.iscode, code.co_consts):
+        yield from names_in(nested)
+
+
+def is_code(value):
+    return inspect.isfunction(value) or inspect.isclass(value) or inspect.ismodule(value)
