@@ -15,7 +15,7 @@ from mcp_audit.wire import exact
 from mcp_audit.wire.address import is_loopback
 
 TIMEOUT = 5.0
-# Enough to reach another replica, and short enough that a no comes while the agent still waits for it.
+# Pauses between attempts: enough to reach another replica, yet the agent still gets a refusal in time.
 _PAUSES = (0.2, 0.8, 2.0)
 _LONGEST_REPLY = 256 * MIB
 
@@ -27,7 +27,7 @@ class TeamServer:
         self._opener: urllib.request.OpenerDirector | None = None
 
     def call(self, method: str, path: str, body: Any = None) -> tuple[int, dict[str, Any]]:
-        """The status and the reply. Any call may be repeated without harm, so a passing failure is retried."""
+        """Return the status and the reply. Every call is safe to repeat, so a temporary failure is retried."""
         headers = {"Authorization": f"Bearer {self._token()}", "Content-Type": "application/json"}
         data = None if body is None else exact.dumps(body)
         deadline = time.monotonic() + TIMEOUT
@@ -57,7 +57,7 @@ class TeamServer:
         return status, reply if isinstance(reply, dict) else {}
 
     def _new_opener(self) -> urllib.request.OpenerDirector:
-        """With no handler for redirects, which would carry the token elsewhere."""
+        """Build an opener that follows no redirects, since they would carry the token elsewhere."""
         opener, parts = urllib.request.OpenerDirector(), urlsplit(self._url)
         if not is_loopback(parts.hostname or ""):
             opener.add_handler(urllib.request.ProxyHandler())
@@ -72,7 +72,7 @@ class TeamServer:
         return opener
 
     def _token(self) -> str:
-        """Read at every call, so that a replaced token needs no restart."""
+        """Read the token. This is done at every call, so that a replaced token needs no restart."""
         if variable := self._section.get("token_env"):
             source, token = f"${variable}", os.environ.get(variable, "").strip()
         else:

@@ -69,14 +69,14 @@ class Server(NamedTuple):
         return None
 
 
-class Config(NamedTuple):
+class ClientConfig(NamedTuple):
     place: ConfigFile
     file: SavedFile
     servers: list[Server]
 
 
 class Found(NamedTuple):
-    configs: list[Config]
+    configs: list[ClientConfig]
     problems: list[str]  # one for each file that could not be read
 
     @property
@@ -109,7 +109,7 @@ def discover(
     return found
 
 
-def config_of(place: ConfigFile, file: SavedFile) -> Config:
+def config_of(place: ConfigFile, file: SavedFile) -> ClientConfig:
     servers = []
     for table in place.client.tables:
         for keys, entry in _walk(file.data, (*table, "*")):
@@ -120,7 +120,7 @@ def config_of(place: ConfigFile, file: SavedFile) -> Config:
                 original = entries.remove_tap(entry, tap)
                 original = remote.remove_bridge(original, place.client) or original
             servers.append(Server(place.client, place.path, keys, project, entry, tap, original))
-    return Config(place, file, servers)
+    return ClientConfig(place, file, servers)
 
 
 def _walk(value: Any, pattern: Keys, keys: Keys = ()) -> Iterator[tuple[Keys, Entry]]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from mcp_audit.clients import backups, entries, remote
 from mcp_audit.clients.backups import Change
-from mcp_audit.clients.discovery import Config, Found, Server, config_of, discover
+from mcp_audit.clients.discovery import ClientConfig, Found, Server, config_of, discover
 from mcp_audit.clients.entries import Entry, Tap
 from mcp_audit.clients.launcher import is_gone, launcher, launcher_length, unusual_home
 from mcp_audit.clients.naming import pin_names
@@ -25,7 +25,7 @@ class Step(NamedTuple):
 
 
 class FilePlan(NamedTuple):
-    config: Config
+    config: ClientConfig
     change: Change
     steps: list[Step]
 
@@ -70,7 +70,7 @@ def plan_wrap(home: str, files: Sequence[str], config_path: str | None) -> Plan:
     servers = [server for server in [*found.servers, *others] if not server.obstacle]
     names = {(s.file, s.keys): name for s, name in zip(servers, pin_names(servers), strict=True)}
 
-    def plan_file(config: Config) -> FilePlan:
+    def plan_file(config: ClientConfig) -> FilePlan:
         steps, changes = [], {}
         for server in config.servers:
             if server.obstacle:
@@ -93,7 +93,7 @@ def plan_wrap(home: str, files: Sequence[str], config_path: str | None) -> Plan:
 
 
 def plan_unwrap(home: str, files: Sequence[str]) -> Plan:
-    def plan_file(config: Config) -> FilePlan:
+    def plan_file(config: ClientConfig) -> FilePlan:
         after = _without_us(config, home)
         left = {server.keys for server in config_of(config.place, after).servers if server.tap}
         steps = [
@@ -106,7 +106,7 @@ def plan_unwrap(home: str, files: Sequence[str]) -> Plan:
     return _plan(discover(home, files, partial(backups.read_for_undo, home)), plan_file)
 
 
-def _plan(found: Found, plan_file: Callable[[Config], FilePlan]) -> Plan:
+def _plan(found: Found, plan_file: Callable[[ClientConfig], FilePlan]) -> Plan:
     plan = Plan([], list(found.problems))
     for config in found.configs:
         try:
@@ -142,7 +142,7 @@ def _is_ours(tap: Tap) -> bool:
     return tap.flags[:1] == ("--server-name",) and tap.launcher[0] not in ("mcp-audit", "uvx", "pipx")
 
 
-def _without_us(config: Config, home: str) -> SavedFile:
+def _without_us(config: ClientConfig, home: str) -> SavedFile:
     """The bytes from before `wrap` if nobody has edited the file since; otherwise the file with our taps removed."""
     undo = backups.undo_for(home, config.place.path)
     if undo and undo.fits(config.file):

@@ -7,7 +7,7 @@ from mcp_audit.detection.poisoning import PoisonCheck
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.pins.files import Index
 from mcp_audit.pins.pages import Pages
-from mcp_audit.pins.pin import KIND_OF_METHOD, Change, Page, Pin, definitions_in, pin_name, version_of
+from mcp_audit.pins.pin import KIND_OF_METHOD, Change, ListingPage, Pin, definitions_in, pin_name, version_of
 from mcp_audit.pins.severity import finding_for
 from mcp_audit.pins.shadowing import shadowing
 from mcp_audit_detectors import Finding
@@ -23,7 +23,7 @@ class Pins(Protocol):
 
     def index(self) -> Index: ...
 
-    def observe(self, page: Page) -> list[Change]: ...
+    def observe(self, page: ListingPage) -> list[Change]: ...
 
 
 class Listings:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from mcp_audit.pins.fingerprint import canonical
-from mcp_audit.pins.pin import MAX_PINS, Page, Version
+from mcp_audit.pins.pin import MAX_PINS, ListingPage, Version
 
 _MAX_CHAINS = 16
 
@@ -14,17 +14,19 @@ class Pages:
     def __init__(self) -> None:
         self._awaited: dict[tuple[str, str], set[str]] = {}  # by kind and next cursor, the names so far
 
-    def add(self, kind: str, versions: dict[str, Version], result: dict[str, Any], request: Any) -> Page:
+    def add(
+        self, kind: str, versions: dict[str, Version], result: dict[str, Any], request: Any
+    ) -> ListingPage:
         """Record a page. `request` is the params that asked for it, or None if they were not seen."""
         if kind == "instructions" or not isinstance(request, dict):
-            return Page(kind, versions)
+            return ListingPage(kind, versions)
         cursor = request.get("cursor")  # an empty string is a cursor like any other
         earlier = set() if cursor is None else self._awaited.pop((kind, canonical(cursor)), None)
         if earlier is None or not isinstance(result.get(f"{kind}s"), list):
-            return Page(kind, versions)
+            return ListingPage(kind, versions)
         next_cursor = result.get("nextCursor")
         if next_cursor is not None and len(earlier) < MAX_PINS:
             if len(self._awaited) >= _MAX_CHAINS:
                 del self._awaited[next(iter(self._awaited))]
             self._awaited[kind, canonical(next_cursor)] = earlier | versions.keys()
-        return Page(kind, versions, earlier, completes=next_cursor is None)
+        return ListingPage(kind, versions, earlier, completes=next_cursor is None)

@@ -55,7 +55,7 @@ class Pin(NamedTuple):
         return self.current or self.trusted
 
 
-class Page(NamedTuple):
+class ListingPage(NamedTuple):
     """One reply's definitions, and what is known of the listing that it belongs to."""
 
     kind: str
@@ -74,7 +74,7 @@ class ServerPins:
         self.pins = pins or {}
         self.listed = set(listed)  # the kinds of which a complete listing was seen
 
-    def observe(self, page: Page, now: str) -> list[Change]:
+    def observe(self, page: ListingPage, now: str) -> list[Change]:
         """Compare a page with the pins. A change is returned every time; an addition or removal, only once."""
         changes = []
         for name, seen in page.versions.items():
@@ -114,7 +114,7 @@ class ServerPins:
                 self.pins[key] = pin
         self.listed |= unsaved.listed
 
-    def _note_removals(self, page: Page) -> list[Change]:
+    def _note_removals(self, page: ListingPage) -> list[Change]:
         # The pin stays, or a server could change a tool by leaving it out once.
         changes = []
         for (kind, name), pin in self.pins.items():

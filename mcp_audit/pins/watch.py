@@ -5,7 +5,7 @@ import time
 
 from mcp_audit import diagnostics
 from mcp_audit.pins.files import DamagedPins, Index, PinFiles
-from mcp_audit.pins.pin import MAX_PINS, Change, Page, ServerPins
+from mcp_audit.pins.pin import MAX_PINS, Change, ListingPage, ServerPins
 from mcp_audit.units import format_time
 
 LOCK_WAIT = 1.0
@@ -30,7 +30,7 @@ class PinWatch:
         except (DamagedPins, OSError):
             return {}
 
-    def observe(self, page: Page) -> list[Change]:
+    def observe(self, page: ListingPage) -> list[Change]:
         now = format_time(time.time_ns())
         state, is_sound = self._load()
         before = _gist(state)

@@ -14,7 +14,7 @@ from mcp_audit.log.event import SEVERITIES
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.pins.files import Index, PinFiles
 from mcp_audit.pins.fingerprint import by_name, go_hash
-from mcp_audit.pins.pin import KIND_OF_METHOD, Change, Page, ServerPins, pin_name
+from mcp_audit.pins.pin import KIND_OF_METHOD, Change, ListingPage, ServerPins, pin_name
 from mcp_audit.scan.listing import Listing
 from mcp_audit.scan.targets import ScanTarget
 from mcp_audit.settings import Settings
@@ -61,7 +61,7 @@ class _Baseline:
     def index(self) -> Index:
         return self._index
 
-    def observe(self, page: Page) -> list[Change]:
+    def observe(self, page: ListingPage) -> list[Change]:
         changes = self._state.observe(page, _JUST_NOW) if self._state else []
         self.has_drifted |= bool(changes)
         return changes

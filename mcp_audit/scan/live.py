@@ -15,8 +15,7 @@ from mcp_audit._version import __version__
 from mcp_audit.errors import AuditError
 from mcp_audit.scan.listing import MEMBERS, Listing, Reply
 from mcp_audit.scan.saved import readings
-from mcp_audit.system.groups import end_group
-from mcp_audit.system.processes import APART, resolve_command
+from mcp_audit.system.processes import APART, end_group, resolve_command
 from mcp_audit.wire import exact
 from mcp_audit.wire.framing import LineReader
 

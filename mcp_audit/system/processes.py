@@ -89,3 +89,19 @@ def host_and_user() -> tuple[str, str]:
     except KeyError:
         user = str(os.getuid())
     return os.uname().nodename, user
+
+
+def end_group(child: "subprocess.Popen[bytes]", grace: float) -> None:
+    """End a child that was started `APART`, and its own children, after `grace` seconds to end by itself."""
+    with suppress(subprocess.TimeoutExpired):
+        child.wait(grace)
+    if sys.platform == "win32":
+        if child.poll() is None:
+            subprocess.run(["taskkill", "/T", "/F", "/PID", str(child.pid)], capture_output=True, check=False)
+    else:
+        with suppress(OSError, subprocess.TimeoutExpired):
+            os.killpg(child.pid, signal.SIGTERM)
+            child.wait(1)
+        with suppress(OSError):
+            os.killpg(child.pid, signal.SIGKILL)
+    child.wait()

@@ -15,8 +15,8 @@ from mcp_audit.approvals.request import AlreadyDecided, UnknownRequest, new_requ
 from mcp_audit.config.load import load_settings
 from mcp_audit.errors import AuditError
 from mcp_audit.journal import record
-from mcp_audit.log.event import parse_time
 from mcp_audit.team.routes import queue as team_queue
+from mcp_audit.units import parse_time
 from tests.support.inprocess import audit, put
 from tests.support.product import events, wait_for
 

@@ -12,7 +12,7 @@ def test_create_prints_the_token_alone_and_keeps_only_its_hash(location, databas
     made = cli("tokens", "create", "laptop", "--role", "agent", "--database", location)
     (token,) = made.stdout.split("\n")[:-1]
     assert (made.returncode, made.stderr) == (0, "")
-    assert tokens.holder_of(database, token) == ("laptop", "agent")
+    assert tokens.owner_of(database, token) == ("laptop", "agent")
     with database.reading() as connection:
         row = connection.execute(tables.tokens.select()).one()
     assert row.digest == hashlib.sha256(token.encode()).hexdigest() and token[5:] not in str(row)
@@ -23,7 +23,7 @@ def test_a_name_has_one_token_in_use_and_may_get_another(location, database, mon
     old = audit("tokens", "create", "ana@example.com", "--role", "ADMIN")[1].strip()
     code, said = audit("tokens", "create", "ana@example.com", "--role", "agent")
     assert code == 2 and "tokens revoke ana@example.com" in said
-    assert tokens.holder_of(database, old).role == "admin"
+    assert tokens.owner_of(database, old).role == "admin"
     assert [audit("tokens", "revoke", "ana@example.com")[0] for _ in range(2)] == [0, 2]
     new = audit("tokens", "create", "ana@example.com", "--role", "admin")[1].strip()
     listed = json.loads(audit("tokens", "list", "--json")[1])["tokens"]
@@ -33,7 +33,7 @@ def test_a_name_has_one_token_in_use_and_may_get_another(location, database, mon
     ]
     table = audit("tokens", "list")[1]
     assert table.count("ana@example.com") == 2 and "mcpa_" not in table
-    assert tokens.holder_of(database, old) is None and tokens.holder_of(database, new)
+    assert tokens.owner_of(database, old) is None and tokens.owner_of(database, new)
 
 
 @pytest.mark.parametrize("name", ["", "two words", "a\x1b[2J", "x" * 101, "../up", "\udcff"])

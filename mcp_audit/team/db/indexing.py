@@ -6,18 +6,20 @@ together, and cannot keep an event out of the record by failing.
 
 import random
 import time
+from collections.abc import Callable, Iterable, Iterator
 from operator import itemgetter
 
 from sqlalchemy import Connection, delete, func, or_, select
 
 from mcp_audit.index.envelope import read_envelope
-from mcp_audit.index.ingest import ingest
+from mcp_audit.index.ingest import chunks, ingest
 from mcp_audit.settings import MIB
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.tables import backlog, lines
 
 _MOST_BATCHES = 100
 _ENOUGH_BYTES = 4 * MIB
+_AT_ONCE = 100  # lines read in one query; a line may take megabytes
 
 
 def catch_up(database: Database, received_before: int, patience: float) -> None:
@@ -60,3 +62,17 @@ def _index_some(database: Database, connection: Connection, machine: str) -> Non
         parsed.append((ref, len(line), envelope))
     ingest(connection, machine, sorted(parsed, key=itemgetter(0)), database.insert)
     connection.execute(delete(backlog).where(backlog.c.ref.in_([batch.ref for batch in batches])))
+
+
+class StoredLines:
+    """The team's lines, by ref, for the queries that it shares with one machine's index."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def read(
+        self, refs: Iterable[int], wanted: Callable[[bytes], object] | None = None
+    ) -> Iterator[tuple[int, bytes]]:
+        for some in chunks(list(refs), _AT_ONCE):
+            found = self._connection.execute(select(lines.c.ref, lines.c.body).where(lines.c.ref.in_(some)))
+            yield from ((ref, body) for ref, body in found)

@@ -75,7 +75,7 @@ def listed(database: Database) -> list[Listed]:
     ]
 
 
-def holder_of(database: Database, token: str) -> TokenOwner | None:
+def owner_of(database: Database, token: str) -> TokenOwner | None:
     """Look up a token's owner. It is never cached, so a revocation takes effect at once on every replica."""
     return _owner(database, _BY_TOKEN, token) if _TOKEN.fullmatch(token) else None
 
@@ -99,7 +99,7 @@ def sign_out(database: Database, session: str) -> None:
         connection.execute(delete(sessions).where(sessions.c.digest == _digest(session)))
 
 
-def holder_of_session(database: Database, session: str) -> TokenOwner | None:
+def owner_of_session(database: Database, session: str) -> TokenOwner | None:
     return _owner(database, _BY_SESSION, session)
 
 

@@ -1,13 +1,17 @@
 """Authentication and roles. Every request passes through here, and is refused unless a route grants it."""
 
+import re
+from base64 import b64encode
 from collections.abc import Sequence
+from hashlib import sha256
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qs
 
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -16,7 +20,6 @@ from mcp_audit.team.db import tokens
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.tokens import ADMIN, TokenOwner
 from mcp_audit.team.routes.limits import read_body
-from mcp_audit.team.routes.sign_in import sign_in_page
 
 ANYONE = "anyone"
 COOKIE = "mcp_audit_session"
@@ -25,6 +28,11 @@ _REFUSALS = {
     ADMIN: "an admin token reads and answers; a machine needs an agent token",
     tokens.AGENT: "an agent token only sends events and asks for approval; this needs an admin token",
 }
+
+# The sign-in page has its style inline, since no other file is served without a token.
+_PAGE = Path(__file__).with_name("sign_in.html").read_text(encoding="utf-8")
+_STYLE = b64encode(sha256(re.split("</?style>", _PAGE)[1].encode()).digest()).decode()
+_POLICY = f"default-src 'none'; style-src 'sha256-{_STYLE}'; form-action 'self'; frame-ancestors 'none'"
 
 
 class Grant(NamedTuple):
@@ -60,18 +68,18 @@ class Access:
     def _owner(self, request: Request) -> TokenOwner | None:
         if "authorization" in request.headers:
             scheme, _, token = request.headers["authorization"].partition(" ")
-            return tokens.holder_of(self._database, token.strip()) if scheme.lower() == "bearer" else None
+            return tokens.owner_of(self._database, token.strip()) if scheme.lower() == "bearer" else None
         if COOKIE not in request.cookies:
             return None
         if request.method not in ("GET", "HEAD"):
             _require_own_page(request)
-        return tokens.holder_of_session(self._database, request.cookies[COOKIE])
+        return tokens.owner_of_session(self._database, request.cookies[COOKIE])
 
     async def _sign_in(self, request: Request) -> Response:
         """Handle the sign-in form. It posts to the address that shows it, so a shared link's #fragment survives."""
         form = parse_qs((await read_body(request, 4096)).decode("latin-1"))
         token = form.get("token", [""])[0].strip()
-        owner = await run_in_threadpool(tokens.holder_of, self._database, token)
+        owner = await run_in_threadpool(tokens.owner_of, self._database, token)
         if owner is None:
             return sign_in_page("That token is unknown or revoked.")
         if owner.role != ADMIN:
@@ -106,3 +114,9 @@ def _require_own_page(request: Request) -> None:
         is_ours = headers.get("origin", "").partition("://")[2] == headers.get("host")
     if not is_ours:
         raise HTTPException(403, "this request did not come from the dashboard")
+
+
+def sign_in_page(problem: str = "", status: int = 401) -> Response:
+    """The sign-in page. `problem` is not escaped, so it must be our own text and never the caller's."""
+    headers = {"Content-Security-Policy": _POLICY, "WWW-Authenticate": "Bearer"}
+    return HTMLResponse(_PAGE.replace("{problem}", problem), status, headers)

@@ -21,7 +21,6 @@ from mcp_audit.log.event import decode
 from mcp_audit.pins.diff import compare_changed
 from mcp_audit.team.db import chains, fleet, indexing, machines
 from mcp_audit.team.db.database import Database
-from mcp_audit.team.db.lines import StoredLines
 from mcp_audit.team.maintenance import survived
 from mcp_audit.team.routes.queue import TeamQueue
 from mcp_audit.units import parse_time
@@ -42,7 +41,7 @@ class TeamBackend:
 
     def ask(self, query: Callable[[View], T]) -> T:
         with self._reading() as connection:
-            return query(View(connection, StoredLines(connection)))
+            return query(View(connection, indexing.StoredLines(connection)))
 
     def pulse(self) -> dict[str, Any]:
         with self._database.reading() as connection:
