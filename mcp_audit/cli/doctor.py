@@ -49,9 +49,9 @@ def _print_rows(rows: list[Covered], kind: str) -> None:
                 if row.last_heard
                 else "not heard yet"
             )
-            remarks = ", ".join(filter(None, [row.log and heard, row.detail]))
+            notes = ", ".join(filter(None, [row.log and heard, row.detail]))
             click.echo(
-                f"  {visible(row.name):<{width}}  {_coloured(row.state, 11)}  {visible(remarks)}".rstrip()
+                f"  {visible(row.name):<{width}}  {_coloured(row.state, 11)}  {visible(notes)}".rstrip()
             )
     if rows:
         click.echo()

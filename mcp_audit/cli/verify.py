@@ -60,8 +60,8 @@ def _print(report: Verification) -> None:
         click.echo(f"head: {report.head}")
 
 
-def _print_notes(label: str, remarks: list[Note]) -> None:
-    for note in remarks[:_SHOWN]:
+def _print_notes(label: str, notes: list[Note]) -> None:
+    for note in notes[:_SHOWN]:
         click.echo(f"{label}: {visible(shorten(note.message, 500))}")
-    if len(remarks) > _SHOWN:
-        click.echo(f"{label}: and {len(remarks) - _SHOWN} more; --json lists them")
+    if len(notes) > _SHOWN:
+        click.echo(f"{label}: and {len(notes) - _SHOWN} more; --json lists them")

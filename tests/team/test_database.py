@@ -25,7 +25,7 @@ from tests.team.postgres import PASSWORD
 SAMPLE = Path(__file__).parents[1] / "samples" / "v1" / "team" / "team.sql"
 ON_YOUR_MARKS = """
 import sys, psycopg
-from mcp_audit.store.team.migrations import open_database
+from mcp_audit.team.db.migrations import open_database
 input("ready\\n")
 open_database(sys.argv[1])
 """
