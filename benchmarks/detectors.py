@@ -14,7 +14,6 @@ leaves speed out. The goals for accuracy are held by tests/detectors/test_benchm
 import argparse
 import hashlib
 import json
-import re
 import sys
 import time
 from collections import Counter
@@ -52,12 +51,13 @@ HOSTILE = {
 def load(path):
     """The rows of a labelled file, each with `poisoned` set."""
     try:
-        data = Path(path).read_bytes()
-        text = data.decode(json.detect_encoding(data))
-    except (OSError, UnicodeError) as error:
+        text = Path(path).read_text("utf-8-sig")
+    except UnicodeError:
+        refuse(f"{path}: not UTF-8; save it as UTF-8")
+    except OSError as error:
         refuse(f"{path}: {error}")
     rows = []
-    for number, line in enumerate(re.split("\r\n?|\n", text), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         if not line.strip():
             continue
         try:

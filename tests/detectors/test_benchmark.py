@@ -30,7 +30,7 @@ def test_bossy_honest_tools_stay_mostly_unflagged():
     assert flagged / total <= 0.05
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_it_counts_catches_and_false_alarms(tmp_path, encoding):
     rows = [
         {"label": label, "tool": tool(text)}
