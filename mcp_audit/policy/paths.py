@@ -1,7 +1,7 @@
 """Path patterns, and the places that a path could mean."""
 
 import os
-import re
+import sys
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
@@ -130,7 +130,9 @@ class PathPattern:
 def is_plain_path(text: str) -> bool:
     """Whether the system can be asked about it, and quickly."""
     short = len(text) <= _LONGEST_PATH and text.count("/") + text.count("\\") <= _DEEPEST_PATH
-    return short and not re.search("[\0\ud800-\udfff]", text)
+    # A lone surrogate cannot be encoded, and neither can a letter that a legacy locale lacks.
+    codec = sys.getfilesystemencoding()
+    return short and "\0" not in text and text.encode(codec, "ignore").decode(codec) == text
 
 
 def expand_home(path: str, home: str) -> str:
