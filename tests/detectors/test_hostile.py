@@ -48,6 +48,7 @@ def test_any_json_gives_findings_that_are_short_and_on_one_line(value):
         assert "\n" not in finding.excerpt + finding.path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "unit", ["a", " ", "\n", "a.", "'", "<!--", "QUJD", "41 ", "%25", "\u0301\u0316", "a-", "\x1b["]
 )

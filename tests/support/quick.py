@@ -1,14 +1,15 @@
 """Chooses the tests of `pytest -m quick`, by reading what their code uses.
 
-A test is quick unless it is marked `slow`, or it, one of its fixtures or a helper of theirs in `tests` names one
-of the modules below. So a new test needs no marker, unless it computes for more than a second.
+A test is quick unless it is a property test, it is marked `slow`, or it, one of its fixtures or a helper of
+theirs in `tests` names one of the modules below. So a new test needs no marker, unless it computes for seconds.
 """
 
 import inspect
 from functools import cache
 
-# These start processes, open sockets or open databases. A name covers its submodules too.
+# These generate examples, start processes, or open sockets or databases. A name covers its submodules too.
 SLOW_MODULES = (
+    "hypothesis",
     *("subprocess", "multiprocessing", "mcp", "playwright", "psutil"),
     *("socket", "socketserver", "http", "httpx", "uvicorn"),
     *("sqlite3", "sqlalchemy", "psycopg"),
@@ -17,7 +18,7 @@ SLOW_MODULES = (
 
 
 def is_quick(item):
-    if item.get_closest_marker("slow"):
+    if item.get_closest_marker("slow") or hasattr(item.function, "hypothesis"):
         return False
     fixtures = [one.func for stack in item._fixtureinfo.name2fixturedefs.values() for one in stack]
     parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
@@ -44,7 +45,7 @@ def named_by(thing):
     """The members of a module or class, or the globals that a function names."""
     if not inspect.isfunction(thing):
         return [*vars(thing).values(), *getattr(thing, "__bases__", ())]
-    function = inspect.unwrap(thing.hypothesis.inner_test if hasattr(thing, "hypothesis") else thing)
+    function = inspect.unwrap(thing)
     return [function.__globals__.get(name) for name in names_in(function.__code__)]
 
 
