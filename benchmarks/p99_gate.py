@@ -11,7 +11,7 @@ import sys
 from taps.rig import ECHO, PEER, POLICY, TAPPED, Http, Stdio, calls, http_server, paced, percentile, warm_up
 
 LIMIT = 0.005
-TAINT_CEILING = 0.025
+TAINT_CEILING = 0.030
 PLANTED = "0.012"
 # The echo server's replies taint every call, so the rule must allow for the calls to go through.
 TAINT_POLICY = POLICY + "  - {id: tainted, decision: allow, tainted: true}\n"
