@@ -2,36 +2,29 @@
 
 from collections.abc import Iterable
 
-from mcp_audit.log.append import LogWriter
+from mcp_audit.log.append import append_events
 from mcp_audit.log.event import Event
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import Settings
-from mcp_audit.wire import exact
 
 
 def record(settings: Settings, events: Iterable[Event]) -> None:
-    """Redact events in place, append and sign them, and wake the shipper.
+    """`append` for events of our own, which have not been through a `Pipeline`. It redacts them in place."""
+    append(settings, map(Redactor(settings).masked, events))
+
+
+def append(settings: Settings, events: Iterable[Event]) -> None:
+    """Append and sign events that are redacted already, and wake the shipper.
 
     Raises OSError if the log cannot be written, and AuditError if the signing key does not load.
     """
-    redactor = Redactor(settings)
-    lines = []
-    for event in events:
-        line = exact.dumps(event)
-        if redactor.may_hold_secret(line):
-            redactor.event(event)
-            line = exact.dumps(event)
-        lines.append(line)
-    writer = LogWriter(settings)
-    waker = None
-    if settings.sinks is not None:
-        from mcp_audit.shipper.wake import Waker
+    if settings.sinks is None:
+        return append_events(settings, events)
+    from mcp_audit.shipper.wake import Waker
 
-        waker = Waker(settings)
-        waker.prepare()
+    waker = Waker(settings)
+    waker.prepare()
     try:
-        writer.append(lines)
-        writer.close()
+        return append_events(settings, events)
     finally:
-        if waker:
-            waker.close()
+        waker.close()

@@ -4,7 +4,7 @@ import asyncio
 import math
 import os
 from collections.abc import AsyncIterator, Iterator, Mapping
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, dataclass, field, is_dataclass
 from enum import Enum
 from functools import cache
 from itertools import islice
@@ -14,12 +14,16 @@ from mcp_audit import diagnostics, journal
 from mcp_audit.config.load import load_settings
 from mcp_audit.errors import AuditError
 from mcp_audit.log import reading
-from mcp_audit.log.event import new_event, new_id
+from mcp_audit.log.event import Event
+from mcp_audit.log.ids import new_id
 from mcp_audit.log.redaction import Redactor
-from mcp_audit.pipeline.outputs import inspect_output
-from mcp_audit.pipeline.verdicts import engine_for
-from mcp_audit.policy.verdict import BUILTIN, TOOL_CALL, Call
-from mcp_audit.wire import exact
+from mcp_audit.pipeline.events import Caller, reply_event, request_event, verdict_fields
+from mcp_audit.pipeline.recording import Pipeline
+from mcp_audit.pipeline.verdicts import decide, engine_for
+from mcp_audit.policy import verdict as policy_verdict
+from mcp_audit.policy.verdict import BUILTIN, Call
+from mcp_audit.system.disk import LocalDisk
+from mcp_audit.wire.jsonrpc import TOOL_CALL
 
 StrPath = str | os.PathLike[str]
 
@@ -37,6 +41,9 @@ class Verdict:
     checks: tuple[str, ...] = ()  # the checks that ran
     skipped: tuple[str, ...] = ()  # those that need a live connection
     justification: str | None = None
+    # For `record`: which kind of rule refused, and the folder in which the action was judged.
+    _code: int = field(default=policy_verdict.POLICY_CODE, repr=False, compare=False)
+    _folder: str | None = field(default=None, repr=False, compare=False)
 
     @property
     def allowed(self) -> bool:
@@ -79,14 +86,11 @@ def verify_intent(
     Raises `AuditError` if the config or the policy does not load.
     """
     settings = load_settings(_path(config), policy=_path(policy))
-    server, tool = _named(action)
-    folder = os.path.abspath(cwd or ".")
-    call = Call(
-        client_id, server, TOOL_CALL, tool, _plain(arguments), folder if server == BUILTIN else None, folder
-    )
-    said = engine_for(settings).decide(call)
+    call = _call(action, arguments, client_id, cwd)
+    said = decide(engine_for(settings, "sdk"), call)
     answer, reason = cast(Any, said.verdict), Redactor(settings).text(said.reason)
-    return Verdict(answer, said.rule, reason, said.policy_hash, said.checks, said.skipped, justification)
+    details = said.policy_hash, said.checks, said.skipped, justification
+    return Verdict(answer, said.rule, reason, *details, _code=said.code, _folder=call.project)
 
 
 def record(
@@ -107,44 +111,29 @@ def record(
     With `result` or `error`, a second event has the outcome. Raises `AuditError` if it cannot be recorded.
     """
     settings = load_settings(_path(config), log=_path(log), cached=True)
-    server, tool = _named(action)
-    shared = {
-        "source": "sdk",
-        "session_id": _plain(session_id) or _session_of(os.getpid()),
-        "client_id": _plain(client_id),
-        "server_name": server,
-        "method": TOOL_CALL,
-        "tool_name": tool,
-    }
-    request = new_event("request", **shared, direction="request", arguments=_plain(arguments))
+    call = _call(action, arguments, client_id, None if verdict is None else verdict._folder)
+    session = _plain(session_id) or _session_of(os.getpid())
+    request = request_event(Caller("sdk", session, call.client, call.server, call.project), call)
     if verdict is not None:
-        decision = {name: value for name, value in _plain(verdict).items() if value}
-        request |= {"justification": decision.pop("justification")} if verdict.justification else {}
-        request |= {"decision": decision} | (
-            {"policy_flags": ["policy_denied"]} if verdict.verdict == "deny" else {}
-        )
+        said = verdict.verdict, verdict.rule, verdict.reason, verdict.policy_hash, verdict._code
+        request |= verdict_fields(policy_verdict.Verdict(*said, verdict.checks, verdict.skipped))
+        if verdict.justification:
+            request["justification"] = _plain(verdict.justification)
     events = [request]
     if result is not None or error is not None:
-        reply = new_event(
-            "result" if error is None else "error",
-            **shared,
-            direction="response",
-            request_event_id=request["event_id"],
-            outcome="ok" if error is None else "error",
-            duration_ms=_plain(duration_ms),
-            result=_plain(result),
-            error=f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else _plain(error),
-        )
-        output = reply.get("result", reply.get("error"))
-        inspect_output(settings, reply, output, exact.dumps(output))
-        events.append(reply)
+        failure = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else _plain(error)
+        events.append(reply_event(request, _plain(result), failure, _plain(duration_ms)))
+    lines: list[Event] = []
+    pipeline = Pipeline(settings, call.server, lines.append)
+    for event in events:
+        pipeline.add(event)
     try:
-        journal.record(settings, events)
+        journal.append(settings, lines)
     except OSError as failure:
         raise AuditError(f"cannot write {settings.log_path}: {failure.strerror or failure}") from failure
     finally:
         diagnostics.flush()
-    return str(request["event_id"])
+    return request["event_id"]
 
 
 def read_events(log: StrPath | None = None, *, config: StrPath | None = None) -> Iterator[dict[str, Any]]:
@@ -152,7 +141,7 @@ def read_events(log: StrPath | None = None, *, config: StrPath | None = None) ->
     path = _path(log) or load_settings(_path(config)).log_path
     if log and not os.path.exists(path):
         raise AuditError(f"{path}: no such log")
-    return reading.read_events(path)
+    return cast(Iterator[dict[str, Any]], reading.read_events(path))
 
 
 async def verify_intent_async(
@@ -217,15 +206,17 @@ async def read_events_async(
             yield event
 
 
-def _named(action: str) -> tuple[str, str]:
+def _call(action: str, arguments: Any, client_id: str, cwd: StrPath | None) -> Call:
     if not isinstance(action, str) or not action:
         raise AuditError("the action must be a name, such as run_command or mcp:SERVER/TOOL")
+    folder = os.path.abspath(cwd or LocalDisk().cwd)
+    call = Call(_plain(client_id), BUILTIN, TOOL_CALL, action, _plain(arguments), project=folder)
     if not action.startswith("mcp:"):
-        return BUILTIN, action
+        return call._replace(cwd=folder, is_builtin=True)
     server, _, tool = action[4:].rpartition("/")
     if not server or not tool:
         raise AuditError(f"write an MCP tool as mcp:SERVER/TOOL, not {action!r}")
-    return server, tool
+    return call._replace(server=server, name=tool)
 
 
 def _plain(value: Any, depth: int = 0) -> Any:

@@ -1,13 +1,70 @@
 """What a process needs to know once config and flags are resolved.
 
 Settings are plain data that survive JSON, so that a tap can get them from a short-lived loader and hand
-them to its recorder without importing pydantic or YAML. They hold no secret: they may be cached on disk.
+them to its recorder without importing pydantic or YAML. They may be cached on disk, so they hold no secret
+but `sink_urls`, with which they never are.
 """
 
 import os
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 MIB = 1024 * 1024
+DEFAULT_HOME = "~/.mcp-audit"
+
+
+class Access(TypedDict):
+    """The access rules, compiled."""
+
+    hash: str
+    layers: list[dict[str, Any]]  # each in the shape that its class in `policy` reads
+    refusal: str  # error or tool_error
+    unclear: str  # what the built-in protections say to a call that they cannot work out
+    protect: NotRequired[bool]  # whether those apply; if it is not set, that depends on the source
+
+
+class Approvals(TypedDict, total=False):
+    timeout: float
+    terminal: bool
+    dashboard_url: str
+    server: str
+    token_file: str
+    token_env: str
+    ca_file: str
+
+
+class DetectorRule(TypedDict):
+    id: str
+    pattern: str
+    severity: str
+    why: str
+
+
+class Silence(TypedDict):
+    tool: str
+    rule: str
+    fingerprint: str
+    server: str | None
+
+
+class Detectors(TypedDict, total=False):
+    rules: list[DetectorRule]
+    silence: list[Silence]
+
+
+class ListedSink(TypedDict):
+    """A sink without its secrets, which the shipper reads from the config for itself."""
+
+    name: str
+    key: str  # names its files beside the log
+    type: NotRequired[str]  # not there for a sink that has left the config
+    history: NotRequired[bool]
+    in_home_config: NotRequired[bool]
+    flag: NotRequired[int]  # its place in `Settings.sink_urls`
+    url_file: NotRequired[str | None]
+
+
+class Sinks(TypedDict):
+    listed: list[ListedSink]
 
 
 class Settings(NamedTuple):
@@ -36,10 +93,11 @@ class Settings(NamedTuple):
     rug_pulls: bool = True
 
     # Each of these is made by the config module of the same name, and is None when nothing is configured.
-    access: dict[str, Any] | None = None
-    approvals: dict[str, Any] | None = None
-    detectors: dict[str, Any] | None = None
-    sinks: dict[str, Any] | None = None
+    access: Access | None = None
+    approvals: Approvals | None = None
+    detectors: Detectors | None = None
+    sinks: Sinks | None = None
+    sink_urls: tuple[str, ...] = ()  # as given to --sink
 
     secret_env: tuple[str, ...] = ()  # variables that hold our secrets, kept from wrapped servers
 
@@ -49,7 +107,7 @@ class Settings(NamedTuple):
 
 
 def home_dir() -> str:
-    return absolute(os.environ.get("MCP_AUDIT_HOME") or os.path.join("~", ".mcp-audit"))
+    return absolute(os.environ.get("MCP_AUDIT_HOME") or DEFAULT_HOME)
 
 
 def absolute(path: str, base: str = "") -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from mcp_audit.errors import AuditError
-from mcp_audit.settings import MIB
+from mcp_audit.settings import MIB, Approvals
 from mcp_audit.system.tls import client_context
 from mcp_audit.textfile import decode_utf8
 from mcp_audit.wire import exact
@@ -21,7 +21,7 @@ _LONGEST_REPLY = 256 * MIB
 
 
 class TeamServer:
-    def __init__(self, section: dict[str, Any]) -> None:
+    def __init__(self, section: Approvals) -> None:
         self._section = section
         self._url: str = section["server"]
         self._opener: urllib.request.OpenerDirector | None = None

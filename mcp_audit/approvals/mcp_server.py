@@ -14,7 +14,7 @@ from mcp_audit.approvals.queue import link_to, open_queue
 from mcp_audit.approvals.request import ApprovalRequest, new_request
 from mcp_audit.errors import AuditError
 from mcp_audit.journal import record
-from mcp_audit.log.event import new_id
+from mcp_audit.log.ids import new_id
 from mcp_audit.settings import MIB, Settings
 from mcp_audit.wire import exact
 

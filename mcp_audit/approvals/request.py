@@ -4,7 +4,8 @@ import time
 from typing import Any, NamedTuple
 
 from mcp_audit.errors import AuditError
-from mcp_audit.log.event import Event, new_event, new_id
+from mcp_audit.log.event import Event, new_event
+from mcp_audit.log.ids import new_id
 from mcp_audit.units import format_time
 
 RISKS = ("low", "medium", "high", "critical")

@@ -60,9 +60,9 @@ def command(
     elif status:
         _show_status(ship.statuses(settings, names), as_json)
     elif test:
-        _show_trials(ship.try_out(ship.followers_of(settings, urls, names)), as_json)
+        _show_trials(ship.try_out(ship.followers_of(settings, names)), as_json)
     else:
-        followers = ship.followers_of(settings, urls, names)
+        followers = ship.followers_of(settings, names)
         if history:
             ship.rewind(followers)
         if follow:

@@ -12,7 +12,6 @@ import hashlib
 import json
 import os
 import stat
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -101,14 +100,6 @@ def read_for_undo(home: str, path: str, missing_ok: bool = False) -> SavedFile:
         if undo and undo.fits(file):
             return file
         raise
-
-
-def changed_files(home: str, purpose: str) -> Iterator[str]:
-    """The files that we changed and have not restored, in whichever project they lie."""
-    for record in sorted(glob.glob(os.path.join(glob.escape(home), "backups", "*", "undo.json"))):
-        undo = _load_undo(record)
-        if undo and undo.purpose == purpose and os.path.exists(undo.path):
-            yield undo.path
 
 
 def _save_undo(change: Change, record: str) -> None:

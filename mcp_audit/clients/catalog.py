@@ -1,12 +1,15 @@
-"""Where each MCP client keeps its servers, and how it spells a remote one."""
+"""Where each MCP client keeps its servers, and how it spells a remote one.
 
-import glob
+A hook under a policy loads this on every call, so it imports little.
+"""
+
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
-from mcp_audit.clients.jsonc import Keys
 from mcp_audit.system.folders import app_config_dir
+from mcp_audit.wire import exact
 
 
 class Client(NamedTuple):
@@ -15,7 +18,7 @@ class Client(NamedTuple):
     # `<app>` is the system's folder for programs' settings; `<VAR|dir>` is $VAR, or else `dir`.
     user_files: tuple[str, ...] = ()
     project_files: tuple[str, ...] = ()
-    tables: tuple[Keys, ...] = (("mcpServers",),)  # `*` stands for a project's path
+    tables: tuple[tuple[str, ...], ...] = (("mcpServers",),)  # `*` stands for a project's path
     url_key: str | None = "url"  # None: this file holds no remote servers
     headers_key: str = "headers"
 
@@ -94,6 +97,8 @@ def user_path(pattern: str) -> str:
 
 def standard_files() -> Iterator[ConfigFile]:
     """The user's own config files and those of the project in the working directory, where they exist."""
+    import glob
+
     for client in CLIENTS:
         for pattern in client.user_files:
             for path in sorted(glob.glob(glob.escape(user_path(pattern)).replace("[*]", "*"))):
@@ -101,6 +106,17 @@ def standard_files() -> Iterator[ConfigFile]:
         for name in client.project_files:
             if os.path.lexists(name):
                 yield ConfigFile(os.path.abspath(name), client, os.getcwd())
+
+
+def changed_files(home: str, purpose: str | None = None) -> Iterator[str]:
+    """The files that we changed and have not restored, wherever they lie. `backups` writes these records."""
+    folder = os.path.join(home, "backups")
+    for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            with open(os.path.join(folder, name, "undo.json"), "rb") as file:
+                record = exact.loads(file.read())
+            if purpose in (None, record["purpose"]) and os.path.exists(record["path"]):
+                yield record["path"]
 
 
 def identify(path: str) -> ConfigFile:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from mcp_audit.clients import backups, catalog, entries, remote, savedfile
+from mcp_audit.clients import catalog, entries, remote, savedfile
 from mcp_audit.clients.catalog import Client, ConfigFile
 from mcp_audit.clients.entries import Entry, Tap
 from mcp_audit.clients.jsonc import Keys
@@ -90,7 +90,7 @@ def discover(
     """Read `files`, or else the standard places and whatever was wrapped from other folders."""
     places: Iterable[ConfigFile] = map(catalog.identify, files)
     if not files:
-        places = [*catalog.standard_files(), *map(catalog.identify, backups.changed_files(home, "wrap"))]
+        places = [*catalog.standard_files(), *map(catalog.identify, catalog.changed_files(home, "wrap"))]
     found = Found([], [])
     seen = set()
     for place in places:

@@ -1,5 +1,6 @@
 """The access rules under `policy:`, in `--policy` and in ./mcp-audit.yaml. Each is a layer, and all must allow."""
 
+import hashlib
 import os
 from typing import Any, Literal
 
@@ -9,8 +10,8 @@ from mcp_audit.config.base import Origin, Section, fold_key
 from mcp_audit.config.policy.files import Policy, Spot, compile_rules, load_policy
 from mcp_audit.config.policy.format import RulesSection
 from mcp_audit.config.yamlfile import Document
-from mcp_audit.policy.rules import access_of
-from mcp_audit.settings import Settings, absolute
+from mcp_audit.settings import Access, Settings, absolute
+from mcp_audit.wire import exact
 
 
 class RbacRuleSection(Section):
@@ -34,17 +35,36 @@ def apply(settings: Settings, section: AccessSection, origin: Origin) -> Setting
     trusted += [load_policy(origin.policy_flag)] if origin.policy_flag else []
     # From a file that nobody named come its rules alone: its redaction patterns could blank the log.
     policies = trusted + (policies_in(section_of(origin.local), origin.local) if origin.local else [])
-    layers = [policy.layer for policy in policies if _can_refuse(policy.layer)]
+    is_named = bool(origin.policy_flag or section.file)
     refusal = next(filter(None, [policy.refusal for policy in reversed(trusted)]), section.refusal or "error")
+    # The protections can only refuse, so any file may turn them on, and only a trusted one may turn them off.
+    said = {policy.protect for policy in trusted} | {policy.protect or None for policy in policies}
+    protect = True if True in said else False if False in said else None
     return settings._replace(
-        access=access_of(layers) | {"refusal": refusal}
-        if layers or origin.policy_flag or section.file
-        else None,
+        access=_compile(policies, refusal, protect, is_named),
         sources=tuple(
             dict.fromkeys([*settings.sources, *(path for policy in policies for path in policy.paths)])
         ),
         redact_patterns=(*settings.redact_patterns, *(one for policy in trusted for one in policy.redaction)),
     )
+
+
+def _compile(policies: list[Policy], refusal: str, protect: bool | None, is_named: bool) -> Access | None:
+    layers = [policy.layer for policy in policies if _can_refuse(policy.layer)]
+    if not (layers or is_named or protect):
+        return None
+    hashed = layers if protect is None else [*layers, protect]
+    having_a_say = layers or [policy.layer for policy in policies if policy.layer["kind"] == "rules"]
+    allows_unclear = bool(having_a_say) and all(layer.get("unclear") == "allow" for layer in having_a_say)
+    access: Access = {
+        "hash": hashlib.sha256(exact.dumps(hashed)).hexdigest(),
+        "layers": layers,
+        "refusal": refusal,
+        "unclear": "allow" if allows_unclear else "ask",
+    }
+    if protect is not None:
+        access["protect"] = protect
+    return access
 
 
 def section_of(config: Document) -> AccessSection:
@@ -58,7 +78,7 @@ def section_of(config: Document) -> AccessSection:
 
 def policies_in(section: AccessSection, config: Document) -> list[Policy]:
     spots = [Spot(config, ("policy", "rbac", "rules", number)) for number in range(len(section.rbac.rules))]
-    policies = [Policy({"kind": "rbac", **section.rbac.model_dump()}, [], spots)]
+    policies = [Policy({"kind": "rbac", **section.rbac.model_dump()}, [], spots, protect=section.protect)]
     if section.rules or section.imports or section.default:
         policies.append(compile_rules(section, Spot(config, ("policy",))))
     if section.file:

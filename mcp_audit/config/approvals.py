@@ -1,14 +1,14 @@
 """The `approvals:` section."""
 
 import re
-from typing import Self
+from typing import Self, cast
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
 from mcp_audit.config.base import Duration, Origin, Section
 from mcp_audit.config.sinks import Variable
-from mcp_audit.settings import Settings, absolute
+from mcp_audit.settings import Approvals, Settings, absolute
 from mcp_audit.wire.address import is_loopback
 
 _URL = r"^https?://[^\s@?#]+$"
@@ -59,4 +59,4 @@ def apply(settings: Settings, section: ApprovalsSection, origin: Origin) -> Sett
         settings = settings._replace(
             secret_env=tuple(dict.fromkeys((*settings.secret_env, section.token_env)))
         )
-    return settings._replace(approvals=approvals or None)
+    return settings._replace(approvals=cast(Approvals, approvals) or None)

@@ -12,9 +12,11 @@ from mcp_audit._version import __version__
 from mcp_audit.settings import Settings, from_plain, home_dir
 from mcp_audit.system.files import write_atomic
 
+_SHAPE = 2  # raise this when `Settings` changes between releases
+
 
 def remembered(request: str, resolve: Callable[[], Settings]) -> Settings:
-    key = repr((__version__, request, os.path.expanduser("~")))
+    key = repr((__version__, _SHAPE, request, os.path.expanduser("~")))
     name = hashlib.sha256(key.encode()).hexdigest()[:32]
     path = os.path.join(home_dir(), "cache", f"settings-{name}.json")
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError), open(path, "rb") as file:

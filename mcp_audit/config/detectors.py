@@ -2,13 +2,14 @@
 
 import difflib
 import re
+from typing import cast
 
 from pydantic import Field, field_validator
 
 import mcp_audit_detectors as detectors
 from mcp_audit.config.base import Origin, Section
 from mcp_audit.log.event import SEVERITIES
-from mcp_audit.settings import Settings
+from mcp_audit.settings import Detectors, Settings
 
 # The server chooses the text, so a shorter start of its hash could be matched on purpose.
 SILENCE_DIGITS = 32
@@ -31,7 +32,7 @@ class DetectorRuleSection(Section):
         return severity.lower()
 
 
-class Silence(Section):
+class SilenceSection(Section):
     tool: str
     rule: str
     fingerprint: str
@@ -49,7 +50,7 @@ class Silence(Section):
 
 class DetectorsSection(Section):
     rules: list[DetectorRuleSection] = Field(default_factory=list)
-    silence: list[Silence] = Field(default_factory=list)
+    silence: list[SilenceSection] = Field(default_factory=list)
 
 
 def apply(settings: Settings, section: DetectorsSection, origin: Origin) -> Settings:
@@ -69,7 +70,7 @@ def apply(settings: Settings, section: DetectorsSection, origin: Origin) -> Sett
     for index, silence in enumerate(section.silence):
         if silence.rule not in known:
             origin.document.fail(("detectors", "silence", index, "rule"), _no_such_rule(silence.rule, known))
-    return settings._replace(detectors=section.model_dump())
+    return settings._replace(detectors=cast(Detectors, section.model_dump()))
 
 
 def _no_such_rule(rule: str, known: list[str]) -> str:

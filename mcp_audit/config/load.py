@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from mcp_audit.errors import AuditError
-from mcp_audit.settings import Settings, absolute, defaults, from_plain, home_dir
+from mcp_audit.settings import MIB, Settings, absolute, defaults, from_plain, home_dir
+
+_RULE_KEYS = rb"\b(?:(?:rbac|rules|file|imports|default)\W?\s*:|protect\W*(?:true|yes|on))"
 
 
 class Sources(NamedTuple):
@@ -59,6 +62,23 @@ def find_configs(flag: str | None) -> tuple[str | None, str | None]:
     if config and local and os.path.realpath(config) == os.path.realpath(local):
         local = None
     return config, local
+
+
+def may_block(flag: str | None) -> bool:
+    """Whether config files that do not load seem to ask for blocking. A slip in any other must block nothing.
+
+    They cannot be parsed, so this looks for the keys in their bytes; without NULs, UTF-16 shows them too.
+    """
+    import re
+
+    named = flag or os.environ.get("MCP_AUDIT_CONFIG")
+    for path in (named, _first_present(home_dir(), "config"), _first_present(".", "mcp-audit")):
+        with suppress(OSError), open(absolute(path or ""), "rb") as file:
+            text = re.sub(rb"#.*", b"", file.read(MIB).replace(b"\0", b"").lower())
+            section = re.search(rb"(?ms)\bpolic\w*\W?\s*:(.*?)(?=^\w|\Z)", text)
+            if (section and re.search(_RULE_KEYS, section[1])) or re.search(rb"on_log_failure\W*block", text):
+                return True
+    return False
 
 
 def _first_present(folder: str, stem: str) -> str | None:

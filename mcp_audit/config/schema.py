@@ -79,6 +79,7 @@ def resolve(
         log_path=absolute(jsonl.path or default.log_path, base_dir),
         pins_path=absolute(config.policy.state_path or default.pins_path, base_dir),
         config_path=path,
+        sink_urls=tuple(sink_urls),
         sources=tuple(filter(None, [path, local_path])),
         warnings=_ignored_in(local) if local else (),
         on_log_failure=config.on_log_failure,

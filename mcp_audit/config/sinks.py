@@ -8,14 +8,14 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from mcp_audit.config.base import Duration, Origin, Section, Size
 from mcp_audit.config.yamlfile import Location, read_bytes
 from mcp_audit.errors import AuditError
-from mcp_audit.settings import Settings, absolute
+from mcp_audit.settings import ListedSink, Settings, absolute
 from mcp_audit.textfile import decode_utf8
 from mcp_audit_sinks import catalog
 from mcp_audit_sinks.destination import Destination
@@ -170,7 +170,7 @@ class SinksSection(Section):
 
 
 def apply(settings: Settings, section: SinksSection, origin: Origin) -> Settings:
-    listed: dict[str, dict[str, Any]] = {}
+    listed: dict[str, ListedSink] = {}
     variables, warnings = list(settings.secret_env), list(settings.warnings)
     for name, target, location in section.targets():
         variables += target.variables()
@@ -182,7 +182,7 @@ def apply(settings: Settings, section: SinksSection, origin: Origin) -> Settings
             warnings += _check(name, target)
         except ValueError as error:
             origin.document.fail(location, str(error))
-        listed[name] = _listing(name, target) | _belonging(name, origin.document.path, settings.home)
+        listed[name] = _in_config(_listing(name, target), origin.document.path, settings.home)
     for position, flag in enumerate(origin.sink_flags):
         try:
             name, target = _from_flag(flag)
@@ -198,16 +198,16 @@ def apply(settings: Settings, section: SinksSection, origin: Origin) -> Settings
     )
 
 
-def _listing(name: str, target: SinkSection) -> dict[str, Any]:
+def _listing(name: str, target: SinkSection) -> ListedSink:
     return {"name": name, "key": name, "type": target.apparent_type(), "history": target.history}
 
 
-def _belonging(name: str, config_path: str, home: str) -> dict[str, Any]:
+def _in_config(listing: ListedSink, config_path: str, home: str) -> ListedSink:
     """Two config files may share a log and each have a `webhook`; those must not share a cursor."""
     folder, file = os.path.split(config_path)
     if os.path.realpath(folder) == os.path.realpath(home) and file in ("config.yaml", "config.yml"):
-        return {"in_home_config": True}
-    return {"key": f"{name}@{_digest(os.path.realpath(config_path))}"}
+        return listing | {"in_home_config": True}
+    return listing | {"key": f"{listing['name']}@{_digest(os.path.realpath(config_path))}"}
 
 
 def _digest(text: str) -> str:
@@ -244,7 +244,7 @@ def _check(name: str, target: SinkSection) -> list[str]:
 
 
 def destination_for(
-    listing: dict[str, Any], section: SinksSection, base_dir: str, flags: Sequence[str]
+    listing: ListedSink, section: SinksSection, base_dir: str, flags: Sequence[str]
 ) -> Destination | None:
     """A sink of `Settings.sinks` with its secrets; None if `section` no longer has it. Raises AuditError."""
     if "flag" in listing:

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from mcp_audit.connect.message import Message, object_at
+from mcp_audit.wire.jsonrpc import NAMED_BY
 
 HEADER_MISMATCH = -32020
 
-_NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -27,9 +28,7 @@ class Routing:
     def headers(self, request: Message) -> dict[str, str]:
         method, params = str(request.method), request.params
         values = {"mcp-protocol-version": request.modern_version, "mcp-method": method}
-        values["mcp-name"] = params.get(
-            "taskId" if method.startswith("tasks/") else _NAMED_BY.get(method, "")
-        )
+        values["mcp-name"] = params.get("taskId" if method.startswith("tasks/") else NAMED_BY.get(method, ""))
         if method == "tools/call":
             values |= _mirrored(self._schemas.get(str(params.get("name"))), params.get("arguments"))
         return {name: _encoded(value) for name, value in values.items() if isinstance(value, str)}

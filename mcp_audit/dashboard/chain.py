@@ -5,7 +5,7 @@ import threading
 import time
 from typing import Any
 
-from mcp_audit.log.event import decode
+from mcp_audit.log.event import decode_object
 from mcp_audit.system.processes import own_command
 from mcp_audit.units import format_time
 
@@ -44,7 +44,7 @@ class ChainCheck:
     def _await(self, process: "subprocess.Popen[bytes]") -> None:
         began = format_time(time.time_ns())
         output, errors = process.communicate()
-        report = decode(output)
+        report = decode_object(output)
         if report is None:
             result: dict[str, Any] = {"state": "unchecked", "error": errors.decode(errors="replace").strip()}
         else:

@@ -11,9 +11,10 @@ from starlette.types import ASGIApp
 from mcp_audit.approvals.queue import local_user
 from mcp_audit.dashboard import api, replies
 from mcp_audit.dashboard.guard import SIGN_IN, DashboardGuard, Keys
-from mcp_audit.dashboard.listening import open_listener, run_app
+from mcp_audit.dashboard.listening import run_app
 from mcp_audit.dashboard.local import LocalBackend
 from mcp_audit.errors import AuditError
+from mcp_audit.listener import open_listener
 from mcp_audit.wire.address import is_loopback, join_address, parse_address
 
 DEFAULT_ADDRESS = "127.0.0.1:7878"

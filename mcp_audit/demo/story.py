@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mcp_audit.errors import AuditError
-from mcp_audit.log.event import Event
+from mcp_audit.log.event import Event, only
 from mcp_audit.log.reading import read_events
 from mcp_audit.settings import defaults
 from mcp_audit.system.files import write_atomic
@@ -97,4 +97,4 @@ def _log(home: Path) -> Iterator[Event]:
 
 
 def _fields(event: Event, *names: str) -> str:
-    return json.dumps({name: event[name] for name in ("direction", *names)})
+    return json.dumps(only(event, ("direction", *names)))

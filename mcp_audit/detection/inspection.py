@@ -1,13 +1,12 @@
 """What the detectors and the pins make of one connection's messages: findings, flags and alarms."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from mcp_audit import diagnostics
-from mcp_audit.log.event import SEVERITIES, Event
+from mcp_audit.log.event import SEVERITIES, Event, Flag, LoggedFinding
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import Settings
 from mcp_audit.wire import exact
@@ -32,21 +31,24 @@ _TOOL_PATH = re.compile(r"\w+\.\w+\[\d+\]\.?")
 class Inspector:
     """Sees each message before it is redacted. It only ever adds to the event."""
 
-    def __init__(self, settings: Settings, server_name: str, redactor: Redactor) -> None:
+    def __init__(self, settings: Settings, server_name: str, redactor: Redactor, watched: set[bytes]) -> None:
+        """It keeps the credentials that results have held in `watched`."""
         self._settings = settings
         self._server = server_name
         self._redactor = redactor
         self._origins: dict[bytes, str] = {}  # for each watched credential, what returned it
         self._alarmed: set[int] = set()
         self._pins: PinWatch | None = None
-        self.watched: set[bytes] = set()
+        self._watched = watched
 
-    def inspect(self, event: Event, message: Any, request: Any, suspicious: bool) -> None:
+    def inspect(
+        self, event: Event, kind: str, method: str, message: Any, request: Any, suspicious: bool
+    ) -> None:
+        """Look at a JSON-RPC message as one of this kind and method, which may be a guess."""
         if not isinstance(message, dict):
             return
-        method = str(event.get("method", ""))
         if event.get("direction") != "response":
-            if method == "tools/call" and event.get("kind") in ("request", "notification"):
+            if method == "tools/call" and kind in ("request", "notification"):
                 params = message.get("params")
                 arguments = params.get("arguments") if isinstance(params, dict) else None
                 self.check_arguments(event, arguments, "params.arguments")
@@ -61,14 +63,20 @@ class Inspector:
                 if member in message:
                     self.check_output(event, message[member], member, suspicious)
 
+    def check_offered_tools(self, event: Event, tools: list[Any], path_as_sent: Callable[[str], str]) -> None:
+        known = len(event.get("findings", ()))
+        self.check_definitions(event, "tools/list", {"tools": tools}, "list", is_pinned=False)
+        for finding in event.get("findings", [])[known:]:
+            finding["path"] = path_as_sent(finding["path"])
+
     def check_definitions(
-        self, event: Event, method: str, payload: Any, path: str, request: Any = None
+        self, event: Event, method: str, payload: Any, path: str, request: Any = None, is_pinned: bool = True
     ) -> None:
         from mcp_audit.detection.poisoning import silence_fingerprints
 
         poison = self._poison.definitions(method, payload, path)
         alarms: dict[Finding, str] = {}
-        if self._settings.rug_pulls and method in _PINNED:
+        if is_pinned and self._settings.rug_pulls and method in _PINNED:
             alarms.update(self._listings.check(method, payload, request))
         for finding in poison:
             field = _TOOL_PATH.sub("", finding.path, 1) if finding.tool else finding.path
@@ -78,7 +86,7 @@ class Inspector:
                 f'possible tool poisoning on server "{self._server}": {subject} {_matched(finding)}'
             )
         for finding, fingerprint in silence_fingerprints(method, payload, list(alarms)).items():
-            flag = "rug_pull" if finding.rule == "rug_pull" else "poisoning_suspect"
+            flag: Flag = "rug_pull" if finding.rule == "rug_pull" else "poisoning_suspect"
             self._report(event, finding, flag, alarms[finding])
             if fingerprint:
                 event["findings"][-1]["fingerprint"] = fingerprint
@@ -122,14 +130,14 @@ class Inspector:
                 if len(self._origins) > _MAX_WATCHED:
                     del self._origins[next(iter(self._origins))]
         if credentials:
-            self.watched.clear()
-            self.watched.update(self._origins)
+            self._watched.clear()
+            self._watched.update(self._origins)
 
-    def _report(self, event: Event, finding: Finding, flag: str, alarm: str) -> None:
-        event.setdefault("findings", []).append(finding._asdict())
+    def _report(self, event: Event, finding: Finding, flag: Flag, alarm: str) -> None:
+        event.setdefault("findings", []).append(cast(LoggedFinding, finding._asdict()))
         is_serious = SEVERITIES.index(finding.severity) >= SEVERITIES.index("medium")
-        if is_serious and flag not in event.setdefault("policy_flags", []):
-            event["policy_flags"].append(flag)
+        if is_serious and flag not in (flags := event.get("policy_flags") or []):
+            event["policy_flags"] = [*flags, flag]
         if hash(alarm) not in self._alarmed:
             if len(self._alarmed) >= _MAX_ALARMS:
                 self._alarmed.clear()
@@ -156,16 +164,6 @@ class Inspector:
 
         self._pins = PinWatch(self._settings.pins_path, self._server)
         return Listings(self._server, self._pins, self._redactor, self._poison)
-
-
-@contextmanager
-def recorded_anyway(event: Event) -> Iterator[None]:
-    """Whatever a message does to a detector, it must still be recorded."""
-    try:
-        yield
-    except Exception as error:
-        event["unscanned"] = type(error).__name__
-        diagnostics.say("warning", f"the detectors failed on event {event['event_id']}: {event['unscanned']}")
 
 
 def _matched(finding: Finding) -> str:

@@ -1,12 +1,14 @@
-"""Choosing which messages the detectors must see, and keeping their faults away from the record."""
+"""Choosing what the detectors must see, and keeping their faults away from the record."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from mcp_audit import diagnostics
 from mcp_audit.log.event import Event
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import Settings
-from mcp_audit.wire import jsonrpc
-from mcp_audit_detectors import may_inject
+from mcp_audit.wire import exact, jsonrpc
 
 if TYPE_CHECKING:
     from mcp_audit.detection.inspection import Inspector
@@ -22,75 +24,102 @@ _METHOD_BY_MEMBER = {
 }
 
 
+class RpcMessage(NamedTuple):
+    """A JSON-RPC message, as a tap sees it."""
+
+    message: jsonrpc.Message
+    compact: bytes  # its JSON, as `exact.dumps` writes it
+    request_params: Any = None  # for a reply, what was kept of its request's params
+
+
+class Arguments(NamedTuple):
+    """What a tool was given, seen without a tap."""
+
+    value: Any
+
+
+class Output(NamedTuple):
+    """What a tool gave back, seen without a tap."""
+
+    value: Any
+    compact: bytes
+
+
+class ToolList(NamedTuple):
+    """Tools that a model is offered, in MCP's shape. They come from many servers, so they are not pinned."""
+
+    tools: list[Any]
+    path_as_sent: Callable[[str], str]  # turns a finding's path into the place in the event
+
+
+Subject = RpcMessage | Arguments | Output | ToolList
+
+
 class Triage:
     def __init__(self, settings: Settings, server_name: str, redactor: Redactor) -> None:
         self._settings, self._server, self._redactor = settings, server_name, redactor
         self._on = settings.poisoning or settings.rug_pulls
-        self._inspector: Inspector | None = None
+        self._watched: set[bytes] = set()  # credentials that results have held; the inspector fills it
 
-    def check(
-        self,
-        event: Event,
-        message: jsonrpc.Message,
-        request_params: Any,
-        compact: bytes,
-        may_hold_secret: bool,
-    ) -> None:
-        """Adds `findings` and `policy_flags` to an event that is not redacted yet."""
+    def check(self, event: Event, subject: Subject, may_hold_secret: bool) -> None:
+        """Add `findings` and `policy_flags` to an event that is not redacted yet. Never raises."""
         if not self._on:
             return
-        kind = event["kind"]
-        suspicious = kind != "request" and event["direction"] == "response" and may_inject(compact)
-        if event["method"] == jsonrpc.TOOL_CALL and not (suspicious or may_hold_secret or "extra" in event):
-            if kind == "request":
-                if not self.holds_watched(compact):
-                    return
-            elif event.get("outcome") != "pending":
-                return
-        result = message.get("result")
-        if type(result) is dict and (not event["method"] or kind != "result"):
-            guess = next((method for member, method in _METHOD_BY_MEMBER.items() if member in result), "")
-            self._inspect_as(event, {"kind": "result", "method": guess}, message, None, suspicious)
-            if kind == "result":
-                return
-        self._inspect(event, message, request_params, suspicious)
+        try:
+            if isinstance(subject, RpcMessage):
+                self._check_message(event, subject, may_hold_secret)
+            elif isinstance(subject, Output):
+                suspicious = _may_inject(subject.compact)
+                if suspicious or may_hold_secret:
+                    self._inspector.check_output(event, subject.value, "result", suspicious)
+            elif isinstance(subject, ToolList):
+                self._inspector.check_offered_tools(event, subject.tools, subject.path_as_sent)
+            elif self._watched and self._holds_watched(exact.dumps(subject.value)):
+                self._inspector.check_arguments(event, subject.value, "arguments")
+        except Exception as error:
+            # Whatever a message does to a detector, it must still be recorded.
+            event["unscanned"] = name = type(error).__name__
+            diagnostics.say("warning", f"the detectors failed on event {event['event_id']}: {name}")
+        if "findings" in event:
+            # Two readings of one message find much the same.
+            event["findings"] = list({tuple(found.items()): found for found in event["findings"]}.values())
 
-    def holds_watched(self, compact: bytes) -> bool:
-        """Whether a credential from an earlier result is in there."""
-        return self._inspector is not None and any(secret in compact for secret in self._inspector.watched)
-
-    def check_first_keys(self, event: Event, data: bytes, request_params: Any) -> None:
-        from mcp_audit.wire import lenient
-
-        for message in lenient.messages_in(lenient.read(data, first_key_wins=True)) if self._on else ():
-            self._inspect_as(event, {}, message, request_params, True)
+    def is_plain(self, everything: bytes, replies: bytes) -> bool:
+        """Whether `check` would pass over tool calls and results with this JSON, given that it has no secret."""
+        return not (self._holds_watched(everything) or _may_inject(replies))
 
     def close(self) -> None:
-        if self._inspector:
+        if "_inspector" in self.__dict__:
             self._inspector.close()
 
-    def _inspect_as(
-        self, event: Event, changes: Event, message: jsonrpc.Message, request_params: Any, suspicious: bool
-    ) -> None:
-        other = {
-            name: value for name, value in event.items() if name not in ("findings", "policy_flags")
-        } | changes
-        self._inspect(other, message, request_params, suspicious)
-        merge_findings(event, other)
+    def _check_message(self, event: Event, subject: RpcMessage, may_hold_secret: bool) -> None:
+        message, compact, request_params = subject
+        kind, method = event["kind"], event["method"]
+        suspicious = kind != "request" and event["direction"] == "response" and _may_inject(compact)
+        if method == jsonrpc.TOOL_CALL and not (suspicious or may_hold_secret or "extra" in event):
+            matters = self._holds_watched(compact) if kind == "request" else event.get("outcome") == "pending"
+            if not matters:
+                return
+        result = message.get("result")
+        if type(result) is dict and (not method or kind != "result"):
+            guess = next((name for member, name in _METHOD_BY_MEMBER.items() if member in result), "")
+            self._inspector.inspect(event, "result", guess, message, None, suspicious)
+            if kind == "result":
+                return
+        self._inspector.inspect(event, kind, method, message, request_params, suspicious)
 
-    def _inspect(self, event: Event, message: jsonrpc.Message, request_params: Any, suspicious: bool) -> None:
-        from mcp_audit.detection.inspection import Inspector, recorded_anyway
+    def _holds_watched(self, compact: bytes) -> bool:
+        return any(secret in compact for secret in self._watched)
 
-        with recorded_anyway(event):
-            if self._inspector is None:
-                self._inspector = Inspector(self._settings, self._server, self._redactor)
-            self._inspector.inspect(event, message, request_params, suspicious)
+    @cached_property
+    def _inspector(self) -> "Inspector":
+        """Imported on first use: a hook that sees nothing suspicious does not pay for the detectors."""
+        from mcp_audit.detection.inspection import Inspector
+
+        return Inspector(self._settings, self._server, self._redactor, self._watched)
 
 
-def merge_findings(event: Event, other: Event) -> None:
-    if "unscanned" in other:
-        event["unscanned"] = other["unscanned"]
-    for name in ("findings", "policy_flags"):
-        if name in other:
-            known = event.get(name, [])
-            event[name] = known + [item for item in other[name] if item not in known]
+def _may_inject(compact: bytes) -> bool:
+    import mcp_audit_detectors.prefilter
+
+    return mcp_audit_detectors.prefilter.may_inject(compact)

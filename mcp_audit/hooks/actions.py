@@ -4,43 +4,47 @@ import os
 from typing import Any
 
 from mcp_audit.hooks.agent import Agent, Tool, ToolUse
-from mcp_audit.policy.verdict import BUILTIN, TOOL_CALL, Call
+from mcp_audit.policy.verdict import BUILTIN, Call
+from mcp_audit.wire.jsonrpc import TOOL_CALL
 
 _PATCH_HEADERS = ("*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:")
 _PLAIN = {"read": ("read_file", "path"), "write": ("write_file", "path"), "fetch": ("fetch", "url")}
 
 
 def call_of(agent: Agent, use: ToolUse) -> Call:
-    """The call under the tool's own name."""
-    call = Call(agent.client_id, BUILTIN, TOOL_CALL, use.tool, use.arguments, use.cwd, use.project)
+    """The call under the tool's own name, with its actions if the arguments say what they are."""
+    call = Call(
+        agent.client_id, use.server or BUILTIN, TOOL_CALL, use.tool, use.arguments, project=use.project
+    )
     if use.server is None:
+        call = call._replace(cwd=use.cwd, is_builtin=True)
+    try:
+        return call._replace(actions=actions_of(agent, call))
+    except ValueError:
         return call
-    # A server must not be able to name itself into the rules for the agent's own tools.
-    return call._replace(server=f"mcp:{BUILTIN}" if use.server == BUILTIN else use.server, cwd=None)
 
 
-def actions_of(agent: Agent, use: ToolUse) -> list[Call]:
+def actions_of(agent: Agent, call: Call) -> tuple[Call, ...]:
     """The shared actions of one of the agent's own tools; none for an MCP tool or one that is not known.
 
     Raises ValueError if the arguments do not say what the tool would act on.
     """
-    tool = agent.tools.get(use.tool) if use.server is None else None
+    tool = agent.tools.get(call.name) if call.is_builtin else None
     if tool is None:
-        return []
-    arguments = use.arguments
+        return ()
+    arguments = call.arguments
     if not isinstance(arguments, dict):
-        raise ValueError(f"the input of {use.tool} is not an object")
-    call = call_of(agent, use)
+        raise ValueError(f"the input of {call.name} is not an object")
     if isinstance(folder := arguments.get(tool.cwd), str):
-        call = call._replace(cwd=os.path.join(use.cwd or "", folder) or None)
+        call = call._replace(cwd=os.path.join(call.cwd or "", folder) or None)
     targets = [arguments[key] for key in tool.keys if arguments.get(key) not in (None, "")]
     if not targets and tool.does == "type":
-        return []
+        return ()
     if not targets and tool.does == "search":
         targets = ["."]
     if not targets:
-        raise ValueError(f"the input of {use.tool} has no `{tool.keys[0]}`")
-    return [action for target in targets for action in _actions(call, tool, target, arguments)]
+        raise ValueError(f"the input of {call.name} has no `{tool.keys[0]}`")
+    return tuple(action for target in targets for action in _actions(call, tool, target, arguments))
 
 
 def patched_paths(patch: str) -> list[str]:

@@ -6,25 +6,27 @@ from mcp_audit.approvals.waiting import CancelSignal, wait_for_answer
 from mcp_audit.hooks.agent import DEFAULT_WAIT
 from mcp_audit.journal import record
 from mcp_audit.log.event import Event, new_event
+from mcp_audit.pipeline.events import names_in, verdict_fields
 from mcp_audit.policy.verdict import Verdict
 from mcp_audit.settings import Settings
-
-_NAMES = ("source", "client_id", "server_name", "session_id")
 
 
 def ask_team(settings: Settings, call: Event, arguments: object, verdict: Verdict, wait: int) -> Verdict:
     """`call` is the line that is in the log already. Anything but a yes within `wait` seconds is a deny."""
     patience = timeout_of(settings) or wait
-    origin = {name: call.get(name, "") for name in _NAMES}
-    origin["request_event_id"] = call.get("request_event_id") or call["event_id"]
+    names = names_in(call)
     request = new_request(
-        call["tool_name"],
+        call["tool_name"] or "",
         verdict.reason,
         arguments,
         risk=verdict.risk,
         timeout=min(patience, wait),
         rule=verdict.rule,
-        **origin,
+        source=names["source"],
+        client_id=names["client_id"],
+        server_name=names["server_name"],
+        session_id=names.get("session_id", ""),
+        request_event_id=names["request_event_id"],
     )
     request = wait_for_answer(request, settings, record, CancelSignal(), terminal=False)
     reason = f"{verdict.reason}; the request was {request.outcome()}"
@@ -33,9 +35,5 @@ def ask_team(settings: Settings, call: Event, arguments: object, verdict: Verdic
     if request.status == "expired" and wait == DEFAULT_WAIT < patience:
         reason += "; run `mcp-audit hook install` again, so that the agent waits longer"
     verdict = verdict._replace(verdict="deny", reason=reason)
-    refusal = {"decision": verdict.decision(), "policy_flags": ["policy_denied"]}
-    record(
-        settings,
-        [new_event("decision", method="tools/call", tool_name=call["tool_name"], **origin, **refusal)],
-    )
+    record(settings, [new_event("decision") | names | verdict_fields(verdict)])
     return verdict

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from mcp_audit.approvals.queue import timeout_of
 from mcp_audit.clients import backups, savedfile
 from mcp_audit.clients.backups import Change
-from mcp_audit.clients.catalog import user_path
+from mcp_audit.clients.catalog import changed_files, user_path
 from mcp_audit.clients.launcher import launcher, named_config, unusual_home
 from mcp_audit.clients.savedfile import SavedFile
 from mcp_audit.errors import AuditError
@@ -107,7 +107,7 @@ def plan_install(place: HookLocation, commands: dict[str, str], home: str) -> Ch
 
 
 def plan_uninstall(place: HookLocation, home: str) -> Change:
-    file = savedfile.read(place.path, missing_ok=True)
+    file = backups.read_for_undo(home, place.path, missing_ok=True)
     return Change(file, _without_us(file, place.agent, home))
 
 
@@ -166,7 +166,7 @@ def starter_policy(place: HookLocation, home: str, write: bool) -> str:
 
 
 def _places(home: str, project: str) -> Iterator[HookLocation]:
-    changed = list(backups.changed_files(home, "hook"))
+    changed = list(changed_files(home, "hook"))
     for agent in map(agent_named, NAMES):
         yield from (HookLocation(agent, scope, project) for scope in ("user", "project", "shared"))
         for path in changed:

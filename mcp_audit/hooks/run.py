@@ -1,36 +1,36 @@
 """One run of a hook: a payload in, lines in the log, and exactly one answer out, whatever goes wrong."""
 
 import os
-import re
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
-from mcp_audit import diagnostics
-from mcp_audit.config.load import load_settings
+from mcp_audit import diagnostics, journal
+from mcp_audit.config.load import load_settings, may_block
+from mcp_audit.detection.triage import Subject
 from mcp_audit.errors import AuditError
 from mcp_audit.hooks import events, state
+from mcp_audit.hooks.actions import call_of
 from mcp_audit.hooks.agent import Payload, ToolUse
 from mcp_audit.hooks.dialects import NAMES, agent_named
 from mcp_audit.hooks.options import HookOptions
-from mcp_audit.journal import record
 from mcp_audit.log.event import Event
 from mcp_audit.log.redaction import Redactor
+from mcp_audit.pipeline.events import Caller, unparsed_event, verdict_fields
+from mcp_audit.pipeline.recording import Pipeline
+from mcp_audit.policy.verdict import BUILTIN, Call, Verdict
 from mcp_audit.settings import MIB, Settings, absolute, home_dir
 from mcp_audit.text import shorten, visible
 from mcp_audit.wire import exact
-
-if TYPE_CHECKING:
-    from mcp_audit.policy.verdict import Verdict
 
 # A payload with this member is `hook install` trying the hook; no model can put it there.
 TRIAL = "mcp_audit_trial"
 TRIAL_PASSED = "the hook works"
 
 _MAX_PAYLOAD = 256 * MIB
-_RULE_KEYS = rb"\b(?:rbac|rules|file|imports|default)\W?\s*:"
 
 
 class HookRun:
@@ -71,29 +71,29 @@ class HookRun:
         try:
             use = self._read(data)
         except ValueError as error:
-            cause = mistake or f"cannot read {self._agent.title}'s input: {error}"
+            cause = mistake or f"cannot read {self._agent.title}'s input as UTF-8 JSON: {error}"
             self._load_settings(None)
-            self._record(events.unparsed_event(self._agent, data, cause))
+            self._record(unparsed_event(Caller("hook", "", self._agent.client_id, BUILTIN), data, cause))
             raise AuditError(cause) from None
         if mistake:
             raise AuditError(mistake)
         if use is None:
             return "pass", ""
         settings = self._load_settings(use.project)
+        call = call_of(self._agent, use)
+        event = events.before_call(self._agent, use, call)
         if use.phase == "post":
-            self._record(events.reply_event(self._agent, use, settings, self._options.content))
+            self._record(*events.after_call(event, use, settings, self._options.content))
             return "pass", ""
-        event = events.request_event(self._agent, use)
         if self._load_error:
-            decision = {"verdict": "deny", "rule": "broken-policy", "reason": str(self._load_error)}
-            refusal = {"decision": decision, "policy_flags": ["policy_denied"]}
+            refusal = verdict_fields(Verdict("deny", "broken-policy", str(self._load_error)))
             self._record(event | refusal if self._fails_closed() else event)
             raise self._load_error
         if settings.access is None:
             self._record(event)
             return "pass", ""
-        verdict = self._judge(use, event, settings)
-        self._record(event)
+        verdict = self._judge(use, call, event, settings)
+        self._record(event | verdict_fields(verdict))
         if verdict.verdict == "ask" and _asks_team(settings) and not self._is_trial:
             from mcp_audit.hooks.asking import ask_team
 
@@ -108,9 +108,7 @@ class HookRun:
     def _read(self, data: bytes) -> ToolUse | None:
         if len(data) > _MAX_PAYLOAD:
             raise ValueError(f"it is over {_MAX_PAYLOAD // MIB} MiB")
-        # On Windows a shell may put a byte order mark before it, or recode it.
-        text = data.decode("utf-16" if data.startswith(b"\xff\xfe") else "utf-8", "replace")
-        payload: Payload = exact.loads(text.removeprefix("\ufeff").encode())
+        payload: Payload = exact.loads(data.decode("utf-8-sig", "replace").encode())
         if not isinstance(payload, dict):
             raise ValueError("it is not a JSON object")
         self._is_trial = payload.get(TRIAL) is True
@@ -131,7 +129,7 @@ class HookRun:
         try:
             self._settings = load_settings(config, log=log, policy=policy, cached=True)
         except AuditError as error:
-            self._must_block |= _may_hold_rules(config)
+            self._must_block |= may_block(config)
             if self._is_trial:
                 raise
             # Neither a broken policy nor a repository's broken mcp-audit.yaml may keep calls off the record.
@@ -141,14 +139,11 @@ class HookRun:
             diagnostics.say("warning", warning)
         return self._settings
 
-    def _judge(self, use: ToolUse, event: Event, settings: Settings) -> "Verdict":
+    def _judge(self, use: ToolUse, call: Call, event: Event, settings: Settings) -> Verdict:
         from mcp_audit.hooks.judging import judge
-        from mcp_audit.policy.verdict import RBAC_CODE, Verdict
+        from mcp_audit.pipeline.verdicts import engine_for
 
-        try:
-            verdict, actions = judge(self._agent, use, settings)
-        except ValueError as error:
-            verdict, actions = Verdict("deny", "unreadable", str(error)), []
+        verdict = judge(engine_for(settings, "hook"), self._agent, call, use.is_echo)
         if self._agent.has_call_ids and not self._is_trial:
             earlier = state.note_call(settings.home, use, event["event_id"])
             if earlier.is_reused:
@@ -156,21 +151,17 @@ class HookRun:
                 verdict = verdict._replace(verdict="deny", rule="reused-id", reason=reason)
             if use.is_echo and earlier.event_id:
                 # The call has its line already; this one only adds the verdict to it.
-                del event["direction"], event["arguments"]
+                del event["direction"]
+                event.pop("arguments", None)
                 event |= {"kind": "decision", "request_event_id": earlier.event_id}
         if verdict.verdict == "ask" and not (use.can_ask or _asks_team(settings)):
             reason = (
                 f"a person must approve this, and {self._agent.title} cannot ask one here: {verdict.reason}"
             )
             verdict = verdict._replace(verdict="deny", reason=reason)
-        event["decision"] = verdict.decision()
-        if actions:
-            event["actions"] = events.action_fields(actions)
-        if verdict.verdict == "deny":
-            event["policy_flags"] = ["rbac_denied" if verdict.code == RBAC_CODE else "policy_denied"]
         return verdict
 
-    def _record(self, event: Event) -> None:
+    def _record(self, event: Event, outputs: Sequence[Subject] | None = None) -> None:
         assert self._settings
         if self._is_trial:
             from mcp_audit.log.append import LogWriter
@@ -178,8 +169,13 @@ class HookRun:
             LogWriter(self._settings).append([])
             diagnostics.say("warning", TRIAL_PASSED)
             return
-        with state.missed_calls(self._settings.home) as gap:
-            record(self._settings, [*gap, event])
+        lines: list[Event] = []
+        pipeline = Pipeline(self._settings, event["server_name"] or "", lines.append)
+        with state.missed_calls(self._settings.home) as gaps:
+            for gap in gaps:
+                pipeline.add(gap)
+            pipeline.add(event, outputs)
+            journal.append(self._settings, lines)
         self._is_recorded = True
 
     def _fails_closed(self) -> bool:
@@ -187,7 +183,7 @@ class HookRun:
             return True
         if self._settings:
             return self._settings.access is not None or self._settings.on_log_failure == "block"
-        return _may_hold_rules(self._options.config)
+        return may_block(self._options.config)
 
     def _fail(self, cause: str) -> NoReturn:
         cause = visible(shorten(cause, 1000))
@@ -214,22 +210,6 @@ class HookRun:
 
 def _asks_team(settings: Settings) -> bool:
     return "server" in (settings.approvals or {})
-
-
-def _may_hold_rules(config: str | None) -> bool:
-    """Whether config files that do not load seem to ask for blocking. A slip in any other must block nothing."""
-    stems = (os.path.join(home_dir(), "config"), "mcp-audit")
-    paths = [
-        config or os.environ.get("MCP_AUDIT_CONFIG", ""),
-        *(s + end for s in stems for end in (".yaml", ".yml")),
-    ]
-    for path in paths:
-        with suppress(OSError), open(absolute(path), "rb") as file:
-            text = re.sub(rb"#.*", b"", file.read(MIB).replace(b"\0", b"").lower())
-            section = re.search(rb"(?ms)\bpolic\w*\W?\s*:(.*?)(?=^\w|\Z)", text)
-            if (section and re.search(_RULE_KEYS, section[1])) or re.search(rb"on_log_failure\W*block", text):
-                return True
-    return False
 
 
 def _found(path: str, project: str | None) -> str:

@@ -59,8 +59,8 @@ def missed_calls(home: str) -> Iterator[list[Event]]:
         for line in file:
             with suppress(ValueError):
                 missed.append(exact.loads(line))
-        fields = missed and {"cause": missed[-1][1], "since": missed[0][0], "hook_runs": len(missed)}
-        yield [new_event("gap", source="hook", reason="hook_failed", **fields)] if fields else []
+        gap = new_event("gap", source="hook", reason="hook_failed", hook_runs=len(missed))
+        yield [gap | {"since": missed[0][0], "cause": missed[-1][1]}] if missed else []
         file.truncate(0)
 
 

@@ -1,9 +1,9 @@
 """Converting OpenShell's OCSF records, in the older and the newer format, to our events. No I/O."""
 
 import re
-from typing import Any
+from typing import Any, cast
 
-from mcp_audit.log.event import Event, new_event
+from mcp_audit.log.event import Decision, Event, new_event
 from mcp_audit.units import format_time
 from mcp_audit.wire import exact
 
@@ -82,23 +82,23 @@ def event_of(record: Record, event_id: str) -> Event:
         policy_flags=["audit_violation"] if decision and decision.get("audit") else None,
         ocsf=record,
     )
-    return event | (
-        {"timestamp": format_time(int(record["time"]) * 1_000_000)} if has_time else {"undated": True}
-    )
+    if not has_time:
+        return event | {"undated": True}
+    return event | {"timestamp": format_time(int(record["time"]) * 1_000_000)}
 
 
-def _decision(record: Record, words: str) -> dict[str, Any] | None:
+def _decision(record: Record, words: str) -> Decision | None:
     action = record.get("action_id", {"Allowed": _ALLOWED, "Denied": _DENIED}.get(_text(record, "action")))
     if action not in (_ALLOWED, _DENIED):
         return None
     rule = _text(record, "firewall_rule", "name")
-    decision = {
+    decision: Decision = {
         "verdict": "allow" if action == _ALLOWED else "deny",
         "audit": action == _ALLOWED and bool(_AUDIT.search(words)),
         "rule": "" if rule == "-" else rule,
         "reason": _text(record, "status_detail") or _text(record, "message"),
     }
-    return {name: value for name, value in decision.items() if value}
+    return cast(Decision, {name: value for name, value in decision.items() if value})
 
 
 def _rpc_fields(message: str) -> dict[str, str]:

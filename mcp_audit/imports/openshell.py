@@ -134,10 +134,10 @@ class _Draft:
             )
 
     def summary(self) -> Sandbox:
-        decisions = [event.get("decision", {}) for event in self._events]
+        decisions = [event.get("decision") or {} for event in self._events]
         return Sandbox(
             self.sandbox,
-            self._events[-1]["server_name"],
+            self._events[-1]["server_name"] or "",
             self._path,
             len(self._events),
             len(self.added),
@@ -151,7 +151,7 @@ def _record(settings: Settings, events: list[Event]) -> None:
         return
     imported = (decode(line) for line, _ in read_lines(settings.log_path) if b'"source":"import"' in line)
     known = {event.get("event_id") for event in imported if event}
-    if new := [dict(event) for event in events if event["event_id"] not in known]:
+    if new := [event.copy() for event in events if event["event_id"] not in known]:
         journal.record(settings, sorted(new, key=lambda event: event["timestamp"]))
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw
 
-from mcp_audit.log.event import decode
+from mcp_audit.log.event import decode_object
 from mcp_audit.text import shorten
 from mcp_audit.units import parse_datetime
 from mcp_audit.wire import exact
@@ -93,7 +93,7 @@ def storable(text: str, limit: int = NAME_LIMIT) -> str:
 
 
 def _salvage(line: bytes) -> Envelope:
-    event = decode(line)
+    event = decode_object(line)
     if event is None:
         return Envelope(kind=UNREADABLE, error=storable(line[:NAME_LIMIT].decode(errors="replace")))
     envelope = Envelope()

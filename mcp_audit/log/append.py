@@ -7,7 +7,7 @@ was deleted, moved away or cut short since.
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from mcp_audit import diagnostics
@@ -20,6 +20,13 @@ from mcp_audit.wire import exact
 CHECKPOINT_INTERVAL = 3.0
 _QUICK_TO_COMPRESS = 16 * MIB
 _APPEND = os.O_RDWR | os.O_APPEND
+
+
+def append_events(settings: Settings, events: Iterable[Event]) -> None:
+    """Append and sign events that are redacted already, for a process that keeps no writer open."""
+    writer = LogWriter(settings)
+    writer.append(list(map(exact.dumps, events)))
+    writer.close()
 
 
 class LogWriter:
@@ -196,8 +203,8 @@ class LogWriter:
             self._sign("prune")
             for old in doomed:
                 segments.remove(old)
-            if "unshipped" in event:
-                sinks = ", ".join(event["unshipped"])
+            if unshipped := event.get("unshipped"):
+                sinks = ", ".join(unshipped)
                 diagnostics.say("alert", f"retention removed events that these sinks never got: {sinks}")
 
 

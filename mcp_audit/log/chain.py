@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from hashlib import sha256
 from typing import NamedTuple
 
-from mcp_audit.log.event import new_id
+from mcp_audit.log.ids import new_id
 
 # Every chain ending fits in this many bytes.
 LINK_SIZE = 256

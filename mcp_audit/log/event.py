@@ -1,48 +1,215 @@
-"""An event is a dict with the fields of docs/log-format.md."""
+"""An event: a dict with the fields of docs/log-format.md."""
 
-import os
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Container
+from typing import Any, Literal, TypedDict, Unpack, cast
 
+from mcp_audit.log.ids import new_id
 from mcp_audit.wire import exact
-
-Event = dict[str, Any]
+from mcp_audit.wire.jsonrpc import MessageKind
+from mcp_audit.wire.jsonrpc import Outcome as Outcome
 
 SCHEMA_VERSION = 1
 SEVERITIES = ("info", "low", "medium", "high", "critical")
 
-_VARIANT = dict(zip("0123456789abcdef", "89ab" * 4, strict=True))
+Source = Literal["stdio", "http", "hook", "sdk", "model", "import"]
+Direction = Literal["request", "response"]
+Kind = Literal[
+    MessageKind,
+    "unparsed",
+    "start",
+    "end",
+    "http",
+    "gap",
+    "torn",
+    "checkpoint",
+    "prune",
+    "accept",
+    "approval",
+    "sink",
+    "decision",
+    "receipt",
+    "activity",
+]
+Flag = Literal[
+    "poisoning_suspect",
+    "injection_suspect",
+    "rug_pull",
+    "rbac_denied",
+    "policy_denied",
+    "would_deny",
+    "audit_violation",
+]
+
+
+class Decision(TypedDict, total=False):
+    verdict: str
+    rule: str
+    reason: str
+    policy_hash: str
+    checks: list[str]
+    skipped: list[str]
+    dry_run: bool
+    audit: bool  # an imported sandbox would have refused, but only reported
+
+
+class Action(TypedDict, total=False):
+    """One thing that an agent's own tool does, such as `run_command`."""
+
+    tool: str
+    arguments: Any
+    cwd: str
+    project: str
+    search: bool
+
+
+class LoggedFinding(TypedDict, total=False):
+    rule: str
+    severity: str
+    tool: str
+    path: str
+    excerpt: str
+    why: str
+    fingerprint: str
+    enforced: bool
+
+
+class Event(TypedDict, total=False):
+    """Where a field may be None, that is for `new_event`, which then leaves it out.
+
+    A line that was read from a log may be foreign or damaged, and is not checked against these types.
+    """
+
+    timestamp: str
+    event_id: str
+    schema_version: int
+    kind: Kind
+    source: Source
+    session_id: str | None
+    client_id: str | None
+    server_name: str | None
+    redacted: list[str]
+
+    # A message.
+    direction: Direction
+    method: str
+    tool_name: str | None
+    arguments: Any
+    params: Any
+    result: Any
+    error: str | None
+    error_code: int
+    error_data: Any
+    extra: dict[str, Any]
+    rpc_id: Any
+    request_event_id: str | None
+    poll_event_id: str | None
+    duration_ms: float | None
+    outcome: Outcome | None
+    bytes: int
+    offset: int
+    batch_index: int
+    synthetic: bool
+    http_method: str | None
+    http_path: str | None
+    http_status: int | None
+
+    # What the detectors and the rules made of it.
+    findings: list[LoggedFinding]
+    unscanned: str
+    policy_flags: list[Flag] | None
+    decision: Decision | None
+    justification: str
+
+    # A message that could not be read, or was too large.
+    reason: str | None
+    raw: str
+    raw_base64: str
+    head: str
+    size: int
+    sha256: str | list[str]
+
+    # Hooks, the SDK and the model proxy.
+    tool_use_id: str | None
+    mcp_call: bool
+    cwd: str | None
+    project: str
+    actions: list[Action]
+    receipt: dict[str, Any]
+    mcp_server: str | None
+    reply_event_id: str
+    usage: dict[str, int] | None
+    streamed: bool | None
+    truncated: bool
+    unreadable_events: int
+    enforced: bool
+
+    # `start` and `end`.
+    host: str
+    user: str
+    version: str
+    command: list[str]
+    target: str
+    exit_code: int
+    signal: int
+    traffic: dict[str, int]
+    unanswered: list[dict[str, Any]] | None
+    unanswered_count: int | None
+
+    # `gap`.
+    cause: str
+    since: str
+    missing: list[dict[str, Any]] | None
+    previous: dict[str, Any]
+    hook_runs: int
+
+    # The chain, `checkpoint` and `prune`.
+    log_id: str
+    n: int
+    prev: str
+    hash: str
+    key_id: str
+    signature: str
+    segments: list[str]
+    through: dict[str, Any] | None
+    unshipped: list[str] | None
+
+    # `accept`, `approval` and `sink`.
+    pin: dict[str, Any]
+    approval: dict[str, Any]
+    sink: str
+    state: str
+    count: int
+    event_ids: list[Any]
+
+    # Sealed copies and imports.
+    receipt_version: int
+    subject: dict[str, Any]
+    events: int
+    supersedes: dict[str, Any] | None
+    origin: dict[str, Any]
+    log_verified: bool
+    sources: list[dict[str, Any]]
+    ocsf: dict[str, Any]
+    undated: bool
+
+
 _last_second = (-1, "")
 
 
-def new_event(kind: str, **fields: Any) -> Event:
+def new_event(kind: Kind, /, **fields: Unpack[Event]) -> Event:
     """An event stamped now, unless `fields` has a timestamp; fields that are None are left out."""
-    event = {
+    event: Event = {
         "timestamp": format_time(time.time_ns()),
         "event_id": new_id(),
         "schema_version": SCHEMA_VERSION,
         "kind": kind,
     }
-    return event | {name: value for name, value in fields.items() if value is not None}
+    return event | cast(Event, {name: value for name, value in fields.items() if value is not None})
 
 
-def new_id() -> str:
-    """A random UUID, in a quarter of the time that the `uuid` module takes."""
-    h = os.urandom(16).hex()
-    return f"{h[:8]}-{h[8:12]}-4{h[13:16]}-{_VARIANT[h[16]]}{h[17:20]}-{h[20:]}"
-
-
-def many_ids() -> Iterator[str]:
-    """`new_id` without end, made in bulk. Not for a process that may fork."""
-    count = 256
-    variant = bytes.maketrans(b"0123456789abcdef", b"89ab" * 4)
-    while True:
-        ids = bytearray(os.urandom(37 * count // 2).hex(), "ascii")
-        for column, mark in {8: b"-", 13: b"-", 14: b"4", 18: b"-", 23: b"-", 36: b" "}.items():
-            ids[column::37] = mark * count
-        ids[19::37] = ids[19::37].translate(variant)
-        yield from ids.decode().split()
+def only(event: Event, names: Container[str]) -> Event:
+    return cast(Event, {name: value for name, value in event.items() if name in names})
 
 
 def format_time(ns: int) -> str:
@@ -66,11 +233,14 @@ def parse_time(text: str) -> int:
 
 def decode(line: bytes) -> Event | None:
     """The event on a line of the log, with exact values; None for a torn or foreign line."""
+    return cast("Event | None", decode_object(line))
+
+
+def decode_object(line: bytes) -> dict[str, Any] | None:
+    """`decode` for a reader that goes by names which are not known in advance."""
     try:
-        event = exact.loads(line.removeprefix(b"\xef\xbb\xbf"))
-    except UnicodeDecodeError:
         # The Go tool copied invalid UTF-8 from the wire into its log.
-        return decode(line.decode(errors="replace").encode())
+        event = exact.loads(line.decode("utf-8-sig", "replace").encode())
     except ValueError:
         return None
     return event if isinstance(event, dict) else None

@@ -11,6 +11,7 @@ import re2
 from mcp_audit.log import secrets
 from mcp_audit.log.event import Event
 from mcp_audit.settings import Settings
+from mcp_audit.wire import exact
 
 MAX_PATHS = 100
 _SHORTEST_LEARNT = 8
@@ -80,9 +81,17 @@ class Redactor:
         paths: list[str] = event.get("redacted", [])
         for name, value in event.items():
             if name not in _OURS:
-                event[name] = self._walk(value, name, name, paths)
+                event[name] = self._walk(  # type: ignore[literal-required]
+                    value, name, name, paths
+                )
         if paths:
             event["redacted"] = paths[:MAX_PATHS]
+
+    def masked(self, event: Event) -> Event:
+        """`event`, after a quick look at whether that is needed. Returns the same event."""
+        if self.may_hold_secret(exact.dumps(event)):
+            self.event(event)
+        return event
 
     def value(self, value: Any) -> Any:
         return self._walk(value, "", "", []) if self.enabled else value

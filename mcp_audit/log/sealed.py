@@ -10,7 +10,7 @@ from mcp_audit import diagnostics
 from mcp_audit._version import __version__
 from mcp_audit.errors import AuditError
 from mcp_audit.log import chain, signing
-from mcp_audit.log.event import Event, new_event
+from mcp_audit.log.event import Event, new_event, only
 from mcp_audit.log.reading import read_events
 from mcp_audit.log.verify import verify
 from mcp_audit.settings import Settings
@@ -75,11 +75,11 @@ class Sealer:
 
 
 def unlinked(event: Event) -> Event:
-    return {name: value for name, value in event.items() if name not in _LINK_FIELDS}
+    return only(event, event.keys() - _LINK_FIELDS)
 
 
 def link_in(event: Event) -> dict[str, Any]:
-    return {name: event[name] for name in ("log_id", "n", "hash") if name in event}
+    return dict(only(event, ("log_id", "n", "hash")))
 
 
 def file_name(name: str) -> str:

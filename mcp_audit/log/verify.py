@@ -199,8 +199,8 @@ class _Walk:
             report.missing_bytes += size if isinstance(size, int) else 0
             amount = {0: "; nothing was lost", None: ""}.get(size, f"; {size} bytes of traffic are missing")
             self._note("gap", f"gap at {place}: {event.get('cause')}{amount}", place)
-        elif kind == "prune" and isinstance(event.get("through"), dict):
-            self._pruned.append((event["through"], place))
+        elif kind == "prune" and isinstance(through := event.get("through"), dict):
+            self._pruned.append((through, place))
             del self._pruned[:-100]
             self._unsigned_prune = place
         elif kind == "checkpoint":

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from mcp_audit.detection.triage import ToolList
 from mcp_audit.modelproxy.api import Json
 
 _WRAPPERS = ("function", "custom")
@@ -10,12 +11,18 @@ _SCHEMA_KEYS = ("parameters", "input_schema")
 _PLACE = re.compile(r"\w+\.tools\[(\d+)\](?:\.(\w+))?")
 
 
-def as_mcp(tool: Any) -> Any:
+def tool_list(tools: Any, root: str) -> ToolList:
+    """For the detectors. `root` is where `tools` stands in the event."""
+    tools = tools if isinstance(tools, list) else []
+    return ToolList(list(map(_as_mcp, tools)), lambda path: _path_as_sent(path, tools, root))
+
+
+def _as_mcp(tool: Any) -> Any:
     return {key: value for key, (_, value) in _members(tool).items()} if isinstance(tool, dict) else tool
 
 
-def path_as_sent(path: str, tools: list[Any], root: str) -> str:
-    """`path` leads into a listing of `as_mcp` tools; `root` is where `tools` stands in the body."""
+def _path_as_sent(path: str, tools: list[Any], root: str) -> str:
+    """`path` leads into a listing of `_as_mcp` tools."""
     place = _PLACE.match(path)
     if place is None:
         return root

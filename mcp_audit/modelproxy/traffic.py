@@ -4,6 +4,7 @@ import hashlib
 from typing import Any
 
 from mcp_audit import diagnostics
+from mcp_audit.log.event import Event
 from mcp_audit.modelproxy import chat, messages, responses
 from mcp_audit.modelproxy.api import Api, Assembler, Json, object_in, text_in
 from mcp_audit.modelproxy.transcript import Transcript, Turn
@@ -23,7 +24,7 @@ class _Reply:
     def __init__(self, api: Api | None) -> None:
         self.size = 0
         self.body: Json | None = None
-        self.fields: Json = {}
+        self.fields: Event = {}
         self.assembler: Assembler | None = api.assembler() if api else None
         self.is_stream = self.saw_done = False
 
@@ -64,11 +65,14 @@ class ModelTraffic(HttpTraffic):
             cause = None if is_whole else cause or "the stream ended before the reply did"
         elif body and exchange.path.partition("?")[0].endswith("/embeddings") and "data" in body:
             body = body | {"data": None}  # megabytes of numbers that tell a reader nothing
-        fields = reply.fields | {"http_status": exchange.status, "streamed": reply.is_stream or None}
+        if exchange.status is not None:
+            reply.fields["http_status"] = exchange.status
+        if reply.is_stream:
+            reply.fields["streamed"] = True
         error = _error_in(body or {}, exchange.status or 0, cause)
-        self._transcript.answer(turn, body, error, fields, reply.size, time_ns)
+        self._transcript.answer(turn, body, error, reply.fields, reply.size, time_ns)
 
-    def _ask(self, exchange: Exchange, body: Json | None, fields: Json, size: int) -> Turn:
+    def _ask(self, exchange: Exchange, body: Json | None, fields: Event, size: int) -> Turn:
         api = _api_of(exchange)
         method = api.method if api else f"{exchange.method} {exchange.shown_path}"
         return self._transcript.ask(api, method, body, fields, size, exchange.began)
@@ -85,7 +89,7 @@ class ModelTraffic(HttpTraffic):
             else:
                 reply.assembler.add(event)
 
-    def _read(self, payload: Payload) -> tuple[Json | None, Json]:
+    def _read(self, payload: Payload) -> tuple[Json | None, Event]:
         """A JSON body, or else the fields that stand for an upload, an error page or an oversize body."""
         data = payload.data
         if isinstance(data, bytes):
@@ -97,7 +101,8 @@ class ModelTraffic(HttpTraffic):
                 "warning", "a body is larger than max_message_size; its size, hash and start are recorded"
             )
         head = self.context.redactor.data(data.head)[:HEAD_SHOWN].decode(errors="replace")
-        return None, {"size": data.size, "sha256": data.sha256, "head": head, "reason": payload.unreadable}
+        fields: Event = {"size": data.size, "sha256": data.sha256, "head": head}
+        return None, fields | {"reason": payload.unreadable} if payload.unreadable else fields
 
 
 def _api_of(exchange: Exchange) -> Api | None:

@@ -1,49 +1,37 @@
-"""What is refused under every policy, since it would let an agent take away the policy or the record."""
+"""The built-in protections: what would let an agent take away the policy or the record."""
 
 import os
 import sys
 from typing import Any
 
+from mcp_audit.clients import catalog
 from mcp_audit.settings import Settings
 
-# A last segment with a `*` matches the folder itself, which could be swapped, and nothing inside it.
+# Agents' files beyond those in the catalogue of clients. A last segment with a `*` matches the
+# folder itself, which could be swapped for another, and nothing inside it.
 _AGENT_SETTINGS = [
     *(f"**/*.{folder}" for folder in ("claude", "codex", "cursor", "agents", "gemini")),
     "**/.claude/settings*.json",
-    "**/.claude.json",
-    "**/.mcp.json",
     "**/managed-settings.json",
     "**/managed-mcp.json",
     "**/.codex/hooks.json",
-    "**/.codex/config.toml",
     "**/.cursor/hooks.json",
-    "**/.cursor/mcp.json",
     "**/.agents/hooks.json",
     "**/.gemini/config/**",
-    "**/.gemini/settings.json",
-    "**/.vscode/mcp.json",
+    "**/.claude.json",
     "**/claude_desktop_config.json",
 ]
-_MOVED_SETTINGS = {
-    "CLAUDE_CONFIG_DIR": ["settings*.json"],
-    "CODEX_HOME": ["hooks.json", "config.toml"],
-}
-# The last two are the filesystem server's, which would be a way round.
+_MOVED_SETTINGS = ["<CLAUDE_CONFIG_DIR|~/.claude>/settings*.json", "<CODEX_HOME|~/.codex>/hooks.json"]
+# The last two are the filesystem server's tools, with which an agent could do the same.
 _WRITING_TOOLS = ["write_file", "edit_file", "move_file"]
 # `ui` prints the token with which approvals can be answered.
 _OWN_COMMANDS = ["pins accept", "hook", "wrap", "unwrap", "keygen", "tokens", "ui"]
 
 
 def protective_rules(settings: Settings) -> list[dict[str, Any]]:
-    moved = [
-        os.path.join(os.path.abspath(folder), name)
-        for variable, names in _MOVED_SETTINGS.items()
-        if (folder := os.environ.get(variable))
-        for name in names
-    ]
     return [
         _no_writes(
-            "agent-settings", "an agent's settings are for a person to change", _AGENT_SETTINGS + moved
+            "agent-settings", "an agent's settings are for a person to change", _agent_settings(settings.home)
         ),
         _no_writes(
             "git-hooks", "Git would run what is written there", ["**/.git/hooks/**", "**/.git/config"]
@@ -61,6 +49,13 @@ def protective_rules(settings: Settings) -> list[dict[str, Any]]:
             "own-commands", "only a person may change how mcp-audit is set up", _ours(_OWN_COMMANDS)
         ),
     ]
+
+
+def _agent_settings(home: str) -> list[str]:
+    """Every file that `wrap` or `hook install` edits, since an agent could take us out of it."""
+    in_projects = [f"**/{name}" for client in catalog.CLIENTS for name in client.project_files]
+    of_user = [pattern for client in catalog.CLIENTS for pattern in client.user_files] + _MOVED_SETTINGS
+    return [*_AGENT_SETTINGS, *in_projects, *map(catalog.user_path, of_user), *catalog.changed_files(home)]
 
 
 def _own_files(settings: Settings) -> list[str]:

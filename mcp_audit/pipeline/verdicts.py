@@ -1,20 +1,46 @@
-"""A call's verdict."""
+"""A call's verdict, the same whichever source asks. Nothing here detects or writes."""
 
-from mcp_audit.pipeline.protected import protective_rules
+from functools import reduce
+from typing import Any
+
+from mcp_audit.log.event import Source
 from mcp_audit.policy.engine import Engine
-from mcp_audit.policy.rules import with_rules
+from mcp_audit.policy.verdict import Call, History, Verdict, stricter
 from mcp_audit.settings import Settings
 from mcp_audit.system.disk import LocalDisk
 
+# Where the built-in protections apply if the policy does not say.
+_PROTECTED_SOURCES = ("hook", "sdk")
 
-def engine_for(settings: Settings) -> Engine:
-    """The user's rules with the protections that go with them. Without rules, nothing is refused."""
-    if settings.access is None:
-        return Engine(None, LocalDisk())
-    access = with_rules(settings.access, protective_rules(settings))
-    *theirs, ours = access["layers"]
-    # A `script` is as often JavaScript, which would be asked about as shell that cannot be read.
-    ours["arguments"] = {"plain": ["script"]}
-    if theirs and all(layer.get("unclear") == "allow" for layer in theirs):
-        ours["unclear"] = "allow"
+
+def engine_for(settings: Settings, source: Source | None) -> Engine:
+    """The user's rules, with the built-in protections where they apply. Without rules, nothing is refused."""
+    access = settings.access
+    if access and access.get("protect", source in _PROTECTED_SOURCES):
+        # The hash stays that of the user's own rules.
+        access = {**access, "layers": [*access["layers"], _protections(settings, access["unclear"])]}
     return Engine(access, LocalDisk())
+
+
+def decide(engine: Engine, call: Call, history: History | None = None) -> Verdict:
+    """For an agent's own tool, the strictest verdict among its actions and its own name."""
+    if not call.actions:
+        return engine.decide(call, history)
+    verdict = reduce(stricter, (engine.decide(action, history) for action in call.actions))
+    # A rule that denies `Bash` by that name holds too. A tool without a name shows what holds for any name.
+    named, nameless = (engine.decide(call._replace(name=name, arguments=None)) for name in (call.name, ""))
+    is_about_name = (named.verdict, named.rule) != (nameless.verdict, nameless.rule)
+    return stricter(verdict, named) if is_about_name and named.verdict != "allow" else verdict
+
+
+def _protections(settings: Settings, unclear: str) -> dict[str, Any]:
+    from mcp_audit.pipeline.protected import protective_rules
+
+    return {
+        "kind": "rules",
+        "default": "allow",
+        "unclear": unclear,
+        "rules": protective_rules(settings),
+        # A `script` is as often JavaScript, which would be asked about as shell that cannot be read.
+        "arguments": {"plain": ["script"]},
+    }

@@ -4,8 +4,10 @@ from typing import Any
 
 from mcp_audit.policy.rbac import Rbac
 from mcp_audit.policy.verdict import (
+    BUILTIN,
     DEFAULT_RULE,
-    NAMED_BY,
+    POLICY_CODE,
+    RBAC_CODE,
     Call,
     Disk,
     History,
@@ -14,8 +16,8 @@ from mcp_audit.policy.verdict import (
     Verdict,
     stricter,
 )
-
-__all__ = ["Call", "Engine", "Verdict", "call_of"]
+from mcp_audit.settings import Access
+from mcp_audit.wire.jsonrpc import NAMED_BY
 
 # Names come from the client, so the cache of them is bounded.
 _CACHED_NAMES = 4096
@@ -23,21 +25,26 @@ _LONGEST_CACHED_NAME = 512
 
 
 class Engine:
-    def __init__(self, access: dict[str, Any] | None, disk: Disk) -> None:
+    def __init__(self, access: Access | None, disk: Disk) -> None:
         """`access` is `Settings.access`; None allows everything."""
-        access = access or {"hash": "", "layers": []}
-        self.policy_hash: str = access["hash"]
+        self.policy_hash, layers = (access["hash"], access["layers"]) if access else ("", [])
         # What a `History` must keep: pins, and for taint the text of results from this length up.
-        self.needs_pins = any(layer.get("needs_pins") for layer in access["layers"])
-        self.taint_length: int = min(
-            filter(None, (layer.get("taint_length") for layer in access["layers"])), default=0
+        self.needs_pins = any(layer.get("needs_pins") for layer in layers)
+        self.taint_length: int = min(filter(None, (layer.get("taint_length") for layer in layers)), default=0)
+        self.has_rules = bool(layers)
+        self.reads_arguments = any(layer["kind"] != "rbac" for layer in layers)
+        self.restricts_servers = any(
+            rule.get("server", [BUILTIN]) != [BUILTIN] and rule["decision"] != "allow"
+            for layer in layers
+            for rule in layer.get("rules", ())
         )
-        self._layers = [_layer(compiled, self.policy_hash, disk) for compiled in access["layers"]]
+        self.code = RBAC_CODE if any(layer["kind"] == "rbac" for layer in layers) else POLICY_CODE
+        self._layers = [_layer(compiled, self.policy_hash, disk) for compiled in layers]
         self._prepared: dict[tuple[Any, ...], tuple[Verdict | None, list[Judge]]] = {}
 
     def decide(self, call: Call, history: History | None = None) -> Verdict:
         """Without `history`, conditions on pins and taint do not hold, and are listed as skipped."""
-        verdict, judges = self._prepared.get(call[:4]) or self._prepare(call)
+        verdict, judges = self._prepared.get(call.names()) or self._prepare(call)
         for judge in judges:
             judged = judge(call, history)
             verdict = stricter(verdict, judged) if verdict else judged
@@ -46,7 +53,7 @@ class Engine:
     def _prepare(self, call: Call) -> tuple[Verdict | None, list[Judge]]:
         settled, judges = None, []
         for layer in self._layers:
-            answer = layer.prepare(*call[:4])
+            answer = layer.prepare(*call.names())
             if isinstance(answer, Verdict):
                 settled = stricter(settled, answer) if settled else answer
             elif answer:
@@ -56,7 +63,7 @@ class Engine:
         if len(call.name) <= _LONGEST_CACHED_NAME:
             if len(self._prepared) >= _CACHED_NAMES:
                 self._prepared.clear()
-            self._prepared[call[:4]] = settled, judges
+            self._prepared[call.names()] = settled, judges
         return settled, judges
 
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from mcp_audit.policy.verdict import DEFAULT_RULE, RBAC_CODE, TOOL_CALL, Verdict
+from mcp_audit.policy.verdict import DEFAULT_RULE, RBAC_CODE, Verdict
 from mcp_audit.policy.wildcard import first_match, matches
+from mcp_audit.wire.jsonrpc import TOOL_CALL
 
 _ESCAPES = dict(zip('\a\b\f\n\r\t\v\\"', 'abfnrtv\\"', strict=True))
 

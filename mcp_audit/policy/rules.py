@@ -5,7 +5,6 @@ among the rules that match it, or the default if none surely does, and the call 
 part. So order never matters, and a further deny rule can never allow more.
 """
 
-import hashlib
 from functools import cached_property
 from itertools import product
 from math import prod
@@ -17,25 +16,14 @@ from mcp_audit.policy.rule import CONDITIONS, SELECTORS, Facts, Part, Rule, name
 from mcp_audit.policy.shortlist import Shortlist
 from mcp_audit.policy.subjects import MOST_SUBJECTS, Finder, Found, TooManySubjects
 from mcp_audit.policy.taint import tainted_argument
-from mcp_audit.policy.verdict import DEFAULT_RULE, STRICTNESS, TOOL_CALL, Call, Disk, History, Judge, Verdict
-from mcp_audit.wire import exact
+from mcp_audit.policy.verdict import DEFAULT_RULE, STRICTNESS, Call, Disk, History, Judge, Verdict
+from mcp_audit.wire.jsonrpc import TOOL_CALL
 
 Names = tuple[str, str, str, str]  # client, server, method, name
 Outcome = tuple[str, Rule | None, Part, bool]  # the decision, whose it is, on what, and whether from doubt
 
 _DOES = {"allow": "is allowed by", "ask": "needs approval under", "deny": "is denied by"}
 _FILE_ACTIONS = {"read_file": "reading", "write_file": "writing"}
-
-
-def access_of(layers: list[dict[str, Any]]) -> dict[str, Any]:
-    """`Settings.access` for these layers."""
-    return {"hash": hashlib.sha256(exact.dumps(layers)).hexdigest(), "layers": layers}
-
-
-def with_rules(access: dict[str, Any] | None, rules: list[dict[str, Any]]) -> dict[str, Any]:
-    """Add compiled rules of the product's own, which can only restrict. The hash stays that of the user's."""
-    layer = {"kind": "rules", "default": "allow", "rules": rules}
-    return {**access, "layers": [*access["layers"], layer]} if access else access_of([layer])
 
 
 class Rules:

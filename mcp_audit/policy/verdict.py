@@ -3,10 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
-TOOL_CALL = "tools/call"
-# The methods that rules can be about, and the member of `params` that names what is asked for.
-NAMED_BY = {TOOL_CALL: "name", "prompts/get": "name", "resources/read": "uri"}
-
 # The server name of an agent's own tools, which hooks map to `run_command`, `read_file`, `write_file`, `fetch`.
 BUILTIN = "builtin"
 
@@ -25,6 +21,15 @@ class Call(NamedTuple):
     cwd: str | None = None  # what relative paths start from, if that is known
     project: str | None = None  # what `${project}` stands for; by default our own working directory
     search: bool = False  # the call reads everything under its paths
+    is_builtin: bool = (
+        False  # one of the agent's own tools; only the source can know, as any server may be so named
+    )
+    actions: tuple["Call", ...] = ()  # what such a tool does: `run_command`, `write_file` and so on
+
+    def names(self) -> tuple[str, str, str, str]:
+        """The client, server, method and name as rules see them. A server cannot take the rules of `builtin`."""
+        is_impostor = self.server == BUILTIN and not self.is_builtin
+        return self.client, f"mcp:{BUILTIN}" if is_impostor else self.server, self.method, self.name
 
 
 class Verdict(NamedTuple):
@@ -37,18 +42,6 @@ class Verdict(NamedTuple):
     skipped: tuple[str, ...] = ()  # those that a rule asked for, but that need a live connection
     read: tuple[str, ...] = ()  # the top-level arguments that were looked at
     risk: str = "medium"  # shown to whoever is asked
-
-    def decision(self) -> dict[str, Any]:
-        """The log's `decision` field."""
-        fields = {
-            "verdict": self.verdict,
-            "rule": self.rule,
-            "reason": self.reason,
-            "policy_hash": self.policy_hash,
-            "checks": list(self.checks),
-            "skipped": list(self.skipped),
-        }
-        return {name: value for name, value in fields.items() if value}
 
 
 class History(Protocol):

@@ -8,11 +8,12 @@ import os
 import time
 from contextlib import suppress
 from hashlib import sha256
-from typing import Any
+from typing import Any, Unpack
 
 from mcp_audit import diagnostics
 from mcp_audit.log.append import LogWriter
-from mcp_audit.log.event import new_event, new_id
+from mcp_audit.log.event import Event, Kind, new_event
+from mcp_audit.log.ids import new_id
 from mcp_audit.recorder.frames import DIRECTIONS
 from mcp_audit.settings import MIB, Settings
 from mcp_audit.system.files import write_atomic
@@ -25,7 +26,7 @@ _LONG = 512
 
 
 class Backlog:
-    def __init__(self, settings: Settings, identity: dict[str, Any]) -> None:
+    def __init__(self, settings: Settings, identity: Event) -> None:
         """`identity` has the fields that say whose lines these are."""
         self._settings = settings
         self._identity = identity
@@ -56,7 +57,7 @@ class Backlog:
             self._lines.append(line if len(line) > 4096 else bytes(memoryview(line)))
         self.accounted[direction] += size
 
-    def add_own(self, kind: str, **fields: Any) -> None:
+    def add_own(self, kind: Kind, /, **fields: Unpack[Event]) -> None:
         self._lines.append(exact.dumps(new_event(kind, **self._identity | fields)))
 
     def missing(self, direction: int, size: int) -> dict[str, Any]:
@@ -158,8 +159,14 @@ class Backlog:
         (cause, since), missing = self._failure, list(self._dropped.values())
         self._failure, self._dropped = None, {}
         size = sum(lost["bytes"] for lost in missing)
-        fields = {"cause": cause, "since": format_time(since), "bytes": size, "missing": missing or None}
-        self.add_own("gap", reason="log_unwritable", **fields)
+        self.add_own(
+            "gap",
+            reason="log_unwritable",
+            cause=cause,
+            since=format_time(since),
+            bytes=size,
+            missing=missing or None,
+        )
 
 
 def _owed_dir(settings: Settings) -> str:

@@ -1,13 +1,14 @@
 """What all the connections of one recorder share."""
 
 from collections import OrderedDict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 from mcp_audit import diagnostics
-from mcp_audit.log.event import Event
+from mcp_audit.log.event import Event, Kind
 from mcp_audit.log.redaction import Redactor
+from mcp_audit.pipeline.recording import Pipeline
 from mcp_audit.recorder.backlog import Backlog
-from mcp_audit.recorder.frames import RecorderSetup
+from mcp_audit.recorder.frames import DIRECTIONS, RecorderSetup
 from mcp_audit.settings import from_plain
 from mcp_audit.wire import exact
 from mcp_audit.wire.pairing import OpenRequest
@@ -19,10 +20,10 @@ if TYPE_CHECKING:
 class Context:
     def __init__(self, hello: RecorderSetup) -> None:
         self.hello = hello
-        self.settings = from_plain(hello.settings)
+        self.settings = from_plain(hello.settings)._replace(sink_urls=tuple(hello.sink_urls))
         self.redactor = Redactor(self.settings)
         self.server_name = hello.name_of_server()
-        identity = {
+        identity: Event = {
             "client_id": hello.client_id or None,
             "server_name": self.server_name,
             "session_id": hello.session_id,
@@ -38,16 +39,24 @@ class Context:
         self._debug = hello.diagnostics["debug"]
         self.counts_events = bool(self.metrics or self._debug)  # if so, every event must go through `emit`
 
-    def emit(self, event: Event, direction: int, size: int) -> None:
-        """Queue an event, already redacted, that stands for `size` bytes of traffic."""
-        self.backlog.add(exact.dumps(event), direction, size)
+    def new_pipeline(self) -> Pipeline:
+        return Pipeline(self.settings, self.server_name, self.emit, self.redactor)
+
+    def emit(self, event: Event) -> None:
+        """Queue a message's event, already redacted."""
+        size = event.get("bytes", 0)
+        self.backlog.add(exact.dumps(event), DIRECTIONS.index(event["direction"]), size)
+        decision = event.get("decision")
+        if decision and decision["verdict"] == "deny" and not event.get("synthetic"):
+            label = "would block" if decision.get("dry_run") else "blocked"
+            diagnostics.say("error", f"{label}: {decision['reason'][:500]}")
         if self.metrics:
             self.metrics.count(event)
         if self._debug:
-            words = (event.get(name) for name in ("direction", "kind", "method", "tool_name"))
+            words = event["direction"], event["kind"], event.get("method"), event.get("tool_name")
             diagnostics.say("debug", f"{' '.join(filter(None, words))[:300]}, {size} bytes")
 
-    def emit_own(self, kind: str, **fields: Any) -> None:
+    def emit_own(self, kind: Kind, /, **fields: Unpack[Event]) -> None:
         """Redact and queue a line of our own."""
         self.redactor.event(fields)
         self.backlog.add_own(kind, **fields)

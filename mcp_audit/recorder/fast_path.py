@@ -8,14 +8,14 @@ from typing import Any
 
 import orjson
 
-from mcp_audit.log.event import Event, format_time, many_ids
+from mcp_audit.log.event import Event, format_time
+from mcp_audit.log.ids import many_ids
 from mcp_audit.recorder.context import Context
 from mcp_audit.recorder.frames import REQUEST, RESPONSE
 from mcp_audit.recorder.session import Session
 from mcp_audit.wire import exact
 from mcp_audit.wire.jsonrpc import TOOL_CALL
 from mcp_audit.wire.pairing import LONGEST_NAME, OpenRequest
-from mcp_audit_detectors import may_inject
 
 LONGEST_LINE = 4096
 
@@ -57,10 +57,8 @@ class FastPath:
         if parsed is None:
             return None
         messages, compacts = parsed
-        everything = b",".join(compacts)
-        if context.redactor.may_hold_secret(everything) or session.triage.holds_watched(everything):
-            return None
-        if may_inject(b",".join([text for line, text in zip(lines, compacts, strict=True) if line[0]])):
+        replies = [text for line, text in zip(lines, compacts, strict=True) if line[0] == RESPONSE]
+        if not session.pipeline.is_plain(b",".join(compacts), b",".join(replies)):
             return None
         if not self._call:
             self._call = session.new_event(REQUEST, 0) | {"method": TOOL_CALL, "kind": "request"}

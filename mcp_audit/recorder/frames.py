@@ -1,10 +1,14 @@
-"""What a tap and its recorder say to each other. Both come from one install, so this is no stored format.
+"""What a tap and its recorder say to each other. A tap that outlives an upgrade may start a newer recorder,
+so add to this format only at the end, with a default.
 
 Down the pipe go frames. Back come `Progress`s, one JSON line each.
 """
 
 import struct
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
+
+if TYPE_CHECKING:
+    from mcp_audit.log.event import Source
 
 # Type, direction, exchange (0 on stdio), bytes of traffic that the frame stands for, time in ns, length.
 HEADER = struct.Struct("<BBQQQI")
@@ -20,7 +24,7 @@ SERVER = 7  # the process id of the server, which must not outlive a killed tap;
 END = 8  # the fields of the `end` line, as JSON; always last
 
 REQUEST, RESPONSE = 0, 1
-DIRECTIONS = ("request", "response")
+DIRECTIONS: Final = ("request", "response")
 
 # Type, direction, exchange, bytes of traffic, payload.
 Frame = tuple[int, int, int, int, bytes]
@@ -48,7 +52,7 @@ class Takeover(NamedTuple):
 
 class RecorderSetup(NamedTuple):
     settings: dict[str, Any]
-    source: str  # stdio, http or model
+    source: "Source"
     session_id: str
     began: int
     server_name: str | None
@@ -59,6 +63,7 @@ class RecorderSetup(NamedTuple):
     metrics_listen: str | None
     diagnostics: dict[str, Any]
     takeover: Takeover | None = None
+    cwd: str | None = None  # the tap's, for which `${project}` stands
 
     def name_of_server(self) -> str:
         """The name that the user gave, or else one derived from the URL or the command."""

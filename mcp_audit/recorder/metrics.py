@@ -41,16 +41,17 @@ class Metrics:
 
     def count(self, event: Event) -> None:
         self._messages.labels(self._server, event.get("direction", ""), event["kind"]).inc()
-        if "decision" in event and not event.get("synthetic"):
-            self._decisions.labels(self._server, event["decision"]["verdict"]).inc()
+        if (decision := event.get("decision")) and not event.get("synthetic"):
+            self._decisions.labels(self._server, decision["verdict"]).inc()
         for finding in event.get("findings", ()):
             self._findings.labels(self._server, finding["rule"], finding["severity"]).inc()
-        if "duration_ms" in event and "tool_name" in event:
-            tool = event["tool_name"][:100].encode(errors="replace").decode()
+        tool, duration = event.get("tool_name"), event.get("duration_ms")
+        if tool is not None and duration is not None:
+            tool = tool[:100].encode(errors="replace").decode()
             if len(self._tools) < _MAX_TOOLS:
                 self._tools.add(tool)
             labels = (self._server, tool if tool in self._tools else "other", event.get("outcome", ""))
-            self._latency.labels(*labels).observe(event["duration_ms"] / 1000)
+            self._latency.labels(*labels).observe(duration / 1000)
 
     def flushed(self, oldest_ns: int, healthy: bool) -> None:
         self._lag.set(max(0, time.time_ns() - oldest_ns) / 1e9)

@@ -78,7 +78,7 @@ class Recorder:
         if context.settings.sinks is not None:
             from mcp_audit.shipper import wake
 
-            self._waker = wake.Waker(context.settings, hello.sink_urls)
+            self._waker = wake.Waker(context.settings)
             self._waker.prepare()
         started = False
         if hello.takeover:
@@ -170,7 +170,15 @@ class Recorder:
     def _add_start(self) -> None:
         host, user = processes.host_and_user()
         began, tapped = format_time(self._context.hello.began), self._traffic.describe()
-        self._backlog.add_own("start", timestamp=began, host=host, user=user, version=__version__, **tapped)
+        self._backlog.add_own(
+            "start",
+            timestamp=began,
+            host=host,
+            user=user,
+            version=__version__,
+            cwd=self._context.hello.cwd,
+            **tapped,
+        )
 
     def _announce(self) -> None:
         diagnostics.say("info", f"recording {self._context.server_name} to {self._context.settings.log_path}")

@@ -3,14 +3,14 @@
 from collections import OrderedDict
 from typing import Any
 
-from mcp_audit.log.event import Event
+from mcp_audit.log.event import Event, Outcome
 from mcp_audit.recorder.frames import DIRECTIONS, REQUEST, RESPONSE
 from mcp_audit.wire import jsonrpc
 from mcp_audit.wire.jsonrpc import Message
 from mcp_audit.wire.pairing import MAX_OPEN, OpenRequest, OpenRequests, brief
 
 _NAMED_AT_END = 100
-_TASK_ENDINGS = {"failed": "error", "cancelled": "error"}
+_TASK_ENDINGS: dict[str, Outcome] = {"failed": "error", "cancelled": "error"}
 
 
 class ReplyPairing:
@@ -36,7 +36,7 @@ class ReplyPairing:
         request = self.open.answer(direction, message.get("id"), exchange)
         if request is None:
             return None
-        _link(event, request, time_ns)
+        link_to_request(event, request, time_ns)
         if outcome == "pending" and (task_id := jsonrpc.task_begun(message["result"])):
             self._tasks[brief(task_id)] = request
             if len(self._tasks) > MAX_OPEN:
@@ -77,16 +77,16 @@ class ReplyPairing:
         elif outcome := _TASK_ENDINGS.get(str(task.get("status"))):
             self._task_ended(event, task.get("taskId"), outcome, time_ns)
 
-    def _task_ended(self, event: Event, task_id: Any, outcome: str, time_ns: int) -> None:
+    def _task_ended(self, event: Event, task_id: Any, outcome: Outcome, time_ns: int) -> None:
         if call := self._tasks.get(brief(task_id)):
             if "request_event_id" in event:
                 event["poll_event_id"] = event["request_event_id"]
             method = event["method"]
-            _link(event, call, time_ns)
+            link_to_request(event, call, time_ns)
             event |= {"method": method, "outcome": outcome}
 
 
-def _link(event: Event, request: OpenRequest, time_ns: int) -> None:
+def link_to_request(event: Event, request: OpenRequest, time_ns: int) -> None:
     event["method"] = request.method
     if request.tool_name is not None:
         event["tool_name"] = request.tool_name

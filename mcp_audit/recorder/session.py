@@ -1,11 +1,13 @@
-"""One connection's messages in, events out: parse, pair, detect, redact."""
+"""One connection's messages in, events out: parse and pair them, and hand them to the pipeline."""
 
 from base64 import b64encode
 from typing import Any
 
-from mcp_audit import diagnostics
-from mcp_audit.detection.triage import Triage, merge_findings
-from mcp_audit.log.event import SCHEMA_VERSION, Event, format_time, new_id
+from mcp_audit.detection.triage import RpcMessage
+from mcp_audit.log.event import SCHEMA_VERSION, Event, format_time, only
+from mcp_audit.log.ids import new_id
+from mcp_audit.pipeline.recording import Pipeline
+from mcp_audit.recorder import layout
 from mcp_audit.recorder.context import Context
 from mcp_audit.recorder.frames import DIRECTIONS, REQUEST
 from mcp_audit.recorder.reply_pairing import ReplyPairing
@@ -16,13 +18,16 @@ from mcp_audit.wire.jsonrpc import Message
 HEAD_SHOWN = 1024
 MAX_BATCH = 10_000
 _CLIENT_INFO = "io.modelcontextprotocol/clientInfo"
+# What the line of an unparsed message takes from a forgiving reading of it.
+_FOUND = ("event_id", "findings", "policy_flags", "unscanned")
+_READ_LENIENTLY = ("method", "tool_name", "rpc_id", "request_event_id", "outcome", "duration_ms")
 
 
 class Session:
-    def __init__(self, context: Context, session_id: str, triage: Triage | None = None) -> None:
+    def __init__(self, context: Context, session_id: str, pipeline: Pipeline | None = None) -> None:
         self.id = session_id
         self.links = ReplyPairing(context.tasks)
-        self.triage = triage or Triage(context.settings, context.server_name, context.redactor)
+        self.pipeline = pipeline or context.new_pipeline()
         self._context = context
         self._redactor = context.redactor
         self._client_id = context.hello.client_id
@@ -53,22 +58,23 @@ class Session:
             reason = str(error) if isinstance(error, exact.TooComplex) else "not JSON"
             return self._unparsed(direction, data, size, time_ns, exchange, note, reason)
         members = value if type(value) is list and value else (value,)
-        kinds = list(map(jsonrpc.kind_of, members))
-        if None in kinds or len(kinds) > MAX_BATCH:
+        kinds = list(filter(None, map(jsonrpc.kind_of, members)))
+        if len(kinds) < len(members) or len(kinds) > MAX_BATCH:
             return self._unparsed(direction, data, size, time_ns, exchange, note, "not a JSON-RPC message")
-        may_hold_secret = self._redactor.may_hold_secret(compact)
-        for index, message in enumerate(members):
+        for index, (kind, message) in enumerate(zip(kinds, members, strict=True)):
             event = self.new_event(direction, time_ns)
-            request_params = self._describe(event, kinds[index], message, direction, time_ns, exchange)
-            self.triage.check(event, message, request_params, compact, may_hold_secret)
+            request_params = self._describe(event, kind, message, direction, time_ns, exchange)
             if members is value:
-                event["batch_index"] = index
+                event["batch_index"], compact = index, exact.dumps(message)
+            subjects = [RpcMessage(message, compact, request_params)]
             if duplicates and not index:
                 # The fields show the last of two equal keys; some peers go by the first.
-                self.triage.check_first_keys(event, data, request_params)
                 event["raw"] = data.decode()
-            self._finish(event, direction, 0 if index else size, note, index, may_hold_secret or duplicates)
-            if kinds[index] == "request":
+                subjects += _by_first_keys(data, request_params)
+            self._add_transport(event, direction, 0 if index else size, note, index)
+            # A note may add text of its own, such as the reason for a refusal.
+            self.pipeline.add(event, subjects, None if note and "flag" in note else compact)
+            if kind == "request":
                 self.links.opened(event, message, direction, time_ns, exchange)
         return None
 
@@ -86,15 +92,21 @@ class Session:
         }
 
     def _describe(
-        self, event: Event, kind: str | None, message: Message, direction: int, time_ns: int, exchange: int
+        self,
+        event: Event,
+        kind: jsonrpc.MessageKind,
+        message: Message,
+        direction: int,
+        time_ns: int,
+        exchange: int,
     ) -> Any:
         """Fill in a message's fields; returns what was kept of the params of the request that it answers."""
         event["kind"] = kind
         if kind in ("result", "error"):
             params = self.links.answered(event, message, direction, time_ns, exchange)
-            jsonrpc.add_reply(event, message)
+            layout.add_reply(event, message)
             return params
-        jsonrpc.add_call(event, message)
+        layout.add_call(event, message)
         if kind == "notification":
             self.links.notified(event, message, time_ns)
         elif not self.client_is_known and direction == REQUEST:
@@ -104,27 +116,21 @@ class Session:
             self.client_is_known = bool(self._client_id) or event["method"] == jsonrpc.TOOL_CALL
         return None
 
-    def _finish(
-        self, event: Event, direction: int, size: int, note: dict[str, Any] | None, index: int, redact: bool
+    def _add_transport(
+        self, event: Event, direction: int, size: int, note: dict[str, Any] | None, index: int
     ) -> None:
+        """Add the message's place in its stream, and what the transport or the gate noted."""
         if size:
             event["bytes"] = size
             if self._source == "stdio":
                 event["offset"] = self._context.backlog.accounted[direction]
         if note:
-            event.update(note.get("fields", ()))
+            event.update(note.get("fields", {}))
             decisions = note.get("decisions", ())
             if index < len(decisions) and decisions[index]:
                 event["decision"] = decisions[index]
             if "flag" in note:
-                event.setdefault("policy_flags", []).insert(0, note["flag"])
-                redact = True
-        if redact:
-            self._redactor.event(event)
-        if note and "flag" in note and "decision" in event:
-            label = "would block" if event["decision"].get("dry_run") else "blocked"
-            diagnostics.say("error", f"{label}: {event['decision'].get('reason', '')[:500]}")
-        self._context.emit(event, direction, size)
+                event["policy_flags"] = [note["flag"], *(event.get("policy_flags") or ())]
 
     def _unparsed(
         self,
@@ -144,21 +150,21 @@ class Session:
         if isinstance(data, Oversize) and "id" in value and "method" not in value:
             value["result"] = None
         for message in lenient.messages_in(value):
-            seen = self.new_event(direction, time_ns) | {"event_id": event["event_id"]}
+            seen = self.new_event(direction, time_ns) | only(event, _FOUND)
             kind = jsonrpc.kind_of(message)
+            assert kind
             request_params = self._describe(seen, kind, message, direction, time_ns, exchange)
-            self.triage.check(seen, message, request_params, exact.dumps(message), True)
+            self.pipeline.detect(seen, [RpcMessage(message, exact.dumps(message), request_params)])
             if isinstance(data, Oversize):
                 seen.pop("outcome", None)
-            merge_findings(event, seen)
-            if not event["method"]:
-                event |= {name: seen[name] for name in _READ_LENIENTLY if name in seen}
+            event |= only(seen, _FOUND if event["method"] else _FOUND + _READ_LENIENTLY)
             if kind == "request":
                 self._redactor.event(seen)
                 self.links.opened(seen, message, direction, time_ns, exchange)
         event |= {"kind": "unparsed", "reason": (note or {}).get("unreadable", reason)}
         self._add_raw(event, data)
-        self._finish(event, direction, size, note, 0, True)
+        self._add_transport(event, direction, size, note, 0)
+        self.pipeline.add(event, [])
 
     def _add_raw(self, event: Event, data: bytes | Oversize) -> None:
         original = data.head if isinstance(data, Oversize) else data
@@ -179,7 +185,11 @@ class Session:
             event["raw_base64"] = b64encode(raw).decode()
 
 
-_READ_LENIENTLY = ("method", "tool_name", "rpc_id", "request_event_id", "outcome", "duration_ms")
+def _by_first_keys(data: bytes, request_params: Any) -> list[RpcMessage]:
+    from mcp_audit.wire import lenient
+
+    messages = lenient.messages_in(lenient.read(data, first_key_wins=True))
+    return [RpcMessage(message, exact.dumps(message), request_params) for message in messages]
 
 
 def _client_name(message: Message) -> str:

@@ -55,7 +55,7 @@ class StdioTraffic(Traffic):
         self.settle()
         for direction in (REQUEST, RESPONSE):
             self._last_line(direction, time_ns)
-        self._session.triage.close()
+        self._session.pipeline.close()
         return self._session.links.unanswered()
 
     def _last_line(self, direction: int, time_ns: int) -> None:

@@ -21,6 +21,6 @@ def catch_up(log_path: str, session_id: str, report: Progress | None) -> tuple[l
             event = decode(line) if ours.encode() in line else None
             if event and str(event.get("session_id")).endswith(ours):
                 started = started or event["kind"] == "start"
-                for part in [event] if "direction" in event else event.get("missing", ()):
+                for part in [event] if "direction" in event else event.get("missing") or ():
                     settled[DIRECTIONS.index(part["direction"])] += part.get("bytes", 0)
     return settled, started

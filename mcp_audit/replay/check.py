@@ -1,18 +1,18 @@
 """The verdict that each recorded call would get."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from mcp_audit.hooks.judging import judge
 from mcp_audit.log.event import Event
 from mcp_audit.log.redaction import Redactor
-from mcp_audit.policy.engine import Engine
+from mcp_audit.pipeline.verdicts import decide, engine_for
 from mcp_audit.policy.taint import Taint
-from mcp_audit.policy.verdict import Call, Verdict
-from mcp_audit.replay.calls import BadLine, Entry, Recorded
+from mcp_audit.policy.verdict import BUILTIN, Call, Verdict
+from mcp_audit.replay.calls import BadLine, Entry, Recorded, tap_of
 from mcp_audit.settings import Settings
-from mcp_audit.system.disk import LocalDisk
 from mcp_audit.wire import exact
 
 _MASK = b"[REDACTED:"
@@ -42,28 +42,30 @@ def check(
     entries: Iterable[Entry], settings: Settings, client: str | None, server: str | None
 ) -> Iterator[Checked]:
     """`client` and `server`, if given, take the place of those that the calls name."""
-    engine, redactor = Engine(settings.access, LocalDisk()), Redactor(settings)
-    histories: dict[str, LoggedReplies] = defaultdict(lambda: LoggedReplies(engine.taint_length))
-    names = {key: name for key, name in (("client", client), ("server", server)) if name is not None}
+    engine_of = cache(partial(engine_for, settings))
+    taint_length, redactor = engine_of(None).taint_length, Redactor(settings)
+    histories: dict[str, LoggedReplies] = defaultdict(lambda: LoggedReplies(taint_length))
 
     def history_of(event: Event | None) -> LoggedReplies | None:
-        if not (event and engine.taint_length and event.get("source") in ("stdio", "http")):
+        if not (event and taint_length and event.get("source") in ("stdio", "http")):
             return None
-        return histories[_tap_of(event)]
+        return histories[tap_of(event)]
 
     for entry in entries:
         if isinstance(entry, BadLine):
             yield Checked(f"line-{entry.number}", "", "deny", f"{entry.cause} (parse_error)", is_call=False)
         elif isinstance(entry, Recorded):
-            call = entry.call._replace(**names)  # type: ignore[arg-type]
-            verdict, calls = (
-                _judge_hook(entry, settings)
-                if entry.hook
-                else (engine.decide(call, history_of(entry.event)), [])
-            )
-            yield _checked(entry, verdict, calls or [call], redactor)
+            call = _renamed(entry.call, client, server)
+            if entry.agent:
+                verdict = judge(engine_of("hook"), entry.agent, call)
+            else:
+                source = entry.event.get("source") if entry.event else None
+                verdict = decide(
+                    engine_of(source if isinstance(source, str) else None), call, history_of(entry.event)
+                )
+            yield _checked(entry, verdict, call.actions or [call], redactor)
         elif entry.get("kind") in ("start", "end"):
-            histories.pop(_tap_of(entry), None)
+            histories.pop(tap_of(entry), None)
         elif (
             entry.get("direction") == "response"
             and not entry.get("synthetic")
@@ -74,20 +76,15 @@ def check(
             )
 
 
-def _tap_of(event: Event) -> str:
-    """An HTTP tap keeps one history for all its clients."""
-    return str(event.get("server_name" if event.get("source") == "http" else "session_id"))
+def _renamed(call: Call, client: str | None, server: str | None) -> Call:
+    if client is not None:
+        call = call._replace(client=client)
+    if server is not None:
+        call = call._replace(server=server, is_builtin=server == BUILTIN)
+    return call._replace(actions=tuple(_renamed(action, client, server) for action in call.actions))
 
 
-def _judge_hook(entry: Recorded, settings: Settings) -> tuple[Verdict, list[Call]]:
-    assert entry.hook
-    try:
-        return judge(*entry.hook, settings)
-    except ValueError as error:
-        return Verdict("deny", "unreadable", str(error)), []
-
-
-def _checked(entry: Recorded, verdict: Verdict, calls: list[Call], redactor: Redactor) -> Checked:
+def _checked(entry: Recorded, verdict: Verdict, calls: Sequence[Call], redactor: Redactor) -> Checked:
     read = {name.casefold() for name in verdict.read}
     read |= {name.partition(".")[0] for name in read}
     masked = {

@@ -4,23 +4,23 @@ import os
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 import yaml
 
 from mcp_audit.errors import AuditError
-from mcp_audit.hooks.actions import actions_of
 from mcp_audit.policy.arguments import HOLDERS, as_text, leaves
 from mcp_audit.policy.commands import Invocation
 from mcp_audit.policy.paths import PROJECT, PathCandidates
 from mcp_audit.policy.rule import SELECTORS
 from mcp_audit.policy.subjects import Finder, Found, Subjects, TooManySubjects
 from mcp_audit.policy.urls import Url
-from mcp_audit.policy.verdict import TOOL_CALL, Call
+from mcp_audit.policy.verdict import Call
 from mcp_audit.replay.calls import Entry, Recorded
 from mcp_audit.system.disk import LocalDisk
+from mcp_audit.wire.jsonrpc import TOOL_CALL
 
 _HEADER = """\
 # Drafted by `mcp-audit policy init` from {count} recorded calls. It allows what was used, good or bad, so read
@@ -44,7 +44,7 @@ class Draft:
         )  # arguments in which a path, URL or command was seen
 
     def add(self, call: Call) -> None:
-        name = (call.server, call.method, call.name)
+        name = call.names()[1:]
         if call.method == "resources/read":
             self._patterns[name, (), ()] |= {}
             return
@@ -57,7 +57,7 @@ class Draft:
             self._patterns[name, tuple(patterns), ()] |= {}
             for action, file in found.files:
                 if file.needs_allow and (folder := self._pattern(file, call)):
-                    self._patterns[(call.server, TOOL_CALL, action), ("path",), ()]["path"].add(folder)
+                    self._patterns[(name[0], TOOL_CALL, action), ("path",), ()]["path"].add(folder)
             return
         # What cannot be put as a pattern, such as a relative path, is allowed letter for letter.
         exact = {key: set(map(as_text, leaves(call.arguments[key]))) for key in sorted(found.read)}
@@ -131,7 +131,7 @@ def draft_policy(entries: Iterable[Entry], server: str | None = None) -> str:
         if isinstance(entry, Recorded) and server in (None, entry.call.server) and not _was_stopped(entry):
             count += 1
             with suppress(TooManySubjects, ValueError):
-                for call in _calls_of(entry):
+                for call in entry.call.actions or [entry.call]:
                     draft.add(call)
     if not count:
         raise AuditError(
@@ -141,10 +141,6 @@ def draft_policy(entries: Iterable[Entry], server: str | None = None) -> str:
     return _HEADER.format(count=count) + yaml.safe_dump(
         policy, sort_keys=False, default_flow_style=None, width=110
     )
-
-
-def _calls_of(entry: Recorded) -> Iterator[Call]:
-    yield from (entry.hook and actions_of(*entry.hook)) or [entry.call]
 
 
 def _was_stopped(entry: Recorded) -> bool:

@@ -13,7 +13,7 @@ import orjson
 
 from mcp_audit.log import cursors, reading
 from mcp_audit.log.reading import Cursor
-from mcp_audit.settings import Settings
+from mcp_audit.settings import ListedSink, Settings
 from mcp_audit.system.files import locked, open_shared, write_atomic
 from mcp_audit.units import format_time
 
@@ -40,10 +40,10 @@ class SinkState(NamedTuple):
 
 
 class SinkFiles:
-    def __init__(self, settings: Settings, listing: dict[str, Any]) -> None:
+    def __init__(self, settings: Settings, listing: ListedSink) -> None:
         self.listing = listing
-        self.name: str = listing["name"]
-        self.key: str = listing["key"]
+        self.name = listing["name"]
+        self.key = listing["key"]
         self.is_configured = "type" in listing
         self.log_path = os.path.realpath(settings.log_path)
         self._config_path = settings.config_path
@@ -108,7 +108,7 @@ class SinkFiles:
 
 
 def feeds_of(settings: Settings) -> list[SinkFiles]:
-    return [SinkFiles(settings, listing) for listing in (settings.sinks or {}).get("listed", ())]
+    return [SinkFiles(settings, listing) for listing in settings.sinks["listed"]] if settings.sinks else []
 
 
 def _first_since(log_path: str, stamp: str) -> Cursor | None:

@@ -3,20 +3,19 @@
 import os
 import random
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
+from typing import Unpack
 
 from mcp_audit.config.schema import read_config
 from mcp_audit.config.sinks import SinksSection, destination_for
 from mcp_audit.errors import AuditError
-from mcp_audit.log.append import LogWriter
-from mcp_audit.log.event import format_time, new_event
+from mcp_audit.log.append import append_events
+from mcp_audit.log.event import Event, format_time, new_event
 from mcp_audit.log.reading import Cursor, read_lines
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import Settings
 from mcp_audit.shipper.feed import SinkFiles, SinkState
-from mcp_audit.wire import exact
 from mcp_audit_sinks.catalog import open_sink
 from mcp_audit_sinks.delivery import Delivery
 from mcp_audit_sinks.destination import Destination
@@ -38,12 +37,11 @@ def backoff(failures: int) -> float:
 
 
 class Follower:
-    def __init__(self, settings: Settings, feed: SinkFiles, sink_urls: Sequence[str] = ()) -> None:
+    def __init__(self, settings: Settings, feed: SinkFiles) -> None:
         self.feed = feed
         self.caught_up = False  # whether the last step reached the end of the log
         self.wrote = False  # whether a step has added a line of its own to the log
         self._settings = settings
-        self._sink_urls = sink_urls
         self._standing = SinkState()
         self._delivery: Delivery | None = None
         self._read_at = float("-inf")
@@ -89,7 +87,7 @@ class Follower:
         path, listing = self._settings.config_path or "", self.feed.listing
         try:
             section = SinksSection() if "flag" in listing else read_config(path)[0].sinks
-            return destination_for(listing, section, os.path.dirname(path), self._sink_urls)
+            return destination_for(listing, section, os.path.dirname(path), self._settings.sink_urls)
         except AuditError as error:
             raise SinkPaused(str(error)) from None
 
@@ -146,7 +144,7 @@ class Follower:
         # A loss is on record before the cursor passes it.
         for loss in delivery.losses:
             if ids := [entry.id for entry in loss.entries if entry.event.get("kind") not in _UNRECORDED]:
-                self._record(loss.state, reason=loss.reason, count=loss.number, event_ids=ids)
+                self._record(state=loss.state, reason=loss.reason, count=loss.number, event_ids=ids)
             standing = standing._replace(
                 skipped=standing.skipped + (loss.number if loss.state == "skipped" else 0),
                 last_error=f"{loss.state} an event: {loss.reason}",
@@ -163,7 +161,7 @@ class Follower:
 
     def _recover(self) -> None:
         if self._standing.state == "paused":
-            self._record("resumed")
+            self._record(state="resumed")
         self._standing = self._standing._replace(
             state="ok", failures=0, retry_at=0, held_until=0, fingerprint=""
         )
@@ -176,7 +174,7 @@ class Follower:
     def _pause(self, denial: SinkPaused, fingerprint: str) -> None:
         if self._standing.state != "paused":
             with suppress(OSError, AuditError):  # the standing says it too
-                self._record("paused", reason=str(denial))
+                self._record(state="paused", reason=str(denial))
         self._fail("paused", str(denial), _PAUSE)
         held_until = _FOR_GOOD if denial.for_good else 0.0
         self._standing = self._standing._replace(held_until=held_until, fingerprint=fingerprint)
@@ -190,12 +188,9 @@ class Follower:
             retry_at=time.time() + wait,
         )
 
-    def _record(self, state: str, **fields: object) -> None:
-        event = new_event("sink", sink=self.feed.name, state=state, **fields)
-        Redactor(self._settings).event(event)
-        writer = LogWriter(self._settings)
-        writer.append([exact.dumps(event)])
-        writer.close()
+    def _record(self, **fields: Unpack[Event]) -> None:
+        event = new_event("sink", sink=self.feed.name) | fields
+        append_events(self._settings, [Redactor(self._settings).masked(event)])
         self.wrote = True
 
 

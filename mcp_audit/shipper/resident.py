@@ -21,14 +21,14 @@ IDLE = 2 * START_GRACE
 _GIVE_UP = 15 * 60.0
 
 
-def serve(settings: Settings, sink_urls: Sequence[str], keys: Sequence[str], since: int) -> None:
+def serve(settings: Settings, keys: Sequence[str], since: int) -> None:
     """`since` is when the writer that started us began, for a sink whose cursor has been deleted since."""
     for feed in feeds_of(settings):
         if feed.key in keys and os.path.exists(feed.log_path):
-            threading.Thread(target=attend, args=(settings, sink_urls, feed, since), name=feed.key).start()
+            threading.Thread(target=attend, args=(settings, feed, since), name=feed.key).start()
 
 
-def attend(settings: Settings, sink_urls: Sequence[str], feed: SinkFiles, since: int) -> None:
+def attend(settings: Settings, feed: SinkFiles, since: int) -> None:
     follower = None
     with suppress(TimeoutError):  # another shipper has this sink
         feed.begin(since)
@@ -37,19 +37,19 @@ def attend(settings: Settings, sink_urls: Sequence[str], feed: SinkFiles, since:
                 # Imported only now: of the shippers that a dozen new taps start, only one gets here.
                 from mcp_audit.shipper.follower import Follower
 
-                follower = follower or Follower(settings, feed, sink_urls)
+                follower = follower or Follower(settings, feed)
                 seen = _until_idle(follower, feed)
             # A writer that appended just before we let go of the lock has started nobody.
             if seen is None or end_cursor(feed.log_path) == seen:
                 break
     if follower and follower.wrote:
-        _tell_other_sinks(settings, sink_urls, feed)
+        _tell_other_sinks(settings, feed)
 
 
-def _tell_other_sinks(settings: Settings, sink_urls: Sequence[str], feed: SinkFiles) -> None:
+def _tell_other_sinks(settings: Settings, feed: SinkFiles) -> None:
     """We wrote to the log, perhaps that this sink is paused, and their shippers may be gone."""
     others = [other.listing for other in feeds_of(settings) if other.key != feed.key]
-    Waker(settings._replace(sinks={"listed": others}), sink_urls).poke()
+    Waker(settings._replace(sinks={"listed": others})).poke()
 
 
 def _until_idle(follower: "Follower", feed: SinkFiles) -> Cursor | None:

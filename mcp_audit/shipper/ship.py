@@ -35,11 +35,11 @@ class Trial(NamedTuple):
     answer: str
 
 
-def followers_of(settings: Settings, sink_urls: Sequence[str], names: Sequence[str]) -> list[Follower]:
+def followers_of(settings: Settings, names: Sequence[str]) -> list[Follower]:
     feeds = feeds_of(settings)
     if not feeds:
         raise AuditError("no sink is configured; add one under `sinks:` in the config, or pass --sink URL")
-    return [Follower(settings, feed, sink_urls) for feed in _named(feeds, names) or feeds]
+    return [Follower(settings, feed) for feed in _named(feeds, names) or feeds]
 
 
 def _named(feeds: list[SinkFiles], names: Sequence[str]) -> list[SinkFiles]:

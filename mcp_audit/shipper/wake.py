@@ -7,7 +7,6 @@ waits at least as long for the lock, and stays at least as long once it has it.
 """
 
 import time
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from mcp_audit import diagnostics
@@ -33,9 +32,8 @@ def pause_alarm(name: str, standing: SinkState) -> str:
 class Waker:
     """Never raises and never waits for a sink."""
 
-    def __init__(self, settings: Settings, sink_urls: Sequence[str] = ()) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._sink_urls = list(sink_urls)
         self._feeds = feeds_of(settings)
         self._started: dict[str, tuple[float, Popen[bytes] | None]] = {}
         self._said: set[str] = set()
@@ -87,7 +85,6 @@ class Waker:
         settings = self._settings._replace(access=None, detectors=None)
         orders = {
             "settings": settings._asdict(),
-            "sink_urls": self._sink_urls,
             "keys": keys,
             "since": self._since,
         }

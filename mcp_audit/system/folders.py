@@ -3,14 +3,15 @@
 import os
 import sys
 
-import platformdirs
-
 
 def app_config_dir() -> str:
     """`~/.config`, `~/Library/Application Support` or `%APPDATA%`."""
-    if sys.platform == "win32" and (roaming := os.environ.get("APPDATA")):
-        return roaming
-    return platformdirs.user_config_dir(roaming=True)
+    if sys.platform == "win32":
+        return os.environ.get("APPDATA") or os.path.expanduser(r"~\AppData\Roaming")
+    if sys.platform == "darwin":
+        # Its apps take no notice of $XDG_CONFIG_HOME.
+        return os.path.expanduser("~/Library/Application Support")
+    return os.environ.get("XDG_CONFIG_HOME", "").strip() or os.path.expanduser("~/.config")
 
 
 def is_open_to_others(path: str) -> bool:

@@ -1,14 +1,18 @@
 """What the user asked of a tap, and what follows from it before any byte flows."""
 
-import os
 import time
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mcp_audit import diagnostics
 from mcp_audit.config.load import load_settings
 from mcp_audit.errors import AuditError
+from mcp_audit.log.ids import new_id
 from mcp_audit.recorder.frames import RecorderSetup
 from mcp_audit.settings import Settings, absolute
+from mcp_audit.system.disk import LocalDisk
+
+if TYPE_CHECKING:
+    from mcp_audit.log.event import Source
 
 
 class TapOptions(NamedTuple):
@@ -29,7 +33,7 @@ class TapOptions(NamedTuple):
 
 
 def prepare(
-    options: TapOptions, source: str, command: list[str] | None = None, target: str | None = None
+    options: TapOptions, source: "Source", command: list[str] | None = None, target: str | None = None
 ) -> tuple[Settings, RecorderSetup]:
     """Raises AuditError for whatever must stop the start."""
     log_format = (options.log_format or "text").lower()
@@ -51,11 +55,10 @@ def prepare(
         from mcp_audit.wire.address import parse_address
 
         parse_address(options.metrics_listen, "--metrics-listen")
-    h = os.urandom(16).hex()
     return settings, RecorderSetup(
         settings=settings._replace(access=None)._asdict(),
         source=source,
-        session_id=f"{h[:8]}-{h[8:12]}-4{h[13:16]}-a{h[17:20]}-{h[20:]}",
+        session_id=new_id(),
         began=time.time_ns(),
         server_name=options.server_name,
         client_id=options.client_id or "",
@@ -64,4 +67,5 @@ def prepare(
         sink_urls=list(options.sink),
         metrics_listen=options.metrics_listen,
         diagnostics={"log_format": log_format, "quiet": options.quiet, "debug": options.debug},
+        cwd=LocalDisk().cwd,
     )

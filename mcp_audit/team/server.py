@@ -6,8 +6,9 @@ from contextlib import closing
 from typing import NamedTuple
 
 from mcp_audit import diagnostics
-from mcp_audit.dashboard.listening import open_listener, run_app
+from mcp_audit.dashboard.listening import run_app
 from mcp_audit.errors import AuditError
+from mcp_audit.listener import open_listener
 from mcp_audit.team import maintenance
 from mcp_audit.team.db import tokens
 from mcp_audit.team.db.migrations import open_database

@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 from mcp_audit.config.load import load_settings
+from mcp_audit.hooks.actions import call_of
 from mcp_audit.hooks.dialects import agent_named
 from mcp_audit.hooks.judging import judge
+from mcp_audit.pipeline.verdicts import engine_for
 from tests.hooks.agents import Antigravity, Claude, Codex, Cursor
 from tests.support.inprocess import put
 
@@ -28,7 +30,8 @@ ONE_FOR_ALL = f"""{ALLOW_ALL}rules:
 def verdict_on(policy, stand_in, tool, arguments):
     agent = agent_named(stand_in.name)
     settings = load_settings(policy=str(put("rules.yaml", policy)))
-    return judge(agent, agent.read(stand_in().payload(tool, arguments), "pre"), settings)[0]
+    call = call_of(agent, agent.read(stand_in().payload(tool, arguments), "pre"))
+    return judge(engine_for(settings, "hook"), agent, call)
 
 
 def patch(*headers):

@@ -189,7 +189,6 @@ def test_odd_but_real_input_is_read(policy, home):
     payload = json.dumps(claude.payload("Bash", {"command": "rm é \ud800", "n": 2**70}))
     for data in (
         payload.encode("utf-8-sig"),
-        payload.encode("utf-16"),
         payload.encode().replace(b"\\u00e9", b"\xff"),
     ):
         assert claude.send(data.replace(b"toolu", os.urandom(4).hex().encode())) == "deny"

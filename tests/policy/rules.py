@@ -5,7 +5,8 @@ from pathlib import Path
 import yaml
 
 from mcp_audit.config.load import load_settings
-from mcp_audit.policy.engine import Call, Engine
+from mcp_audit.policy.engine import Engine
+from mcp_audit.policy.verdict import Call
 from mcp_audit.system.disk import LocalDisk
 
 
@@ -38,7 +39,8 @@ class Judge:
         self.engine, self.history = Engine(self.settings.access, LocalDisk()), history
 
     def decide(self, name, arguments=None, client="", server="s", method="tools/call", **more):
-        return self.engine.decide(Call(client, server, method, name, arguments, **more), self.history)
+        call = Call(client, server, method, name, arguments, is_builtin=server == "builtin", **more)
+        return self.engine.decide(call, self.history)
 
     def __call__(self, *args, **kwargs):
         return self.decide(*args, **kwargs).verdict

@@ -119,7 +119,7 @@ def append(settings, events):
 
 def ship(settings, patience=0):
     """`mcp-audit ship` in this process; the outcomes by name."""
-    followers = shipping.followers_of(settings, (), ())
+    followers = shipping.followers_of(settings, ())
     try:
         return {one.status.name: one for one in shipping.ship(followers, patience)}
     finally:

@@ -12,6 +12,7 @@ from mcp_audit.approvals.queue import link_to, open_queue
 from mcp_audit.approvals.request import new_request
 from mcp_audit.config.load import load_settings
 from mcp_audit.journal import record
+from mcp_audit.log.event import new_event
 from mcp_audit.shipper.feed import feeds_of
 from mcp_audit.shipper.status import sink_statuses
 from tests.sinks import receivers
@@ -45,6 +46,13 @@ def test_a_short_run_still_ships_everything_and_then_the_shipper_is_gone(home, r
     wait_for(lambda: first.ids() == second.ids() == logged_ids(home))
     assert not any(first.url in word for process in shippers(home) for word in process.cmdline())
     wait_for(lambda: not shippers(home), timeout=60)
+
+
+def test_any_writer_with_a_taps_settings_delivers_to_its_sink_flag(home, receiver):
+    """As the gate does when it logs an approval after the recorder's shipper has left."""
+    service = receiver()
+    record(load_settings(sinks=[service.url], isolated=True), [new_event("approval")])
+    wait_for(lambda: service.ids() == logged_ids(home))
 
 
 def test_a_hanging_sink_holds_back_neither_run_nor_another_sink(home, receiver):

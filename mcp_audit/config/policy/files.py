@@ -9,7 +9,7 @@ from mcp_audit.config.policy.format import PolicyFile, RuleSection, RulesSection
 from mcp_audit.config.yamlfile import Document, Location, load_yaml
 from mcp_audit.errors import AuditError
 from mcp_audit.policy.paths import PROJECT
-from mcp_audit.settings import absolute
+from mcp_audit.settings import DEFAULT_HOME, absolute, home_dir
 
 _MOST_FILES = 100
 
@@ -29,6 +29,7 @@ class Policy(NamedTuple):
     refusal: str | None = None
     redaction: tuple[tuple[str, str], ...] = ()
     remarks: tuple[str, ...] = ()  # for `validate`, on what the layer does not show
+    protect: bool | None = None
 
 
 def load_policy(path: str) -> Policy:
@@ -89,7 +90,10 @@ def compile_rules(root: RulesSection, spot: Spot) -> Policy:
     }
     if any("tainted" in rule for rule in rules):
         layer["taint_length"] = (last("taint")[0] or TaintSection()).min_length
-    return Policy(layer, [origin.document.path for _, origin in files], spots, last("refusal")[0])
+    # An import can turn the protections on, but not off.
+    protect = root.protect if root.protect is not None else any(file.protect for file, _ in files) or None
+    paths = [origin.document.path for _, origin in files]
+    return Policy(layer, paths, spots, last("refusal")[0], protect=protect)
 
 
 def _with_imports(
@@ -129,7 +133,18 @@ def _compile_rule(rule: RuleSection, spot: Spot, groups: dict[str, list[str]]) -
     for key in ("match", "except"):
         if key in compiled.get("path", ()):
             compiled["path"][key] = [_anchor(pattern, _folder(spot)) for pattern in compiled["path"][key]]
+    if rule.decision != "allow" and "match" in compiled.get("path", ()):
+        compiled["path"]["match"] += _in_moved_home(compiled["path"]["match"])
     return compiled
+
+
+def _in_moved_home(patterns: list[str]) -> list[str]:
+    """A rule that guards something in `~/.mcp-audit` guards it in $MCP_AUDIT_HOME too."""
+    home = home_dir()
+    if home == absolute(DEFAULT_HOME):
+        return []
+    inside = [pattern for pattern in patterns if f"{pattern}/".startswith(f"{DEFAULT_HOME}/")]
+    return [home.replace(os.sep, "/") + pattern.removeprefix(DEFAULT_HOME) for pattern in inside]
 
 
 def _expand(tools: list[str], groups: dict[str, list[str]], spot: Spot, inside: tuple[str, ...]) -> list[str]:

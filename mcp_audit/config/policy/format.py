@@ -171,6 +171,10 @@ class RulesSection(Section):
     refusal: Literal["error", "tool_error"] | None = Field(
         None, description="Refuse with JSON-RPC error -32001, or with a tool error that the model can read."
     )
+    protect: bool | None = Field(
+        None,
+        description="Whether the built-in protections apply. If left out: to hooks and the SDK, and not to taps.",
+    )
     imports: Texts = Field(default_factory=list, description="Files whose rules and groups are added.")
     groups: dict[str, Texts] = Field(
         default_factory=dict, description="Lists of tools, which rules name as @group."

@@ -4,11 +4,11 @@ from collections import OrderedDict
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-from mcp_audit.detection.triage import Triage
-from mcp_audit.log.event import format_time
+from mcp_audit.log.event import Event, format_time
 from mcp_audit.recorder import frames
 from mcp_audit.recorder.context import Context
 from mcp_audit.recorder.http.exchanges import Exchange, HttpTraffic, Payload
+from mcp_audit.recorder.reply_pairing import link_to_request
 from mcp_audit.recorder.session import Session
 from mcp_audit.recorder.traffic import record_gated
 from mcp_audit.wire.pairing import OpenRequest
@@ -25,7 +25,7 @@ class McpTraffic(HttpTraffic):
         self._session_of: dict[int, Session] = {}
         self._left_a_line: set[int] = set()
         # Without sessions, a client's pages of one list may each come on a new TCP connection.
-        self._stateless = Triage(context.settings, context.server_name, context.redactor)
+        self._stateless = context.new_pipeline()
 
     def frame(
         self, kind: int, direction: int, exchange: int, size: int, time_ns: int, payload: bytes
@@ -100,8 +100,8 @@ class McpTraffic(HttpTraffic):
     def finish(self, time_ns: int) -> dict[str, Any]:
         super().finish(time_ns)
         ends = [session.links.unanswered() for session in self._sessions.values()]
-        for triage in {self._stateless, *(session.triage for session in self._sessions.values())}:
-            triage.close()
+        for pipeline in {self._stateless, *(session.pipeline for session in self._sessions.values())}:
+            pipeline.close()
         named = [request for end in ends for request in end["unanswered"] or ()][-100:]
         return {
             "unanswered": named or None,
@@ -112,14 +112,14 @@ class McpTraffic(HttpTraffic):
         self._sessions[key] = session
         self._sessions.move_to_end(key)
         if len(self._sessions) > MAX_SESSIONS:
-            self._sessions.popitem(last=False)[1].triage.close()
+            self._sessions.popitem(last=False)[1].pipeline.close()
         return session
 
     def _promote(self, exchange: Exchange, key: str) -> None:
         """The server has given a name to what began as a mere TCP connection."""
         session = self._session_of[exchange.number]
-        if session.triage is self._stateless:
-            session.triage = Triage(self.context.settings, self.context.server_name, self.context.redactor)
+        if session.pipeline is self._stateless:
+            session.pipeline = self.context.new_pipeline()
             self.disconnected(exchange.connection)
         self._keep(key, session)
 
@@ -131,24 +131,19 @@ class McpTraffic(HttpTraffic):
         error: str | None,
         time_ns: int,
     ) -> None:
-        about = request and {
-            "method": request.method,
-            "tool_name": request.tool_name,
-            "rpc_id": request.rpc_id,
-            "request_event_id": request.event_id,
-            "duration_ms": request.milliseconds_until(time_ns),
+        line: Event = {
+            "timestamp": format_time(time_ns),
+            "session_id": session.id,
+            "http_method": exchange.method or None,
+            "http_path": exchange.shown_path if exchange.method else None,
+            "http_status": exchange.status,
+            "outcome": "error" if error else None,
+            "error": error,
         }
-        self.context.emit_own(
-            "http",
-            timestamp=format_time(time_ns),
-            session_id=session.id,
-            http_method=exchange.method or None,
-            http_path=exchange.shown_path if exchange.method else None,
-            http_status=exchange.status,
-            outcome="error" if error else None,
-            error=error,
-            **about or {},
-        )
+        if request:
+            link_to_request(line, request, time_ns)
+            line["rpc_id"] = request.rpc_id
+        self.context.emit_own("http", **line)
 
 
 def _resolve(base: str, endpoint: bytes) -> str:

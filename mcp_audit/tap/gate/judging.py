@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from mcp_audit.approvals.queue import timeout_of
-from mcp_audit.log.event import new_id
+from mcp_audit.log.ids import new_id
+from mcp_audit.pipeline.verdicts import decide, engine_for
 from mcp_audit.policy.engine import Engine, call_of
-from mcp_audit.policy.verdict import POLICY_CODE, RBAC_CODE, Call, Verdict
+from mcp_audit.policy.verdict import Call, Verdict
 from mcp_audit.recorder.frames import RecorderSetup
 from mcp_audit.settings import Settings
-from mcp_audit.system.disk import LocalDisk
 from mcp_audit.tap.gate import reading, rulings
 from mcp_audit.tap.gate.continuations import Continuations
 from mcp_audit.tap.gate.rulings import UNJUDGED, GateResult, Question, Verdicts
@@ -35,18 +35,14 @@ class Gate:
     def __init__(
         self, settings: Settings, hello: RecorderSetup, options: TapOptions, is_recording: Callable[[], bool]
     ) -> None:
-        access = settings.access or {"layers": []}
-        layers = [layer["kind"] for layer in access["layers"]]
-        self.has_rules = bool(layers)
+        self._engine = engine = engine_for(settings, hello.source)
+        self.has_rules = engine.has_rules
         self.limit = settings.max_message_size
         # A dry run refuses nothing, so it must keep even an oversize message whole in order to forward it.
         self.hold_limit = sys.maxsize if options.dry_run else self.limit
-        self._engine = engine = Engine(settings.access, LocalDisk())
-        self._arguments_matter = any(kind != "rbac" for kind in layers)
-        self._code = RBAC_CODE if "rbac" in layers else POLICY_CODE
-        self._as_tool_error = access.get("refusal") == "tool_error"
+        self._as_tool_error = settings.access is not None and settings.access["refusal"] == "tool_error"
         self._client = hello.client_id
-        self._server = hello.name_of_server() if self._arguments_matter else hello.server_name or ""
+        self._server = hello.name_of_server() if engine.reads_arguments else hello.server_name or ""
         self._needs_log = settings.on_log_failure == "block"
         self._is_recording = is_recording
         self._settings, self._hello, self._options = settings, hello, options
@@ -76,7 +72,7 @@ class Gate:
             if headers is None:
                 reading.check_line(data)
             blank = not data or data.isspace()
-            members, is_batch = ([], False) if blank else reading.read(data, self._arguments_matter)
+            members, is_batch = ([], False) if blank else reading.read(data, self._engine.reads_arguments)
             if headers is not None:
                 reading.check_headers(members, headers)
             verdicts = tuple([self._decide(member) for member in members])
@@ -99,7 +95,9 @@ class Gate:
 
     def refuse_unreadable(self, data: bytes | Oversize, why: str) -> GateResult:
         """Forwarding what we cannot read would be a way round the rules."""
-        verdict = Verdict("deny", "unreadable", f"the message {why}", self._engine.policy_hash, self._code)
+        verdict = Verdict(
+            "deny", "unreadable", f"the message {why}", self._engine.policy_hash, self._engine.code
+        )
         if not self.has_rules or (self._needs_log and not self._is_recording()):
             verdict = _NOT_RECORDING
         elif self._options.dry_run:
@@ -177,7 +175,7 @@ class Gate:
             return None
         if self._needs_log and not self._is_recording():
             return _NOT_RECORDING
-        return self._engine.decide(call, self._history) if self.has_rules else None
+        return decide(self._engine, call, self._history) if self.has_rules else None
 
     def _follow(self, members: list[reading.Message], exchange: int, session: object) -> None:
         """Notice what a client's message means for calls that are held or were approved."""

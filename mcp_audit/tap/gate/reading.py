@@ -4,8 +4,8 @@ import json
 from base64 import b64decode
 from typing import Any
 
-from mcp_audit.policy.verdict import NAMED_BY
 from mcp_audit.wire import exact
+from mcp_audit.wire.jsonrpc import NAMED_BY
 
 Message = dict[str, Any]
 

@@ -3,9 +3,12 @@
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from mcp_audit.policy.verdict import POLICY_CODE, RBAC_CODE, TOOL_CALL, Call, Verdict
+from mcp_audit.log.event import Event
+from mcp_audit.pipeline.events import verdict_fields
+from mcp_audit.policy.verdict import POLICY_CODE, Call, Verdict
 from mcp_audit.tap.gate.reading import Message
 from mcp_audit.wire import exact
+from mcp_audit.wire.jsonrpc import TOOL_CALL
 
 Verdicts = tuple[Verdict | None, ...]  # one for each member; None for one that no rule can be about
 
@@ -46,19 +49,20 @@ def refused(
         if "id" in member and not member.keys() & {"result", "error"}
     ]
     reply = exact.dumps(replies if is_batch else replies[0]) if replies else None
-    flag = "rbac_denied" if refusal.code == RBAC_CODE else "policy_denied"
-    return GateResult(note(final, flag=flag), refusal, reply)
+    return GateResult(note(final), refusal, reply)
 
 
 def dry_run(verdicts: Verdicts) -> GateResult:
     """Under --dry-run: on record, and let through."""
-    decisions = [verdict and verdict.decision() | {"dry_run": True} for verdict in verdicts]
-    denied = any(verdict and verdict.verdict == "deny" for verdict in verdicts)
-    return GateResult(exact.dumps({"decisions": decisions} | ({"flag": "would_deny"} if denied else {})))
+    return GateResult(note(verdicts, is_dry_run=True))
 
 
-def note(verdicts: Verdicts, **more: Any) -> bytes:
-    return exact.dumps({"decisions": [verdict and verdict.decision() for verdict in verdicts], **more})
+def note(verdicts: Verdicts, is_dry_run: bool = False, **more: Any) -> bytes:
+    judged = [verdict_fields(verdict, is_dry_run) if verdict else Event() for verdict in verdicts]
+    # A batch is refused as a whole, so the first refusal's flag goes on all its members.
+    if flags := next(filter(None, [fields.get("policy_flags") for fields in judged]), None):
+        more["flag"] = flags[0]
+    return exact.dumps({"decisions": [fields.get("decision") for fields in judged], **more})
 
 
 def error_reply(rpc_id: Any, verdict: Verdict) -> dict[str, Any]:

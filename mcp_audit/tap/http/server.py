@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import os
 import socket
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,9 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mcp_audit import diagnostics
 from mcp_audit.errors import AuditError
+from mcp_audit.listener import open_listener
 from mcp_audit.system import signals
 from mcp_audit.tap.http.client import ClientConnection
-from mcp_audit.tap.http.dial import Dialer, cause_of
+from mcp_audit.tap.http.dial import Dialer
 from mcp_audit.tap.http.feed import RecorderFeed
 from mcp_audit.tap.http.guard import Guard
 from mcp_audit.tap.http.heads import RequestHead
@@ -22,6 +22,7 @@ from mcp_audit.tap.options import TapOptions, prepare
 from mcp_audit.wire.address import is_loopback, join_address, parse_address
 
 if TYPE_CHECKING:
+    from mcp_audit.log.event import Source
     from mcp_audit.tap.http.gate import HeldRequest
 
 
@@ -61,7 +62,7 @@ def serve(
     listening: Listening,
     options: TapOptions,
     *,
-    source: str = "http",
+    source: "Source" = "http",
     recorder_module: str = "mcp_audit.recorder",
     target: Target | None = None,
 ) -> None:
@@ -76,7 +77,7 @@ def serve(
     settings, hello = prepare(options, source, target=url.strip())
     dialer = Dialer(target)
     guard = Guard(host, listening.auth_token, listening.allow_hosts, listening.allow_origins)
-    with _bind(host, port) as sock:
+    with open_listener(host, port) as sock:
         link, gate = RecorderPipe(hello, recorder_module), None
         try:
             proxy = Proxy(target, dialer, guard, link)
@@ -92,16 +93,6 @@ def serve(
             if gate:
                 gate.close("the proxy was stopped")
             link.close({"reason": "stopped"})
-
-
-def _bind(host: str, port: int) -> socket.socket:
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        cause = os.strerror(error.errno).lower() if error.errno and error.errno > 0 else cause_of(error)
-        raise AuditError(
-            f"cannot listen on {join_address(host, port)}: {cause}; choose another --listen"
-        ) from None
 
 
 async def _listen(proxy: Proxy, sock: socket.socket) -> None:

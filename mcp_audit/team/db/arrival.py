@@ -8,7 +8,7 @@ import orjson
 
 from mcp_audit.index.envelope import NAME_LIMIT, Envelope, read_envelope
 from mcp_audit.log.chain import ChainLink, is_intact, link_of
-from mcp_audit.log.event import decode
+from mcp_audit.log.event import decode_object
 
 _LARGEST_N = 2**62
 _HASH_MEMBER = len(',"hash":""}') + 64
@@ -62,7 +62,7 @@ def _link_after(last: ChainLink, line: bytes) -> ChainLink | None:
 
 
 def _link_of_stub(line: bytes) -> ChainLink | None:
-    event = decode(line) or {}
+    event = decode_object(line) or {}
     try:
         ending = orjson.dumps({name: event[name] for name in ChainLink._fields})
     except (KeyError, TypeError):

@@ -17,7 +17,7 @@ from mcp_audit.index.envelope import storable
 from mcp_audit.index.filters import now
 from mcp_audit.index.outline import outline
 from mcp_audit.index.view import NotFound, View
-from mcp_audit.log.event import decode
+from mcp_audit.log.event import decode_object
 from mcp_audit.pins.diff import compare_changed
 from mcp_audit.team.db import chains, fleet, indexing, machines
 from mcp_audit.team.db.database import Database
@@ -117,7 +117,9 @@ def _compared(connection: Connection, server: str, item: fleet.FleetItem, with_d
     variants = [variant._asdict() for variant in item.variants]
     if item.differs and with_diffs:
         shown = item.variants[:_MOST_VARIANTS]
-        usual, *others = (decode(fleet.body_of(connection, one.machines[0], server, item)) for one in shown)
+        usual, *others = (
+            decode_object(fleet.body_of(connection, one.machines[0], server, item)) for one in shown
+        )
         variants[0]["fields"] = list(map(list, outline(usual or {})))
         for variant, other in zip(variants[1:], others, strict=False):
             variant["diff"] = [change._asdict() for change in compare_changed(usual, other)]
