@@ -1,4 +1,4 @@
-"""An MCP server through which an agent asks for approval of its own accord. It has no tool that answers."""
+"""An MCP server through which an agent asks for approval. It offers no tool to answer a request."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -84,7 +84,7 @@ def gate_server(settings: Settings, timeout: float, client_id: str) -> MCPServer
         """Get a request's status: pending, approved, rejected or expired. Only approved permits the action."""
         with _as_tool_error():
             request = queue.get(request_id)
-        # Calls that taps hold may be another agent's, and are none of this one's business.
+        # A call that a tap holds may belong to another agent, so this agent may not see it.
         if request.source != _SOURCE:
             raise ToolError("that request was not made with gate_request")
         return report(request)

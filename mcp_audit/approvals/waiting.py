@@ -24,7 +24,7 @@ class CancelSignal(threading.Event):
 
 
 def wait_for_answer(
-    request: ApprovalRequest, settings: Settings, record: Record, withdrawal: CancelSignal, terminal: bool
+    request: ApprovalRequest, settings: Settings, record: Record, cancel_signal: CancelSignal, terminal: bool
 ) -> ApprovalRequest:
     """Submit the request and return its final state. If the queue fails, the request counts as cancelled."""
     prompt = None
@@ -36,7 +36,7 @@ def wait_for_answer(
         if terminal and (settings.approvals or {}).get("terminal", True):
             prompt = Prompt(request, settings.state_dir)
         while request.status == "pending":
-            request = _next_state(queue, request, prompt, withdrawal)
+            request = _next_state(queue, request, prompt, cancel_signal)
     except (AuditError, OSError) as error:
         request = request._replace(status="cancelled", note=f"nobody could be asked: {error}")
         log_request(settings, record, request)
@@ -47,12 +47,12 @@ def wait_for_answer(
 
 
 def _next_state(
-    queue: Queue, request: ApprovalRequest, prompt: Prompt | None, withdrawal: CancelSignal
+    queue: Queue, request: ApprovalRequest, prompt: Prompt | None, cancel_signal: CancelSignal
 ) -> ApprovalRequest:
     until = time.monotonic() + _POLL
     typed = prompt.poll(_POLL) if prompt else None
-    if withdrawal.wait(0 if typed else until - time.monotonic()):
-        return queue.cancel(request.id, withdrawal.why)
+    if cancel_signal.wait(0 if typed else until - time.monotonic()):
+        return queue.cancel(request.id, cancel_signal.why)
     if typed is None:
         return queue.get(request.id)
     try:

@@ -6,7 +6,7 @@ import click
 
 from mcp_audit.cli.options import echo_json
 from mcp_audit.clients import backups
-from mcp_audit.clients.backups import Change
+from mcp_audit.clients.backups import FileChange
 from mcp_audit.clients.wrapping import Plan
 from mcp_audit.errors import AuditError
 from mcp_audit.log.redaction import Redactor
@@ -20,7 +20,7 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would c
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def show_diff(change: Change) -> None:
+def show_diff(change: FileChange) -> None:
     """Client configs hold keys, and terminals are recorded and shared, so the diff is masked."""
     redactor = Redactor(defaults())
     for line in change.diff():
@@ -56,7 +56,7 @@ def fail_on_problems(plan: Plan) -> None:
         raise AuditError("left alone:\n" + "\n".join(f"  {visible(problem)}" for problem in plan.problems))
 
 
-def _show(plan: Plan, changes: Sequence[Change]) -> None:
+def _show(plan: Plan, changes: Sequence[FileChange]) -> None:
     for change in changes:
         show_diff(change)
         click.echo()

@@ -9,7 +9,7 @@ from mcp_audit import diagnostics
 from mcp_audit.cli.changes import dry_run_option, show_diff, yes_option
 from mcp_audit.cli.options import config_option, log_option, settings_for
 from mcp_audit.clients import backups
-from mcp_audit.clients.backups import Change
+from mcp_audit.clients.backups import FileChange
 from mcp_audit.clients.launcher import launcher_warning
 from mcp_audit.hooks import install as installing
 from mcp_audit.hooks.agent import DEADLINE, DEFAULT_WAIT
@@ -51,7 +51,7 @@ def _places(user: bool, shared: bool, project: str, **agents: bool) -> list[Hook
     return [HookLocation(agent_named(name), scope, os.path.abspath(project)) for name in names]
 
 
-def _make(change: Change, yes: bool, dry_run: bool) -> bool:
+def _make(change: FileChange, yes: bool, dry_run: bool) -> bool:
     """Show the change and make it. A person at a terminal is asked first."""
     show_diff(change)
     if dry_run or not (yes or not sys.stdin.isatty() or click.confirm("Make this change?")):

@@ -44,7 +44,7 @@ class Undo(NamedTuple):
             return _unparsed(self.path, self.original)
 
 
-class Change(NamedTuple):
+class FileChange(NamedTuple):
     before: SavedFile
     after: SavedFile
     # The purpose, and the file without our entries. None when the change removes them.
@@ -60,7 +60,7 @@ class Change(NamedTuple):
         return list(difflib.unified_diff(old, new, path, path, n=2, lineterm=""))
 
 
-def apply(change: Change, home: str) -> str | None:
+def apply(change: FileChange, home: str) -> str | None:
     """Write the change, through any symlink and with the file's mode. Returns the backup's path."""
     path, content = change.before.path, change.after.content
     if read_for_undo(home, path, missing_ok=True).content != change.before.content:
@@ -102,7 +102,7 @@ def read_for_undo(home: str, path: str, missing_ok: bool = False) -> SavedFile:
         raise
 
 
-def _save_undo(change: Change, record: str) -> None:
+def _save_undo(change: FileChange, record: str) -> None:
     if change.undo is None:
         if os.path.exists(record):
             os.remove(record)

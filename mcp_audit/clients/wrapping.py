@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from mcp_audit.clients import backups, entries, remote
-from mcp_audit.clients.backups import Change
+from mcp_audit.clients.backups import FileChange
 from mcp_audit.clients.discovery import ClientConfig, Found, Server, config_of, discover
 from mcp_audit.clients.entries import Entry, Tap
 from mcp_audit.clients.launcher import is_gone, launcher, launcher_length, unusual_home
@@ -26,7 +26,7 @@ class Step(NamedTuple):
 
 class FilePlan(NamedTuple):
     config: ClientConfig
-    change: Change
+    change: FileChange
     steps: list[Step]
 
 
@@ -87,7 +87,9 @@ def plan_wrap(home: str, files: Sequence[str], config_path: str | None) -> Plan:
             )
         again = changes and backups.undo_for(home, config.place.path)
         original = _without_us(config, home) if again else config.file
-        return FilePlan(config, Change(config.file, config.file.edited(changes), ("wrap", original)), steps)
+        return FilePlan(
+            config, FileChange(config.file, config.file.edited(changes), ("wrap", original)), steps
+        )
 
     return _plan(found, plan_file)
 
@@ -101,7 +103,7 @@ def plan_unwrap(home: str, files: Sequence[str]) -> Plan:
             for server in config.servers
             if server.tap
         ]
-        return FilePlan(config, Change(config.file, after), steps)
+        return FilePlan(config, FileChange(config.file, after), steps)
 
     return _plan(discover(home, files, partial(backups.read_for_undo, home)), plan_file)
 

@@ -14,7 +14,7 @@ from mcp_audit.log.redaction import compile_pattern
 from mcp_audit.settings import MIB, Settings, absolute, defaults
 
 
-class Jsonl(Section):
+class JsonlSection(Section):
     path: str = ""
     max_size: Size = 256 * MIB
     max_age: Duration = 0
@@ -24,16 +24,16 @@ class Jsonl(Section):
 
 
 class Sinks(sinks.SinksSection):
-    jsonl: Jsonl = Jsonl()
+    jsonl: JsonlSection = JsonlSection()
 
 
-class Policy(access.AccessSection):
+class PolicySection(access.AccessSection):
     rug_pull_detection: bool = True
     poisoning_heuristics: bool = True
     state_path: str = ""
 
 
-class Pattern(Section):
+class PatternSection(Section):
     name: str = Field(pattern=r"^[\w.-]{1,64}$")
     regex: str
 
@@ -44,9 +44,9 @@ class Pattern(Section):
         return regex
 
 
-class Redaction(Section):
+class RedactionSection(Section):
     enabled: bool = True
-    patterns: list[Pattern] = Field(default_factory=list)
+    patterns: list[PatternSection] = Field(default_factory=list)
     keys: list[str] = Field(default_factory=list)
 
 
@@ -56,8 +56,8 @@ class Config(Section):
     stall_timeout: Duration = Field(default=5.0, ge=0.1)
     max_message_size: Size = Field(default=64 * MIB, ge=1024)
     sign_key: str = ""
-    redaction: Redaction = Redaction()
-    policy: Policy = Policy()
+    redaction: RedactionSection = RedactionSection()
+    policy: PolicySection = PolicySection()
     approvals: ApprovalsSection = ApprovalsSection()
     detectors: DetectorsSection = DetectorsSection()
     sinks: Sinks = Sinks()

@@ -19,7 +19,7 @@ class Routing:
         self._schemas: dict[str, Any] = {}
 
     def learn(self, tools_reply: dict[str, Any]) -> None:
-        """A tool's schema says which of its arguments go into headers."""
+        """Note from the tools' schemas which of their arguments go into headers."""
         tools = object_at(tools_reply, "result").get("tools")
         for tool in tools if isinstance(tools, list) else ():
             if isinstance(tool, dict):

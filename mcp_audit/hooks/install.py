@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from mcp_audit.approvals.queue import timeout_of
 from mcp_audit.clients import backups, savedfile
-from mcp_audit.clients.backups import Change
+from mcp_audit.clients.backups import FileChange
 from mcp_audit.clients.catalog import changed_files, user_path
 from mcp_audit.clients.launcher import launcher, named_config, unusual_home
 from mcp_audit.clients.savedfile import SavedFile
@@ -101,14 +101,16 @@ def commands_for(place: HookLocation, options: HookOptions, program: str | None)
     return commands
 
 
-def plan_install(place: HookLocation, commands: dict[str, str], home: str) -> Change:
+def plan_install(place: HookLocation, commands: dict[str, str], home: str) -> FileChange:
     file = savedfile.read(place.path, missing_ok=True)
-    return Change(file, _with(file, place.agent, commands), ("hook", _without_us(file, place.agent, home)))
+    return FileChange(
+        file, _with(file, place.agent, commands), ("hook", _without_us(file, place.agent, home))
+    )
 
 
-def plan_uninstall(place: HookLocation, home: str) -> Change:
+def plan_uninstall(place: HookLocation, home: str) -> FileChange:
     file = backups.read_for_undo(home, place.path, missing_ok=True)
-    return Change(file, _without_us(file, place.agent, home))
+    return FileChange(file, _without_us(file, place.agent, home))
 
 
 def try_hook(place: HookLocation, commands: dict[str, str]) -> str | None:

@@ -12,9 +12,10 @@ from contextlib import contextmanager, suppress
 
 from mcp_audit import diagnostics
 from mcp_audit.log import chain, reading, segments, tail
-from mcp_audit.log.event import Event, format_time, new_event
+from mcp_audit.log.event import Event, new_event
 from mcp_audit.settings import MIB, Settings
 from mcp_audit.system.files import locked, open_private
+from mcp_audit.units import format_time
 from mcp_audit.wire import exact
 
 CHECKPOINT_INTERVAL = 3.0

@@ -5,6 +5,7 @@ from collections.abc import Container
 from typing import Any, Literal, TypedDict, Unpack, cast
 
 from mcp_audit.log.ids import new_id
+from mcp_audit.units import format_time
 from mcp_audit.wire import exact
 from mcp_audit.wire.jsonrpc import MessageKind
 from mcp_audit.wire.jsonrpc import Outcome as Outcome
@@ -194,9 +195,6 @@ class Event(TypedDict, total=False):
     undated: bool
 
 
-_last_second = (-1, "")
-
-
 def new_event(kind: Kind, /, **fields: Unpack[Event]) -> Event:
     """An event stamped now, unless `fields` has a timestamp; fields that are None are left out."""
     event: Event = {
@@ -210,25 +208,6 @@ def new_event(kind: Kind, /, **fields: Unpack[Event]) -> Event:
 
 def only(event: Event, names: Container[str]) -> Event:
     return cast(Event, {name: value for name, value in event.items() if name in names})
-
-
-def format_time(ns: int) -> str:
-    global _last_second
-    second, micros = divmod(ns // 1000, 1_000_000)
-    known, text = _last_second
-    if second != known:
-        text = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
-        _last_second = (second, text)
-    return f"{text}.{micros:06d}Z"
-
-
-def parse_time(text: str) -> int:
-    """Nanoseconds since the epoch, to the microsecond, for RFC 3339 with any number of fraction digits."""
-    from datetime import UTC, datetime
-
-    moment = datetime.fromisoformat(text)
-    since = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - datetime(1970, 1, 1, tzinfo=UTC)
-    return ((since.days * 86400 + since.seconds) * 1_000_000 + since.microseconds) * 1000
 
 
 def decode(line: bytes) -> Event | None:

@@ -32,7 +32,7 @@ def _path_as_sent(path: str, tools: list[Any], root: str) -> str:
 
 
 def _members(tool: Json) -> dict[str, tuple[str, Any]]:
-    """By its name in MCP: where each member was sent, and its value. None is lost to another of its name."""
+    """Map each member's MCP name to where it was sent and its value. Members with one name are all kept."""
     wrapper = next((key for key in _WRAPPERS if isinstance(tool.get(key), dict)), None)
     sent = [(key, f"{wrapper}.{key}", value) for key, value in tool[wrapper].items()] if wrapper else []
     sent += [(key, key, value) for key, value in tool.items() if key != wrapper]

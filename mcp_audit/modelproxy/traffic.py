@@ -10,7 +10,7 @@ from mcp_audit.modelproxy.api import Api, Assembler, Json, object_in, text_in
 from mcp_audit.modelproxy.transcript import Transcript, Turn
 from mcp_audit.recorder.context import Context
 from mcp_audit.recorder.frames import REQUEST
-from mcp_audit.recorder.http.exchanges import Exchange, HttpTraffic, Payload
+from mcp_audit.recorder.http.exchanges import HttpTraffic, Payload, RecordedExchange
 from mcp_audit.recorder.session import HEAD_SHOWN
 from mcp_audit.wire import exact, lenient
 from mcp_audit.wire.framing import Oversize
@@ -19,7 +19,7 @@ APIS = (chat.API, chat.COMPLETIONS, responses.API, messages.API)
 
 
 class _Reply:
-    """What has come of a response so far."""
+    """The part of a response that has arrived so far."""
 
     def __init__(self, api: Api | None) -> None:
         self.size = 0
@@ -36,10 +36,10 @@ class ModelTraffic(HttpTraffic):
         self._turns: dict[int, Turn] = {}
         self._replies: dict[int, _Reply] = {}
 
-    def began(self, exchange: Exchange) -> None:
+    def began(self, exchange: RecordedExchange) -> None:
         self._replies[exchange.number] = _Reply(_api_of(exchange))
 
-    def payload(self, exchange: Exchange, direction: int, payload: Payload, time_ns: int) -> None:
+    def payload(self, exchange: RecordedExchange, direction: int, payload: Payload, time_ns: int) -> None:
         if direction == REQUEST:
             turn = self._ask(exchange, *self._read(payload), payload.size)
             if exchange.number in self._replies:  # else the server has answered before it had the whole body
@@ -52,7 +52,7 @@ class ModelTraffic(HttpTraffic):
         else:
             self._add_event(reply, payload)
 
-    def ended(self, exchange: Exchange, cut: dict[str, Any], time_ns: int) -> None:
+    def ended(self, exchange: RecordedExchange, cut: dict[str, Any], time_ns: int) -> None:
         reply = self._replies.pop(exchange.number, None)
         if reply is None:
             return
@@ -72,7 +72,7 @@ class ModelTraffic(HttpTraffic):
         error = _error_in(body or {}, exchange.status or 0, cause)
         self._transcript.answer(turn, body, error, reply.fields, reply.size, time_ns)
 
-    def _ask(self, exchange: Exchange, body: Json | None, fields: Event, size: int) -> Turn:
+    def _ask(self, exchange: RecordedExchange, body: Json | None, fields: Event, size: int) -> Turn:
         api = _api_of(exchange)
         method = api.method if api else f"{exchange.method} {exchange.shown_path}"
         return self._transcript.ask(api, method, body, fields, size, exchange.began)
@@ -105,7 +105,7 @@ class ModelTraffic(HttpTraffic):
         return None, fields | {"reason": payload.unreadable} if payload.unreadable else fields
 
 
-def _api_of(exchange: Exchange) -> Api | None:
+def _api_of(exchange: RecordedExchange) -> Api | None:
     path = exchange.path.partition("?")[0].rstrip("/")
     # The older Assistants API has a /messages too.
     if exchange.method != "POST" or "/threads/" in path:

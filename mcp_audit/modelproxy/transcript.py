@@ -4,7 +4,7 @@ from collections import OrderedDict
 from typing import Any, NamedTuple
 
 from mcp_audit.detection.triage import ToolList
-from mcp_audit.log.event import Event, format_time, new_event
+from mcp_audit.log.event import Event, new_event
 from mcp_audit.modelproxy.api import Api, Json, ToolCall, ToolResult, object_in, objects_in, text_in
 from mcp_audit.modelproxy.definitions import tool_list
 from mcp_audit.modelproxy.history import MessageList, SeenMessages
@@ -13,6 +13,7 @@ from mcp_audit.pipeline.recording import Pipeline
 from mcp_audit.policy.verdict import Call
 from mcp_audit.recorder.context import Context
 from mcp_audit.recorder.frames import DIRECTIONS, REQUEST, RESPONSE
+from mcp_audit.units import format_time
 from mcp_audit.wire.jsonrpc import TOOL_CALL
 
 _MAX_OPEN_CALLS = 10_000

@@ -47,13 +47,13 @@ class Backlog:
         return len(self._lines) >= _LONG
 
     def add(self, line: bytes, direction: int, size: int) -> None:
-        """A line that stands for `size` bytes of traffic."""
+        """Queue a line that accounts for `size` bytes of traffic."""
         if self._failure and not self._hold(line):
             lost = self._dropped.setdefault(direction, self.missing(direction, 0) | {"messages": 0})
             lost["bytes"] += size
             lost["messages"] += 1
         else:
-            # orjson leaves kilobytes of spare room behind even a short text, which a copy sheds.
+            # orjson over-allocates kilobytes even for a short line; copying the line frees them.
             self._lines.append(line if len(line) > 4096 else bytes(memoryview(line)))
         self.accounted[direction] += size
 
@@ -79,7 +79,7 @@ class Backlog:
         )
 
     def flush(self) -> bool:
-        """Write what waits; returns whether anything was written, and everything is."""
+        """Write the waiting lines. Returns True if something was written and nothing is left."""
         if self._failure and self.due_in():
             return False
         if not self._lines and self.due_in() != 0:
@@ -115,7 +115,7 @@ class Backlog:
                 )
 
     def adopt_owed(self) -> None:
-        """Append what an earlier recorder could not."""
+        """Append the lines that an earlier recorder could not write."""
         folder = _owed_dir(self._settings)
         with suppress(OSError):
             for name in sorted(name for name in os.listdir(folder) if name.endswith(".jsonl")):
@@ -126,7 +126,7 @@ class Backlog:
                 if self.flush():
                     os.unlink(claimed)
                     continue
-                # They are safer where they were than in our memory.
+                # The lines are safer on disk than in our memory.
                 self._leave(path)
                 os.unlink(claimed)
                 return

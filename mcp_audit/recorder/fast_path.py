@@ -8,11 +8,12 @@ from typing import Any
 
 import orjson
 
-from mcp_audit.log.event import Event, format_time
+from mcp_audit.log.event import Event
 from mcp_audit.log.ids import many_ids
 from mcp_audit.recorder.context import Context
 from mcp_audit.recorder.frames import REQUEST, RESPONSE
 from mcp_audit.recorder.session import Session
+from mcp_audit.units import format_time
 from mcp_audit.wire import exact
 from mcp_audit.wire.jsonrpc import TOOL_CALL
 from mcp_audit.wire.pairing import LONGEST_NAME, OpenRequest

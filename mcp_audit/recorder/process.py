@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from mcp_audit import diagnostics
 from mcp_audit._version import __version__
 from mcp_audit.errors import AuditError
-from mcp_audit.log.event import format_time
 from mcp_audit.log.reading import Cursor, end_cursor
 from mcp_audit.recorder import frames
 from mcp_audit.recorder.context import Context
@@ -18,19 +17,20 @@ from mcp_audit.recorder.frames import HEADER, Progress, RecorderSetup, Takeover
 from mcp_audit.recorder.reporting import Reporter
 from mcp_audit.recorder.traffic import Traffic
 from mcp_audit.system import pipes, processes, signals
+from mcp_audit.units import format_time
 from mcp_audit.wire import exact
 
 if TYPE_CHECKING:
     from mcp_audit.shipper.wake import Waker
 
-# While we sleep, a write to the pipe wakes nobody, which is most of what it would cost the tap.
+# Sleep this long between reads. A write to the pipe then wakes no reader, which is most of its cost to the tap.
 NAP = 0.005
 _READ_SIZE = 256 * 1024
 _READ_AHEAD_SIZE = 4 * 1024 * 1024
 _READ_AHEAD_TIME = 0.03
 _QUIET = 0.002
 _LARGE_READ = 8192
-# A tap that wakes on our core would wait out our time slice, so we give way often, but never once we are behind.
+# Yield the CPU this often, unless we are behind: a tap that wakes on our core would wait out our time slice.
 _TURN_NS = 200_000
 _BEHIND_NS = 50_000_000
 
@@ -50,7 +50,7 @@ class FrameReader:
         return len(data)
 
     def read_ahead(self) -> None:
-        """Take in the rest of a large exchange first: while we parse, the pipe could fill and hold it up."""
+        """Read the rest of a large exchange before parsing, or the pipe could fill and delay the tap."""
         deadline = time.monotonic() + _READ_AHEAD_TIME
         while len(self._buffer) < _READ_AHEAD_SIZE and time.monotonic() < deadline:
             if not (pipes.wait_readable(0, _QUIET) and self.fill() >= _LARGE_READ):
@@ -210,7 +210,7 @@ def main(make_traffic: Callable[[Context], Traffic]) -> None:
         recorder.run(reader)
         status = 0
     except Exception as error:
-        # Only an error of ours is quoted: the text of any other may hold part of a message.
+        # Quote only our own errors, since the text of any other may hold part of a message.
         import traceback
 
         place = traceback.extract_tb(error.__traceback__)[-1]

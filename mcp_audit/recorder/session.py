@@ -4,13 +4,14 @@ from base64 import b64encode
 from typing import Any
 
 from mcp_audit.detection.triage import RpcMessage
-from mcp_audit.log.event import SCHEMA_VERSION, Event, format_time, only
+from mcp_audit.log.event import SCHEMA_VERSION, Event, only
 from mcp_audit.log.ids import new_id
 from mcp_audit.pipeline.recording import Pipeline
 from mcp_audit.recorder import layout
 from mcp_audit.recorder.context import Context
 from mcp_audit.recorder.frames import DIRECTIONS, REQUEST
 from mcp_audit.recorder.reply_pairing import ReplyPairing
+from mcp_audit.units import format_time
 from mcp_audit.wire import exact, jsonrpc
 from mcp_audit.wire.framing import Oversize
 from mcp_audit.wire.jsonrpc import Message

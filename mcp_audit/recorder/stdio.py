@@ -17,7 +17,7 @@ class StdioTraffic(Traffic):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._session = Session(context, context.hello.session_id)
-        self._express = FastPath(context, self._session)
+        self._fast_path = FastPath(context, self._session)
         self._small: list[Line] = []
         self._readers = [LineReader(context.settings.max_message_size) for _ in range(2)]
         self._began_unseen = [False, False]
@@ -46,7 +46,7 @@ class StdioTraffic(Traffic):
     def settle(self) -> None:
         small, self._small = self._small, []
         if small:
-            self._express.record(small)
+            self._fast_path.record(small)
 
     def resume(self, unfinished: list[list[int]]) -> None:
         self._began_unseen = [[direction, 0] in unfinished for direction in (REQUEST, RESPONSE)]

@@ -1,4 +1,4 @@
-"""The process that a `Waker` starts. Its orders come on stdin."""
+"""The shipper process that a `Waker` starts. It reads its instructions from stdin."""
 
 import json
 import os

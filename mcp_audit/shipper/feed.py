@@ -68,7 +68,7 @@ class SinkFiles:
     def move_to(self, cursor: Cursor) -> None:
         cursors.save_cursor(self.log_path, self.key, cursor)
 
-    def standing(self) -> SinkState:
+    def load_state(self) -> SinkState:
         try:
             with open_shared(self._stem + ".standing") as file:
                 saved = orjson.loads(file.read())
@@ -76,8 +76,8 @@ class SinkFiles:
         except (FileNotFoundError, ValueError, TypeError):
             return SinkState()
 
-    def save(self, standing: SinkState) -> None:
-        write_atomic(self._stem + ".standing", orjson.dumps({"version": 1, **standing._asdict()}))
+    def save(self, sink_state: SinkState) -> None:
+        write_atomic(self._stem + ".standing", orjson.dumps({"version": 1, **sink_state._asdict()}))
 
     def begin(self, since: int | None = None) -> None:
         """Give a new sink its cursor."""

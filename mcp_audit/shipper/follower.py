@@ -11,11 +11,12 @@ from mcp_audit.config.schema import read_config
 from mcp_audit.config.sinks import SinksSection, destination_for
 from mcp_audit.errors import AuditError
 from mcp_audit.log.append import append_events
-from mcp_audit.log.event import Event, format_time, new_event
+from mcp_audit.log.event import Event, new_event
 from mcp_audit.log.reading import Cursor, read_lines
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import Settings
 from mcp_audit.shipper.feed import SinkFiles, SinkState
+from mcp_audit.units import format_time
 from mcp_audit_sinks.catalog import open_sink
 from mcp_audit_sinks.delivery import Delivery
 from mcp_audit_sinks.destination import Destination
@@ -42,7 +43,7 @@ class Follower:
         self.caught_up = False  # whether the last step reached the end of the log
         self.wrote = False  # whether a step has added a line of its own to the log
         self._settings = settings
-        self._standing = SinkState()
+        self._sink_state = SinkState()
         self._delivery: Delivery | None = None
         self._read_at = float("-inf")
 
@@ -54,17 +55,17 @@ class Follower:
         self.caught_up = False
         try:
             with self.feed.sending(0):
-                before = self._standing = self.feed.standing()
+                before = self._sink_state = self.feed.load_state()
                 self._attempt(insist)
-                if self._standing != before:
-                    self.feed.save(self._standing)
+                if self._sink_state != before:
+                    self.feed.save(self._sink_state)
         except TimeoutError:
             return None
         except OSError as error:
             # With no way to note progress, each pass would send the same events again.
             self._fail("paused", f"its cursor cannot be saved ({error.strerror})", _PAUSE)
             self.caught_up = False
-        return self._standing
+        return self._sink_state
 
     def open(self) -> Delivery | None:
         """The sink as configured now; None if it no longer is. Raises `SinkPaused`."""
@@ -96,10 +97,10 @@ class Follower:
         try:
             delivery, cursor = self.open(), self.feed.cursor()
             if delivery is None or cursor is None:
-                self._standing = self._standing._replace(state="removed", fingerprint="")
+                self._sink_state = self._sink_state._replace(state="removed", fingerprint="")
                 return
             fingerprint = delivery.sink.destination.fingerprint()
-            if fingerprint == self._standing.fingerprint and self._is_too_early(insist):
+            if fingerprint == self._sink_state.fingerprint and self._is_too_early(insist):
                 return
             self._drain(delivery, cursor)
         except SinkPaused as denial:
@@ -113,78 +114,78 @@ class Follower:
             self._retry_later(f"internal error ({type(error).__name__}); please report it", fingerprint)
 
     def _is_too_early(self, insist: bool) -> bool:
-        standing, now = self._standing, time.time()
-        if standing.held_until == _FOR_GOOD:
+        sink_state, now = self._sink_state, time.time()
+        if sink_state.held_until == _FOR_GOOD:
             return True
-        until = standing.held_until if insist else standing.retry_at
+        until = sink_state.held_until if insist else sink_state.retry_at
         return now < until < now + 2 * 3600  # any later, and the clock has been set back
 
     def _drain(self, delivery: Delivery, cursor: Cursor) -> None:
-        delivery.sink.memory = deepcopy(self._standing.memory or {})
+        delivery.sink.memory = deepcopy(self._sink_state.memory or {})
         saved, saved_at = cursor, time.monotonic()
         try:
             for batch, past in delivery.batches(read_lines(self.feed.log_path, cursor)):
                 delivery.deliver(batch)
                 cursor = past
-                if batch and self._standing.state != "ok":
+                if batch and self._sink_state.state != "ok":
                     self._recover()
                 if time.monotonic() - saved_at >= _SAVE_EVERY:
                     self._advance(delivery, cursor)
-                    self.feed.save(self._standing)
+                    self.feed.save(self._sink_state)
                     saved, saved_at = cursor, time.monotonic()
         finally:
             if cursor != saved or delivery.sent or delivery.losses:
                 self._advance(delivery, cursor)
-        if self._standing.state != "ok":
+        if self._sink_state.state != "ok":
             self._recover()
         self.caught_up = True
 
     def _advance(self, delivery: Delivery, cursor: Cursor) -> None:
-        standing = self._standing
+        sink_state = self._sink_state
         # A loss is on record before the cursor passes it.
         for loss in delivery.losses:
             if ids := [entry.id for entry in loss.entries if entry.event.get("kind") not in _UNRECORDED]:
                 self._record(state=loss.state, reason=loss.reason, count=loss.number, event_ids=ids)
-            standing = standing._replace(
-                skipped=standing.skipped + (loss.number if loss.state == "skipped" else 0),
+            sink_state = sink_state._replace(
+                skipped=sink_state.skipped + (loss.number if loss.state == "skipped" else 0),
                 last_error=f"{loss.state} an event: {loss.reason}",
                 last_error_at=_now(),
             )
         self.feed.move_to(cursor)
-        self._standing = standing._replace(
-            sent=standing.sent + delivery.sent,
-            cut=standing.cut + delivery.cut,
-            last_sent=_now() if delivery.sent else standing.last_sent,
+        self._sink_state = sink_state._replace(
+            sent=sink_state.sent + delivery.sent,
+            cut=sink_state.cut + delivery.cut,
+            last_sent=_now() if delivery.sent else sink_state.last_sent,
             memory=deepcopy(delivery.sink.memory),
         )
         delivery.sent, delivery.cut, delivery.losses = 0, 0, []
 
     def _recover(self) -> None:
-        if self._standing.state == "paused":
+        if self._sink_state.state == "paused":
             self._record(state="resumed")
-        self._standing = self._standing._replace(
+        self._sink_state = self._sink_state._replace(
             state="ok", failures=0, retry_at=0, held_until=0, fingerprint=""
         )
 
     def _retry_later(self, reason: str, fingerprint: str, retry_after: float = 0.0) -> None:
-        self._fail("retrying", reason, max(backoff(self._standing.failures + 1), retry_after))
+        self._fail("retrying", reason, max(backoff(self._sink_state.failures + 1), retry_after))
         held_until = time.time() + retry_after if retry_after else 0.0
-        self._standing = self._standing._replace(held_until=held_until, fingerprint=fingerprint)
+        self._sink_state = self._sink_state._replace(held_until=held_until, fingerprint=fingerprint)
 
     def _pause(self, denial: SinkPaused, fingerprint: str) -> None:
-        if self._standing.state != "paused":
+        if self._sink_state.state != "paused":
             with suppress(OSError, AuditError):  # the standing says it too
                 self._record(state="paused", reason=str(denial))
         self._fail("paused", str(denial), _PAUSE)
         held_until = _FOR_GOOD if denial.for_good else 0.0
-        self._standing = self._standing._replace(held_until=held_until, fingerprint=fingerprint)
+        self._sink_state = self._sink_state._replace(held_until=held_until, fingerprint=fingerprint)
 
     def _fail(self, state: str, reason: str, wait: float) -> None:
-        self._standing = self._standing._replace(
+        self._sink_state = self._sink_state._replace(
             state=state,
             last_error=reason,
             last_error_at=_now(),
-            failures=self._standing.failures + 1,
+            failures=self._sink_state.failures + 1,
             retry_at=time.time() + wait,
         )
 

@@ -62,11 +62,11 @@ def _until_idle(follower: "Follower", feed: SinkFiles) -> Cursor | None:
             if time.monotonic() - busy_at >= IDLE:
                 return seen
         else:
-            standing = follower.step()
+            sink_state = follower.step()
             seen, busy_at = end, time.monotonic()
-            if standing is None or standing.failures <= 1:
+            if sink_state is None or sink_state.failures <= 1:
                 well_at = busy_at
-            if (standing and standing.is_stopped) or busy_at - well_at > _GIVE_UP:
+            if (sink_state and sink_state.is_stopped) or busy_at - well_at > _GIVE_UP:
                 break
         time.sleep(POLL)
     return None

@@ -1,4 +1,4 @@
-"""What `ship` does. Each sink gets a thread, so that a dead one holds back no other."""
+"""The `ship` command's work. Each sink gets a thread, so that a dead one holds back no other."""
 
 import threading
 import time
@@ -57,7 +57,7 @@ def rewind(followers: list[Follower]) -> None:
     for feed in [feed for feed in feeds if "flag" in feed.listing] or feeds:
         with feed.sending(60):
             feed.move_to(Cursor())
-            feed.save(feed.standing()._replace(memory=None))
+            feed.save(feed.load_state()._replace(memory=None))
 
 
 def statuses(settings: Settings, names: Sequence[str]) -> list[SinkStatus]:
@@ -76,36 +76,36 @@ def ship(followers: list[Follower], patience: float) -> list[Shipped]:
     """Drain the log, giving up on a sink that has made no progress for `patience` seconds."""
     for follower in followers:
         follower.feed.begin()
-    before = [follower.feed.standing().sent for follower in followers]
-    standings = dict(zip(followers, _each(lambda one: _drain(one, patience), followers), strict=True))
+    before = [follower.feed.load_state().sent for follower in followers]
+    sink_states = dict(zip(followers, _each(lambda one: _drain(one, patience), followers), strict=True))
     if any(follower.wrote for follower in followers):
-        # What one sink wrote about itself is news to those that had finished.
+        # A sink may have logged an event about itself, which the sinks that had finished still need.
         well = [follower for follower in followers if follower.caught_up]
-        standings |= zip(well, _each(lambda one: _drain(one, patience), well), strict=True)
+        sink_states |= zip(well, _each(lambda one: _drain(one, patience), well), strict=True)
     shipped = []
-    for (follower, standing), sent in zip(standings.items(), before, strict=True):
+    for (follower, sink_state), sent in zip(sink_states.items(), before, strict=True):
         status = status_of(follower.feed)
-        if standing.state != "ok":
-            status = status._replace(state=standing.state, last_error=standing.last_error)
+        if sink_state.state != "ok":
+            status = status._replace(state=sink_state.state, last_error=sink_state.last_error)
         shipped.append(Shipped(follower.caught_up, status.sent - sent, status))
-        if standing.state == "paused":
-            diagnostics.say("alert", pause_alarm(status.name, standing))
+        if sink_state.state == "paused":
+            diagnostics.say("alert", pause_alarm(status.name, sink_state))
     return shipped
 
 
 def _drain(follower: Follower, patience: float) -> SinkState:
     cursor, deadline, failures = follower.feed.cursor(), time.monotonic() + patience, 0
     while True:
-        standing = follower.step(insist=True)
-        if standing and (follower.caught_up or standing.is_stopped):
-            return standing
+        sink_state = follower.step(insist=True)
+        if sink_state and (follower.caught_up or sink_state.is_stopped):
+            return sink_state
         if follower.feed.cursor() != cursor:
             cursor, deadline, failures = follower.feed.cursor(), time.monotonic() + patience, 0
-        # Our own backoff starts afresh; a shipper's, from a long outage, could outlast our patience.
-        failures += standing is not None
-        wait = max(backoff(failures), standing.held_until - time.time()) if standing else POLL / 4
+        # Count failures from zero: a background shipper's backoff, after a long outage, could exceed our timeout.
+        failures += sink_state is not None
+        wait = max(backoff(failures), sink_state.held_until - time.time()) if sink_state else POLL / 4
         if time.monotonic() + wait > deadline:
-            return standing or follower.feed.standing()
+            return sink_state or follower.feed.load_state()
         time.sleep(wait)
 
 
@@ -120,24 +120,24 @@ def _follow(follower: Follower) -> None:
     feed, seen, state, watching = follower.feed, None, "ok", False
     with ExitStack() as stack:
         while True:
-            with suppress(TimeoutError):  # a shipper is there; we take over when it leaves
+            with suppress(TimeoutError):  # another shipper is running; we take over when it ends
                 watching = watching or bool(stack.enter_context(feed.watching(0)))
             end = end_cursor(feed.log_path)
             if end != seen or not follower.caught_up:
-                standing, seen = follower.step(insist=seen is None), end
-                if standing and standing.state != state:
-                    state = standing.state
-                    _announce(feed.name, standing)
+                sink_state, seen = follower.step(insist=seen is None), end
+                if sink_state and sink_state.state != state:
+                    state = sink_state.state
+                    _announce(feed.name, sink_state)
             time.sleep(POLL if state in ("ok", "retrying") else 10 * POLL)
 
 
-def _announce(name: str, standing: SinkState) -> None:
-    if standing.state == "paused":
-        diagnostics.say("alert", pause_alarm(name, standing))
-    elif standing.state == "retrying":
-        diagnostics.say("warning", f"sink {name}: {standing.last_error}; retrying")
+def _announce(name: str, sink_state: SinkState) -> None:
+    if sink_state.state == "paused":
+        diagnostics.say("alert", pause_alarm(name, sink_state))
+    elif sink_state.state == "retrying":
+        diagnostics.say("warning", f"sink {name}: {sink_state.last_error}; retrying")
     else:
-        diagnostics.say("info", f"sink {name} {'works again' if standing.state == 'ok' else 'was removed'}")
+        diagnostics.say("info", f"sink {name} {'works again' if sink_state.state == 'ok' else 'was removed'}")
 
 
 def try_out(followers: list[Follower]) -> list[Trial]:
@@ -154,14 +154,14 @@ def _try_out(follower: Follower) -> Trial:
         answer = delivery.send_one(sample())
     except Failure as failure:
         return Trial(feed.name, feed.listing["type"], False, str(failure))
-    if feed.standing().state != "ok":
-        with suppress(TimeoutError), feed.sending(1):  # it works, so there is no more reason to wait
-            feed.save(feed.standing()._replace(retry_at=0.0, held_until=0.0))
+    if feed.load_state().state != "ok":
+        with suppress(TimeoutError), feed.sending(1):  # the sink works, so cancel its backoff
+            feed.save(feed.load_state()._replace(retry_at=0.0, held_until=0.0))
     return Trial(feed.name, delivery.sink.destination.type, True, answer)
 
 
 def _each(work: Callable[[Follower], Result], followers: list[Follower]) -> list[Result]:
-    """In daemon threads: an executor's would keep Ctrl-C waiting for a sink that hangs."""
+    """Run the work for each item in a daemon thread. An executor would make Ctrl-C wait for a sink that hangs."""
     outcomes: SimpleQueue[tuple[int, Result | Exception]] = SimpleQueue()
 
     def run(position: int) -> None:
@@ -174,7 +174,7 @@ def _each(work: Callable[[Follower], Result], followers: list[Follower]) -> list
         threading.Thread(target=run, args=(position,), daemon=True).start()
     results: dict[int, Result] = {}
     while len(results) < len(followers):
-        with suppress(Empty):  # on Windows, a wait with no timeout is deaf to Ctrl-C
+        with suppress(Empty):  # on Windows, Ctrl-C cannot interrupt a wait with no timeout
             position, outcome = outcomes.get(timeout=1)
             if isinstance(outcome, Exception):
                 raise outcome

@@ -41,12 +41,12 @@ def all_feeds(settings: Settings) -> list[SinkFiles]:
 
 
 def status_of(feed: SinkFiles) -> SinkStatus:
-    cursor, standing = feed.cursor(), feed.standing()
+    cursor, sink_state = feed.cursor(), feed.load_state()
     events, size, age = _lag(feed.log_path, feed.first_cursor() if cursor is None else cursor)
     if not feed.is_configured:
         state = "unconfigured"
-    elif standing.state in ("paused", "retrying"):
-        state = standing.state
+    elif sink_state.state in ("paused", "retrying"):
+        state = sink_state.state
     else:
         state = "new" if cursor is None else "behind" if events else "ok"
     return SinkStatus(
@@ -56,12 +56,12 @@ def status_of(feed: SinkFiles) -> SinkStatus:
         events,
         size,
         age,
-        standing.sent,
-        standing.cut,
-        standing.skipped,
-        standing.last_sent,
-        standing.last_error,
-        standing.last_error_at,
+        sink_state.sent,
+        sink_state.cut,
+        sink_state.skipped,
+        sink_state.last_sent,
+        sink_state.last_error,
+        sink_state.last_error_at,
     )
 
 

@@ -22,9 +22,9 @@ START_GRACE = 5.0
 _LOOK_AT_PAUSED = 60.0
 
 
-def pause_alarm(name: str, standing: SinkState) -> str:
+def pause_alarm(name: str, sink_state: SinkState) -> str:
     return (
-        f"sink {name} is paused: {standing.last_error}. "
+        f"sink {name} is paused: {sink_state.last_error}. "
         "Its events wait in the log; once that is fixed, `mcp-audit ship` sends them"
     )
 
@@ -65,14 +65,14 @@ class Waker:
     def _needs_shipper(self, feed: SinkFiles, rest_if_paused: float) -> bool:
         if feed.is_watched():
             return False
-        standing = feed.standing()
-        if standing.state == "paused":
-            self._say_once("alert", pause_alarm(feed.name, standing))
+        sink_state = feed.load_state()
+        if sink_state.state == "paused":
+            self._say_once("alert", pause_alarm(feed.name, sink_state))
         if feed.key not in self._started:
             return True
         when, shipper = self._started[feed.key]
         killed = shipper is not None and (shipper.returncode or 0) < 0
-        return killed or time.monotonic() - when >= (rest_if_paused if standing.is_stopped else START_GRACE)
+        return killed or time.monotonic() - when >= (rest_if_paused if sink_state.is_stopped else START_GRACE)
 
     def _start(self, feeds: list[SinkFiles]) -> None:
         import json

@@ -195,7 +195,7 @@ def test_the_files_of_version_1_are_read(home):
     (status,) = sink_statuses(settings)
     assert (status.state, status.sent, status.lag_events) == ("paused", 1, 2)
     assert status.last_error.startswith("HTTP 403")
-    assert json.dumps(feeds_of(settings)[0].standing().memory).count("repeats") == 1
+    assert json.dumps(feeds_of(settings)[0].load_state().memory).count("repeats") == 1
 
 
 @pytest.fixture

@@ -99,7 +99,7 @@ class Body:
         return Payload(event.data, size, event.name)
 
 
-class Exchange:
+class RecordedExchange:
     def __init__(self, number: int, head: list[Any], time_ns: int, limit: int) -> None:
         self.number, self.began = number, time_ns
         self.connection: int = head[0]
@@ -120,23 +120,23 @@ class HttpTraffic(Traffic):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.exchanges: dict[int, Exchange] = {}
+        self.exchanges: dict[int, RecordedExchange] = {}
         self._limit = context.settings.max_message_size
         self._url_credentials = secrets.credentials_in_url(context.hello.target or "")
         context.redactor.learn(self._url_credentials)
 
-    def began(self, exchange: Exchange) -> None:
+    def began(self, exchange: RecordedExchange) -> None:
         """Called when the request's head has arrived."""
 
-    def answering(self, exchange: Exchange, mcp_session: str) -> None:
+    def answering(self, exchange: RecordedExchange, mcp_session: str) -> None:
         """Called when the response's head has arrived, and `exchange.status` is set."""
 
     @abstractmethod
-    def payload(self, exchange: Exchange, direction: int, payload: Payload, time_ns: int) -> None:
+    def payload(self, exchange: RecordedExchange, direction: int, payload: Payload, time_ns: int) -> None:
         """Handle a payload. Account for its size: give it to `context.emit`, or add it to `backlog.accounted`."""
 
     @abstractmethod
-    def ended(self, exchange: Exchange, cut: dict[str, Any], time_ns: int) -> None:
+    def ended(self, exchange: RecordedExchange, cut: dict[str, Any], time_ns: int) -> None:
         """The response is over. If it was cut short, `cut` has the `cause`, and `by: client` if nobody failed."""
 
     def disconnected(self, connection: int) -> None:
@@ -161,7 +161,7 @@ class HttpTraffic(Traffic):
             if head[3]:
                 tokens = [credential.rpartition(" ")[2] for credential in head[3]]
                 self.context.redactor.learn(tokens + self._url_credentials)
-            self.exchanges[exchange] = Exchange(exchange, head, time_ns, self._limit)
+            self.exchanges[exchange] = RecordedExchange(exchange, head, time_ns, self._limit)
             self.began(self.exchanges[exchange])
         elif (known := self.exchanges.get(exchange)) is None:
             if size:
@@ -189,7 +189,7 @@ class HttpTraffic(Traffic):
         return {}
 
     def _deliver(
-        self, exchange: Exchange, direction: int, body: Body, payloads: list[Payload], time_ns: int
+        self, exchange: RecordedExchange, direction: int, body: Body, payloads: list[Payload], time_ns: int
     ) -> None:
         for payload in payloads:
             self.payload(exchange, direction, payload, time_ns)
@@ -200,7 +200,9 @@ class HttpTraffic(Traffic):
         else:
             self.context.backlog.accounted[direction] += framing
 
-    def _end_side(self, exchange: Exchange, direction: int, cut: dict[str, Any], time_ns: int) -> None:
+    def _end_side(
+        self, exchange: RecordedExchange, direction: int, cut: dict[str, Any], time_ns: int
+    ) -> None:
         body, exchange.bodies[direction] = exchange.bodies[direction], None
         if body:
             self._deliver(exchange, direction, body, body.finish(), time_ns)

@@ -4,13 +4,14 @@ from collections import OrderedDict
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-from mcp_audit.log.event import Event, format_time
+from mcp_audit.log.event import Event
 from mcp_audit.recorder import frames
 from mcp_audit.recorder.context import Context
-from mcp_audit.recorder.http.exchanges import Exchange, HttpTraffic, Payload
+from mcp_audit.recorder.http.exchanges import HttpTraffic, Payload, RecordedExchange
 from mcp_audit.recorder.reply_pairing import link_to_request
 from mcp_audit.recorder.session import Session
 from mcp_audit.recorder.traffic import record_gated
+from mcp_audit.units import format_time
 from mcp_audit.wire.pairing import OpenRequest
 
 MAX_SESSIONS = 1024
@@ -36,7 +37,7 @@ class McpTraffic(HttpTraffic):
         else:
             super().frame(kind, direction, exchange, size, time_ns, payload)
 
-    def began(self, exchange: Exchange) -> None:
+    def began(self, exchange: RecordedExchange) -> None:
         if exchange.mcp_session:
             key = f"session {exchange.mcp_session}"
         elif (key := f"endpoint {exchange.path}") not in self._sessions:
@@ -47,12 +48,12 @@ class McpTraffic(HttpTraffic):
             session = Session(self.context, self.session_id(f"{key} {exchange.number}"), shared)
         self._session_of[exchange.number] = self._keep(key, session)
 
-    def answering(self, exchange: Exchange, mcp_session: str) -> None:
+    def answering(self, exchange: RecordedExchange, mcp_session: str) -> None:
         if mcp_session and not exchange.mcp_session:
             exchange.mcp_session = mcp_session
             self._promote(exchange, f"session {mcp_session}")
 
-    def payload(self, exchange: Exchange, direction: int, payload: Payload, time_ns: int) -> None:
+    def payload(self, exchange: RecordedExchange, direction: int, payload: Payload, time_ns: int) -> None:
         data, size, event_name, unreadable = payload
         if (
             event_name == "endpoint"
@@ -77,7 +78,7 @@ class McpTraffic(HttpTraffic):
         )
         session.record(direction, data, size, time_ns, exchange.number, note)
 
-    def ended(self, exchange: Exchange, cut: dict[str, Any], time_ns: int) -> None:
+    def ended(self, exchange: RecordedExchange, cut: dict[str, Any], time_ns: int) -> None:
         session = self._session_of.pop(exchange.number, None)
         left_a_line = exchange.number in self._left_a_line
         self._left_a_line.discard(exchange.number)
@@ -115,7 +116,7 @@ class McpTraffic(HttpTraffic):
             self._sessions.popitem(last=False)[1].pipeline.close()
         return session
 
-    def _promote(self, exchange: Exchange, key: str) -> None:
+    def _promote(self, exchange: RecordedExchange, key: str) -> None:
         """The server has given a name to what began as a mere TCP connection."""
         session = self._session_of[exchange.number]
         if session.pipeline is self._stateless:
@@ -126,7 +127,7 @@ class McpTraffic(HttpTraffic):
     def _add_line(
         self,
         session: Session,
-        exchange: Exchange,
+        exchange: RecordedExchange,
         request: OpenRequest | None,
         error: str | None,
         time_ns: int,

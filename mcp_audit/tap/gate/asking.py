@@ -27,37 +27,37 @@ class Asker:
         self, question: Question, session: object, then: Callable[[ApprovalRequest, CancelSignal], None]
     ) -> CancelSignal:
         """`then` is called on another thread, with the request as it ended."""
-        withdrawal = CancelSignal()
+        cancel_signal = CancelSignal()
         crowded = len(self._held) >= MOST_HELD
 
         def wait() -> None:
             try:
-                then(self._wait(self._request_for(question), withdrawal, crowded), withdrawal)
+                then(self._wait(self._request_for(question), cancel_signal, crowded), cancel_signal)
             finally:
                 del self._held[thread]
 
         thread = threading.Thread(target=wait, name="ask", daemon=True)
-        self._held[thread] = session, question, withdrawal
+        self._held[thread] = session, question, cancel_signal
         thread.start()
-        return withdrawal
+        return cancel_signal
 
     def cancel(self, session: object, rpc_id: Any) -> None:
-        for its_session, question, withdrawal in list(self._held.values()):
+        for its_session, question, cancel_signal in list(self._held.values()):
             if its_session == session and any(member.get("id", ()) == rpc_id for member in question.members):
-                withdrawal.withdraw("the client cancelled the call")
+                cancel_signal.withdraw("the client cancelled the call")
 
     def close(self, why: str) -> None:
         """Withdraw every question, and wait until that is on record."""
         held = dict(self._held)
-        for _, _, withdrawal in held.values():
-            withdrawal.withdraw(why)
+        for _, _, cancel_signal in held.values():
+            cancel_signal.withdraw(why)
         for thread in held:
             thread.join(_JOIN_SECONDS)
 
-    def _wait(self, request: ApprovalRequest, withdrawal: CancelSignal, crowded: bool) -> ApprovalRequest:
+    def _wait(self, request: ApprovalRequest, cancel_signal: CancelSignal, crowded: bool) -> ApprovalRequest:
         if crowded:
             return request._replace(status="cancelled", note=f"{MOST_HELD} calls are already waiting")
-        return wait_for_answer(request, self._settings, record, withdrawal, self._terminal)
+        return wait_for_answer(request, self._settings, record, cancel_signal, self._terminal)
 
     def _request_for(self, question: Question) -> ApprovalRequest:
         calls = [call for _, call, _ in question.asked]

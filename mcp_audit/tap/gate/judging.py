@@ -118,16 +118,16 @@ class Gate:
         return self._asker.ask(question, session, then)
 
     def settle(
-        self, question: Question, request: "ApprovalRequest", withdrawal: "CancelSignal", exchange: int = 0
+        self, question: Question, request: "ApprovalRequest", cancel_signal: "CancelSignal", exchange: int = 0
     ) -> GateResult:
         """The last word on a held message, to be acted on at once."""
         asked = question.asked[0][2]
         if request.status != "approved":
             ending = "approval timeout" if request.status == "expired" else request.outcome()
             refusal = asked._replace(verdict="deny", reason=f"{asked.reason} ({ending})")
-        elif withdrawal.is_set():
+        elif cancel_signal.is_set():
             refusal = asked._replace(
-                verdict="deny", reason=f"{asked.reason} (approved, but {withdrawal.why})"
+                verdict="deny", reason=f"{asked.reason} (approved, but {cancel_signal.why})"
             )
         else:
             # While the person thought it over, a path may have become a link to somewhere that is denied.

@@ -96,11 +96,11 @@ class GatedStreams:
                 write_all(self._to_server, line + ending)
 
     def _settle(
-        self, question: Question, line: bytes, request: "ApprovalRequest", withdrawal: "CancelSignal"
+        self, question: Question, line: bytes, request: "ApprovalRequest", cancel_signal: "CancelSignal"
     ) -> None:
         with suppress(OSError):  # a side that has gone ends the tap through its pump
             with self._input:
-                ruling = self._gate.settle(question, request, withdrawal)
+                ruling = self._gate.settle(question, request, cancel_signal)
                 if not ruling.refusal:
                     write_all(self._to_server, line)
             if ruling.reply:
