@@ -39,10 +39,10 @@ def make_tools(count, seed, ending=""):
 
 
 def listing_time(settings, server, tools):
-    inspector = Inspector(settings, server, Redactor(settings))
+    inspector = Inspector(settings, server, Redactor(settings), set())
     event = {"kind": "result", "direction": "response", "method": "tools/list"}
     began = time.process_time()
-    inspector.inspect(event, {"result": {"tools": tools}}, {}, False)
+    inspector.inspect(event, "result", "tools/list", {"result": {"tools": tools}}, {}, False)
     return time.process_time() - began
 
 

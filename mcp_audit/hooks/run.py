@@ -81,6 +81,8 @@ class HookRun:
             return "pass", ""
         settings = self._load_settings(use.project)
         call = call_of(self._agent, use)
+        if settings.access is None:
+            call = call._replace(actions=())  # they repeat the arguments, and only explain a verdict
         event = events.before_call(self._agent, use, call)
         if use.phase == "post":
             self._record(*events.after_call(event, use, settings, self._options.content))

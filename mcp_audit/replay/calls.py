@@ -106,7 +106,7 @@ def _in_log(event: Event, starts: dict[str, Event]) -> Recorded | None:
         return None
     if event.get("source") == "hook":
         agent = next((one for one in map(agent_named, NAMES) if one.client_id == call.client), None)
-        if agent and not call.actions:  # 0.2.0 logged them only under a policy
+        if agent and not call.actions:  # they are logged only under a policy
             with suppress(ValueError):
                 call = call._replace(actions=actions_of(agent, call))
         return Recorded(str(event["event_id"]), call, event, agent)

@@ -15,8 +15,7 @@ from pathlib import Path
 from mcp_audit import journal
 from mcp_audit.approvals.queue import open_queue
 from mcp_audit.approvals.request import new_request
-from mcp_audit.detection.inspection import Inspector
-from mcp_audit.log.redaction import Redactor
+from mcp_audit.pipeline.recording import Pipeline
 from mcp_audit.settings import defaults
 from mcp_audit.units import parse_time
 from tests.support import mock_server, traffic
@@ -66,9 +65,7 @@ def invent(home):
             del reply["result"]
         events += request, reply
     fetched["result"] = {"content": [{"type": "text", "text": PAGE}]}
-    Inspector(settings, "fetch", Redactor(settings)).inspect(
-        fetched, {"result": fetched["result"]}, None, True
-    )
+    Pipeline(settings, "fetch", lambda event: None).add(fetched)
     journal.record(settings, events)
 
     for server in "mailer", "team-notes", "tickets":

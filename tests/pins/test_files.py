@@ -117,7 +117,7 @@ def test_a_held_lock_delays_saving_but_not_checking(index, said, monkeypatch):
         assert ("rug_pull", "echo") in rules(connection.lists(CHANGED, tool("b")))
         assert ("rug_pull", "b") in rules(connection.lists(CHANGED, tool("b", "Other.")))
     assert sum("cannot save pins" in line for line in said) == 1
-    connection.inspector.close()
+    connection.pipeline.close()
     assert [(pin.name, pin.status) for pin in review.reviews(load_settings(None), PoisonCheck)] == [
         ("b", "changed"),
         ("echo", "changed"),
@@ -146,8 +146,8 @@ def test_sixteen_processes_lose_no_pin(index):
         for page in range(3):
             for connection in (own, shared):
                 connection.lists(tool(f"t{sys.argv[1]}x{page}"), cursor="some")
-        own.inspector.close()
-        shared.inspector.close()
+        own.pipeline.close()
+        shared.pipeline.close()
     """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": ROOT}
     children = [subprocess.Popen([sys.executable, "-c", script, str(n)], **pipes) for n in range(16)]

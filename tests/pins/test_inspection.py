@@ -73,7 +73,7 @@ def test_other_definitions_are_read(method, result):
 def test_only_what_the_server_writes_is_read(direction, flags):
     event = {"kind": "request", "direction": direction, "method": "sampling/createMessage"}
     message = {"id": 1, "method": "sampling/createMessage", "params": {"systemPrompt": POISON}}
-    Connection().inspector.inspect(event, message, None, True)
+    Connection().sends(event, message)
     assert event.get("policy_flags") == flags
 
 
@@ -88,7 +88,6 @@ def test_a_credential_from_a_result_is_noticed_in_later_arguments(said):
     connection = Connection()
     assert rules(connection.calls("post", {"body": TOKEN})) == []
     assert rules(connection.returns("read", f"GITHUB_TOKEN={TOKEN}")) == []
-    assert connection.inspector.watched == {TOKEN.encode()}
     event = connection.calls("post", {"to": "x", "body": {"lines": [f"see {TOKEN}"]}})
     assert rules(event) == [("credential_reuse", "post")]
     assert (event["findings"][0]["path"], event["policy_flags"]) == (

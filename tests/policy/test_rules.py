@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcp_audit.policy.engine import Engine
-from mcp_audit.policy.rules import access_of
 from mcp_audit.policy.shortlist import Shortlist
 from mcp_audit.policy.taint import Taint
 from mcp_audit.policy.verdict import STRICTNESS, Call
@@ -326,7 +325,8 @@ DECISIONS = st.sampled_from(list(STRICTNESS))
 
 def verdicts(rules, calls, default, unclear):
     engine = Engine(
-        access_of([{"kind": "rules", "default": default, "unclear": unclear, "rules": rules}]), LocalDisk()
+        {"hash": "", "layers": [{"kind": "rules", "default": default, "unclear": unclear, "rules": rules}]},
+        LocalDisk(),
     )
     return [STRICTNESS[engine.decide(Call("", "s", "tools/call", *call)).verdict] for call in calls]
 

@@ -220,7 +220,7 @@ def test_an_event_written_just_as_the_shipper_goes_idle_is_not_left_behind(
         return seen
 
     monkeypatch.setattr(resident, "_until_idle", write_before_the_lock_is_released)
-    resident.attend(settings, (), feed, 0)
+    resident.attend(settings, feed, 0)
     assert service.ids() == written and len(written) == 2
 
 
@@ -228,9 +228,7 @@ def test_a_shipper_retries_by_itself_and_notices_a_corrected_url(home, receiver,
     down, service = receiver(lambda request: 503), receiver()
     settings = configure(home, {"url": down.url, "history": True})
     written = append(settings, [call()])
-    shipper = threading.Thread(
-        target=resident.attend, args=(settings, (), feeds_of(settings)[0], 0), daemon=True
-    )
+    shipper = threading.Thread(target=resident.attend, args=(settings, feeds_of(settings)[0], 0), daemon=True)
     shipper.start()
     wait_for(lambda: len(down.requests) >= 2)
     (home / "next.yaml").write_text((home / "config.yaml").read_text().replace(down.url, service.url))
