@@ -12,8 +12,8 @@ from mcp_audit.clients import backups
 from mcp_audit.clients.backups import FileChange
 from mcp_audit.clients.launcher import launcher_warning
 from mcp_audit.hooks import install as installing
-from mcp_audit.hooks.agent import DEADLINE, DEFAULT_WAIT
 from mcp_audit.hooks.dialects import NAMES, agent_named
+from mcp_audit.hooks.dialects.agent import DEADLINE, DEFAULT_WAIT
 from mcp_audit.hooks.install import HookLocation, Installed
 from mcp_audit.hooks.options import HookOptions
 from mcp_audit.settings import home_dir

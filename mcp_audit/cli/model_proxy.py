@@ -3,10 +3,10 @@ from typing import Any
 import click
 
 from mcp_audit.cli.taps import tap_options
+from mcp_audit.clients.tap_flags import TapOptions
 from mcp_audit.errors import AuditError
 from mcp_audit.modelproxy.upstream import ModelTarget
 from mcp_audit.tap.http.server import Listening, serve
-from mcp_audit.tap.options import TapOptions
 from mcp_audit.wire.address import is_loopback, parse_address
 
 

@@ -3,7 +3,7 @@ import json
 import click
 
 from mcp_audit.cli.options import config_option, log_option, settings_for
-from mcp_audit.config.policy.format import json_schema
+from mcp_audit.config.policy_format import json_schema
 from mcp_audit.errors import AuditError
 from mcp_audit.replay.calls import read_calls
 from mcp_audit.replay.draft import draft_policy

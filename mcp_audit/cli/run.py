@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from mcp_audit.cli.taps import tap_options
+from mcp_audit.clients.tap_flags import TapOptions
 from mcp_audit.tap import stdio
-from mcp_audit.tap.options import TapOptions
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})

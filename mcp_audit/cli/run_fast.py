@@ -4,10 +4,9 @@ import sys
 from typing import Any, NoReturn
 
 from mcp_audit import diagnostics
-from mcp_audit.clients.tap_flags import TAP_FLAGS
+from mcp_audit.clients.tap_flags import TAP_FLAGS, TapOptions
 from mcp_audit.errors import AuditError
 from mcp_audit.tap import stdio
-from mcp_audit.tap.options import TapOptions
 
 _FLAGS = {flag.name: flag for flag in TAP_FLAGS}
 

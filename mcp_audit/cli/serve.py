@@ -3,8 +3,8 @@ from typing import Any
 import click
 
 from mcp_audit.cli.taps import GoStyleCommand, tap_options
+from mcp_audit.clients.tap_flags import TapOptions
 from mcp_audit.tap.http.server import Listening, serve
-from mcp_audit.tap.options import TapOptions
 
 
 @click.command("serve", cls=GoStyleCommand)

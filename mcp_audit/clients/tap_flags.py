@@ -26,3 +26,20 @@ TAP_FLAGS = (
     Flag("quiet", None, "Print only alarms, warnings and errors."),
     Flag("debug", None, "Print a line for every message."),
 )
+
+
+class TapOptions(NamedTuple):
+    config: str | None = None
+    log: str | None = None
+    server_name: str | None = None
+    client_id: str | None = None
+    policy: str | None = None
+    dry_run: bool = False
+    no_interactive: bool = False
+    approval_timeout: str | None = None
+    sink: tuple[str, ...] = ()
+    sign_key: str | None = None
+    metrics_listen: str | None = None
+    log_format: str | None = None
+    quiet: bool = False
+    debug: bool = False

@@ -7,8 +7,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from mcp_audit.config.base import Origin, Section, fold_key
-from mcp_audit.config.policy.files import Policy, Spot, compile_rules, load_policy
-from mcp_audit.config.policy.format import RulesSection
+from mcp_audit.config.policy_files import Policy, Spot, compile_rules, load_policy
+from mcp_audit.config.policy_format import RulesSection
 from mcp_audit.config.yamlfile import Document
 from mcp_audit.settings import Access, Settings, absolute
 from mcp_audit.wire import exact

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from mcp_audit.config import access
 from mcp_audit.config.load import find_configs, load_settings
-from mcp_audit.config.policy.files import load_policy
-from mcp_audit.config.policy.lint import lint
+from mcp_audit.config.policy_files import load_policy
+from mcp_audit.config.policy_lint import lint
 from mcp_audit.config.schema import read_config
 from mcp_audit.errors import AuditError
 from mcp_audit.settings import absolute

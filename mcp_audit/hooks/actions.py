@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from mcp_audit.hooks.agent import Agent, Tool, ToolUse
+from mcp_audit.hooks.dialects.agent import Agent, Tool, ToolUse
 from mcp_audit.policy.verdict import BUILTIN, Call
 from mcp_audit.wire.jsonrpc import TOOL_CALL
 

@@ -3,7 +3,7 @@
 from mcp_audit.approvals.queue import timeout_of
 from mcp_audit.approvals.request import new_request
 from mcp_audit.approvals.waiting import CancelSignal, wait_for_answer
-from mcp_audit.hooks.agent import DEFAULT_WAIT
+from mcp_audit.hooks.dialects.agent import DEFAULT_WAIT
 from mcp_audit.journal import record
 from mcp_audit.log.event import Event, new_event
 from mcp_audit.pipeline.events import names_in, verdict_fields

@@ -1,7 +1,7 @@
 """What a hook's lines have beyond those of other sources: the agent's id for the call, and a data receipt."""
 
 from mcp_audit.detection.triage import Output
-from mcp_audit.hooks.agent import Agent, ToolUse
+from mcp_audit.hooks.dialects.agent import Agent, ToolUse
 from mcp_audit.log.event import Event
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.pipeline.events import Caller, reply_event, request_event

@@ -18,8 +18,8 @@ from mcp_audit.clients.catalog import changed_files, user_path
 from mcp_audit.clients.launcher import launcher, named_config, unusual_home
 from mcp_audit.clients.savedfile import SavedFile
 from mcp_audit.errors import AuditError
-from mcp_audit.hooks.agent import AGENT_TIMEOUT, Agent
 from mcp_audit.hooks.dialects import NAMES, agent_named
+from mcp_audit.hooks.dialects.agent import AGENT_TIMEOUT, Agent
 from mcp_audit.hooks.options import HookOptions, parse
 from mcp_audit.hooks.run import TRIAL, TRIAL_PASSED
 from mcp_audit.hooks.settingsfile import our_commands, with_hooks

@@ -1,7 +1,7 @@
 """What an agent's ways add to a call's verdict: tools that we do not know, and servers that it does not name."""
 
 from mcp_audit.hooks.actions import actions_of
-from mcp_audit.hooks.agent import UNKNOWN_SERVER, Agent
+from mcp_audit.hooks.dialects.agent import UNKNOWN_SERVER, Agent
 from mcp_audit.pipeline.verdicts import decide
 from mcp_audit.policy.engine import Engine
 from mcp_audit.policy.verdict import DEFAULT_RULE, RBAC_CODE, Call, Verdict

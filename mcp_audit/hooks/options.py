@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from mcp_audit.hooks.agent import DEADLINE, DEFAULT_WAIT
 from mcp_audit.hooks.dialects import NAMES
+from mcp_audit.hooks.dialects.agent import DEADLINE, DEFAULT_WAIT
 
 
 class HookOptions(NamedTuple):

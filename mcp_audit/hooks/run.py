@@ -14,8 +14,8 @@ from mcp_audit.detection.triage import Subject
 from mcp_audit.errors import AuditError
 from mcp_audit.hooks import events, state
 from mcp_audit.hooks.actions import call_of
-from mcp_audit.hooks.agent import Payload, ToolUse
 from mcp_audit.hooks.dialects import NAMES, agent_named
+from mcp_audit.hooks.dialects.agent import Payload, ToolUse
 from mcp_audit.hooks.options import HookOptions
 from mcp_audit.log.event import Event
 from mcp_audit.log.redaction import Redactor

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mcp_audit.hooks.agent import AGENT_TIMEOUT, Agent
+from mcp_audit.hooks.dialects.agent import AGENT_TIMEOUT, Agent
 
 _OURS = re.compile(r"\bhook run\b.*--agent[ =]")
 _GONE = object()

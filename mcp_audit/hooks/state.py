@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from hashlib import sha256
 from typing import NamedTuple
 
-from mcp_audit.hooks.agent import ToolUse
+from mcp_audit.hooks.dialects.agent import ToolUse
 from mcp_audit.log.event import Event, new_event
 from mcp_audit.system.files import locked
 from mcp_audit.units import format_time

@@ -10,7 +10,7 @@ from mcp_audit.modelproxy.api import Api, Assembler, Json, object_in, text_in
 from mcp_audit.modelproxy.transcript import Transcript, Turn
 from mcp_audit.recorder.context import Context
 from mcp_audit.recorder.frames import REQUEST
-from mcp_audit.recorder.http.exchanges import HttpTraffic, Payload, RecordedExchange
+from mcp_audit.recorder.http_exchanges import HttpTraffic, Payload, RecordedExchange
 from mcp_audit.recorder.session import HEAD_SHOWN
 from mcp_audit.wire import exact, lenient
 from mcp_audit.wire.framing import Oversize

@@ -8,7 +8,7 @@ def traffic_for(context: Context) -> Traffic:
         from mcp_audit.recorder.stdio import StdioTraffic
 
         return StdioTraffic(context)
-    from mcp_audit.recorder.http.mcp import McpTraffic
+    from mcp_audit.recorder.http_mcp import McpTraffic
 
     return McpTraffic(context)
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from mcp_audit import diagnostics
 from mcp_audit.hooks.actions import actions_of
-from mcp_audit.hooks.agent import Agent, text_at
 from mcp_audit.hooks.dialects import NAMES, agent_named
+from mcp_audit.hooks.dialects.agent import Agent, text_at
 from mcp_audit.log.event import Event, decode
 from mcp_audit.log.reading import read_lines
 from mcp_audit.pipeline.events import call_in

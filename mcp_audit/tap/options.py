@@ -1,9 +1,10 @@
-"""What the user asked of a tap, and what follows from it before any byte flows."""
+"""What follows from a tap's flags before any byte flows."""
 
 import time
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from mcp_audit import diagnostics
+from mcp_audit.clients.tap_flags import TapOptions
 from mcp_audit.config.load import load_settings
 from mcp_audit.errors import AuditError
 from mcp_audit.log.ids import new_id
@@ -13,23 +14,6 @@ from mcp_audit.system.disk import LocalDisk
 
 if TYPE_CHECKING:
     from mcp_audit.log.event import Source
-
-
-class TapOptions(NamedTuple):
-    config: str | None = None
-    log: str | None = None
-    server_name: str | None = None
-    client_id: str | None = None
-    policy: str | None = None
-    dry_run: bool = False
-    no_interactive: bool = False
-    approval_timeout: str | None = None
-    sink: tuple[str, ...] = ()
-    sign_key: str | None = None
-    metrics_listen: str | None = None
-    log_format: str | None = None
-    quiet: bool = False
-    debug: bool = False
 
 
 def prepare(

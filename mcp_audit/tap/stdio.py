@@ -7,12 +7,13 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from mcp_audit import diagnostics
+from mcp_audit.clients.tap_flags import TapOptions
 from mcp_audit.errors import AuditError
 from mcp_audit.recorder.frames import EOF, REQUEST, RESPONSE, SERVER
 from mcp_audit.settings import Settings
 from mcp_audit.system import pipes, processes, signals
 from mcp_audit.tap.link import RecorderPipe
-from mcp_audit.tap.options import TapOptions, prepare
+from mcp_audit.tap.options import prepare
 
 # How long, after the server's exit, we wait on an output pipe that some process it started still holds open.
 _GRACE_TICKS, _TICK = 10, 0.03
@@ -71,7 +72,7 @@ def run(command: list[str], options: TapOptions) -> NoReturn:
     pipes.widen(to_server)
     pipes.widen(from_server)
     if gate:
-        from mcp_audit.tap.gate.stdio import GatedStreams
+        from mcp_audit.tap.stdio_gate import GatedStreams
 
         streams = GatedStreams(gate, link, to_server)
         inward = Pump(0, to_server, streams.from_client, streams.client_ended)

@@ -9,8 +9,7 @@ from mcp_audit import diagnostics
 from mcp_audit.dashboard.listening import run_app
 from mcp_audit.errors import AuditError
 from mcp_audit.listener import open_listener
-from mcp_audit.team import maintenance
-from mcp_audit.team.db import tokens
+from mcp_audit.team.db import maintenance, tokens
 from mcp_audit.team.db.migrations import open_database
 from mcp_audit.team.routes.app import create_app
 from mcp_audit.units import parse_duration

@@ -7,8 +7,9 @@ from types import SimpleNamespace
 
 
 def recorder(source, **hello):
+    from mcp_audit.clients.tap_flags import TapOptions
     from mcp_audit.recorder.context import Context
-    from mcp_audit.tap.options import TapOptions, prepare
+    from mcp_audit.tap.options import prepare
 
     _, made = prepare(TapOptions(quiet=True), source, **hello)
     quiet = {"max_message_size": 1024, "rug_pulls": False}
@@ -76,7 +77,7 @@ def http(data):
 
 
 async def _http(data):
-    from mcp_audit.recorder.http.mcp import McpTraffic
+    from mcp_audit.recorder.http_mcp import McpTraffic
     from mcp_audit.tap.http.client import ClientConnection
     from mcp_audit.tap.http.guard import Guard
     from mcp_audit.tap.http.server import Proxy

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from mcp_audit.clients import jsonc
-from mcp_audit.hooks.agent import DEADLINE
+from mcp_audit.hooks.dialects.agent import DEADLINE
 from tests.hooks.agents import AGENTS, Claude
 from tests.support.inprocess import audit, put
 from tests.support.product import MCP_AUDIT, events

@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mcp_audit.clients.tap_flags import TapOptions
 from mcp_audit.modelproxy.traffic import ModelTraffic
 from mcp_audit.recorder import frames
 from mcp_audit.recorder.context import Context
 from mcp_audit.tap.http.heads import RequestHead
-from mcp_audit.tap.options import TapOptions, prepare
+from mcp_audit.tap.options import prepare
 from tests.modelproxy import fake_api
 from tests.support.definitions import POISON, TOKEN, rules
 from tests.support.product import write_config

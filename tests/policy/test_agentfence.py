@@ -5,7 +5,7 @@ import pytest
 
 from mcp_audit.errors import AuditError
 from mcp_audit.log.redaction import Redactor
-from mcp_audit.policy.agentfence.globs import glob_matches
+from mcp_audit.policy.agentfence_globs import glob_matches
 from mcp_audit.policy.taint import Taint
 from tests.policy.rules import Judge, write
 from tests.support.tap import posix_only

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 import yaml
 
-from mcp_audit.config.policy.format import json_schema
+from mcp_audit.config.policy_format import json_schema
 from mcp_audit.config.validation import validate
 from mcp_audit.errors import AuditError
 from tests.policy.commands import cli

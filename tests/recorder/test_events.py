@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 
 from mcp_audit import diagnostics
 from mcp_audit.clients.server_names import name_of_command, name_of_url
+from mcp_audit.clients.tap_flags import TapOptions
 from mcp_audit.recorder.context import Context
 from mcp_audit.recorder.frames import DATA, REQUEST, RESPONSE
 from mcp_audit.recorder.session import Session
 from mcp_audit.recorder.stdio import StdioTraffic
-from mcp_audit.tap.options import TapOptions, prepare
+from mcp_audit.tap.options import prepare
 from tests.support.chunking import chunked, cuts
 from tests.support.tap import call, line, request
 

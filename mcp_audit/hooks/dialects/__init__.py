@@ -1,6 +1,6 @@
 """One file for each agent, which exports its `AGENT`. A new agent is a new file and one more name here."""
 
-from mcp_audit.hooks.agent import Agent
+from mcp_audit.hooks.dialects.agent import Agent
 
 NAMES = ("claude", "codex", "antigravity", "cursor")
 

@@ -4,7 +4,7 @@ Its payloads name no event and hold no call id or result. It has no answer for "
 and an empty one blocks. `ask` does neither, and honours what the user has always allowed.
 """
 
-from mcp_audit.hooks.agent import Agent, Payload, Tool, ToolUse, first_path, required, text_at
+from mcp_audit.hooks.dialects.agent import Agent, Payload, Tool, ToolUse, first_path, required, text_at
 
 _DECISIONS = {"deny": "deny", "ask": "force_ask", "approve": "allow", "pass": "ask"}
 

@@ -2,7 +2,7 @@
 
 import os
 
-from mcp_audit.hooks.agent import Agent, Payload, Tool, ToolUse, required, text_at
+from mcp_audit.hooks.dialects.agent import Agent, Payload, Tool, ToolUse, required, text_at
 
 _PHASES = {"PreToolUse": "pre", "PostToolUse": "post", "PostToolUseFailure": "post"}
 

@@ -1,6 +1,6 @@
 """Codex speaks Claude Code's protocol, but can only deny: after `ask` it runs the call."""
 
-from mcp_audit.hooks.agent import Agent, Tool
+from mcp_audit.hooks.dialects.agent import Agent, Tool
 from mcp_audit.hooks.dialects.claude import decision, example, read_payload
 
 AGENT = Agent(

@@ -8,7 +8,16 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from mcp_audit.hooks.agent import UNKNOWN_SERVER, Agent, Payload, Tool, ToolUse, first_path, required, text_at
+from mcp_audit.hooks.dialects.agent import (
+    UNKNOWN_SERVER,
+    Agent,
+    Payload,
+    Tool,
+    ToolUse,
+    first_path,
+    required,
+    text_at,
+)
 from mcp_audit.wire import exact
 
 _PATH = ("file_path", "path")

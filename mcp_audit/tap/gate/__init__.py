@@ -2,5 +2,5 @@
 
 `judging` decides on a message that `reading` has read, and `rulings` puts the decision into words. `asking`
 holds a call for a person. `history` and `continuations` keep what later verdicts need from the server's
-replies. `stdio` and `http` fit all this to a transport.
+replies. `tap.stdio_gate` and `tap.http.gate` fit all this to a transport.
 """

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from mcp_audit.approvals.queue import timeout_of
+from mcp_audit.clients.tap_flags import TapOptions
 from mcp_audit.log.ids import new_id
 from mcp_audit.pipeline.verdicts import decide, engine_for
 from mcp_audit.policy.engine import Engine, call_of
@@ -14,7 +15,6 @@ from mcp_audit.settings import Settings
 from mcp_audit.tap.gate import reading, rulings
 from mcp_audit.tap.gate.continuations import Continuations
 from mcp_audit.tap.gate.rulings import UNJUDGED, GateResult, Question, Verdicts
-from mcp_audit.tap.options import TapOptions
 from mcp_audit.wire import exact, lenient
 from mcp_audit.wire.framing import Oversize, Pieces
 

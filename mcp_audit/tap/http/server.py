@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from mcp_audit import diagnostics
+from mcp_audit.clients.tap_flags import TapOptions
 from mcp_audit.errors import AuditError
 from mcp_audit.listener import open_listener
 from mcp_audit.system import signals
@@ -18,7 +19,7 @@ from mcp_audit.tap.http.guard import Guard
 from mcp_audit.tap.http.heads import RequestHead
 from mcp_audit.tap.http.target import Target
 from mcp_audit.tap.link import RecorderPipe
-from mcp_audit.tap.options import TapOptions, prepare
+from mcp_audit.tap.options import prepare
 from mcp_audit.wire.address import is_loopback, join_address, parse_address
 
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ from mcp_audit.log.event import decode_object
 from mcp_audit.pins.diff import compare_changed
 from mcp_audit.team.db import chains, fleet, indexing, machines
 from mcp_audit.team.db.database import Database
-from mcp_audit.team.maintenance import survived
+from mcp_audit.team.db.maintenance import survived
 from mcp_audit.team.routes.queue import TeamQueue
 from mcp_audit.units import parse_time
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import re2
 
-from mcp_audit.policy.agentfence.globs import glob_matches
+from mcp_audit.policy.agentfence_globs import glob_matches
 from mcp_audit.policy.arguments import as_text, leaves
 from mcp_audit.policy.paths import is_plain_path
 from mcp_audit.policy.verdict import Disk

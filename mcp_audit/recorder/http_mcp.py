@@ -7,7 +7,7 @@ from urllib.parse import urljoin, urlsplit
 from mcp_audit.log.event import Event
 from mcp_audit.recorder import frames
 from mcp_audit.recorder.context import Context
-from mcp_audit.recorder.http.exchanges import HttpTraffic, Payload, RecordedExchange
+from mcp_audit.recorder.http_exchanges import HttpTraffic, Payload, RecordedExchange
 from mcp_audit.recorder.reply_pairing import link_to_request
 from mcp_audit.recorder.session import Session
 from mcp_audit.recorder.traffic import record_gated

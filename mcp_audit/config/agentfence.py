@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from mcp_audit.config.base import Section
-from mcp_audit.config.policy.format import Decision, Regex
+from mcp_audit.config.policy_format import Decision, Regex
 from mcp_audit.config.yamlfile import Document, load_yaml
 
 _DEEPEST_IMPORT = 3

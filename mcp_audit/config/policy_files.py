@@ -3,9 +3,9 @@
 import os
 from typing import Any, NamedTuple
 
+from mcp_audit.config import agentfence
 from mcp_audit.config.base import fold_key
-from mcp_audit.config.policy import agentfence
-from mcp_audit.config.policy.format import PolicyFile, RuleSection, RulesSection, TaintSection
+from mcp_audit.config.policy_format import PolicyFile, RuleSection, RulesSection, TaintSection
 from mcp_audit.config.yamlfile import Document, Location, load_yaml
 from mcp_audit.errors import AuditError
 from mcp_audit.policy.paths import PROJECT
