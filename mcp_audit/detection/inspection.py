@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
-from mcp_audit import diagnostics
-from mcp_audit.log.event import SEVERITIES, Event, Flag, LoggedFinding
+from mcp_audit.detection.alarms import Alarms
+from mcp_audit.log.event import Event, Flag, LoggedFinding
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import Settings
 from mcp_audit.wire import exact
@@ -23,7 +23,6 @@ _DEFINING_REQUESTS = frozenset({"sampling/createMessage", "elicitation/create"})
 
 _MAX_WATCHED = 256  # each costs a search through every later call
 _MIN_CREDENTIAL = 8  # a shorter one turns up in arguments by chance
-_MAX_ALARMS = 10_000
 
 _TOOL_PATH = re.compile(r"\w+\.\w+\[\d+\]\.?")
 
@@ -37,7 +36,7 @@ class Inspector:
         self._server = server_name
         self._redactor = redactor
         self._origins: dict[bytes, str] = {}  # for each watched credential, what returned it
-        self._alarmed: set[int] = set()
+        self._alarms = Alarms(settings, server_name)
         self._pins: PinWatch | None = None
         self._watched = watched
 
@@ -87,9 +86,8 @@ class Inspector:
             )
         for finding, fingerprint in silence_fingerprints(method, payload, list(alarms)).items():
             flag: Flag = "rug_pull" if finding.rule == "rug_pull" else "poisoning_suspect"
-            self._report(event, finding, flag, alarms[finding])
-            if fingerprint:
-                event["findings"][-1]["fingerprint"] = fingerprint
+            fields: LoggedFinding = {"fingerprint": fingerprint} if fingerprint else {}
+            self._alarms.report(event, finding, flag, alarms[finding], fields=fields)
 
     def check_output(self, event: Event, payload: Any, path: str, suspicious: bool = True) -> None:
         if not self._settings.poisoning:
@@ -99,7 +97,7 @@ class Inspector:
         if suspicious or (isinstance(payload, dict) and "inputRequests" in payload):
             for finding in self._poison.result(payload, path, tool):
                 alarm = f'possible prompt injection on server "{self._server}": {source} {path}'
-                self._report(event, finding, "injection_suspect", f"{alarm} {_matched(finding)}")
+                self._alarms.report(event, finding, "injection_suspect", f"{alarm} {_matched(finding)}")
         if path == "result":
             self._watch(self._redactor.secrets(payload), source)
 
@@ -116,7 +114,7 @@ class Inspector:
                     f'possible credential leak on server "{self._server}": tool "{tool}" was passed {excerpt}'
                 )
                 for finding in self._poison.unsilenced([found]):
-                    self._report(event, finding, "injection_suspect", f"{alarm}, in {finding.path}")
+                    self._alarms.report(event, finding, "injection_suspect", f"{alarm}, in {finding.path}")
 
     def close(self) -> None:
         """Saves the pins that a busy lock held up."""
@@ -132,23 +130,6 @@ class Inspector:
         if credentials:
             self._watched.clear()
             self._watched.update(self._origins)
-
-    def _report(self, event: Event, finding: Finding, flag: Flag, alarm: str) -> None:
-        event.setdefault("findings", []).append(cast(LoggedFinding, finding._asdict()))
-        is_serious = SEVERITIES.index(finding.severity) >= SEVERITIES.index("medium")
-        if is_serious and flag not in (flags := event.get("policy_flags") or []):
-            event["policy_flags"] = [*flags, flag]
-        if hash(alarm) not in self._alarmed:
-            if len(self._alarmed) >= _MAX_ALARMS:
-                self._alarmed.clear()
-            self._alarmed.add(hash(alarm))
-            fields = {
-                "server": self._server,
-                "rule": finding.rule,
-                "severity": finding.severity,
-                "tool": finding.tool,
-            }
-            diagnostics.say("alert" if is_serious else "info", alarm, **fields)
 
     # Both are imported on first use: a connection that lists nothing does not pay for them.
     @cached_property

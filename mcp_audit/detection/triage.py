@@ -82,7 +82,7 @@ class Triage:
             diagnostics.say("warning", f"the detectors failed on event {event['event_id']}: {name}")
         if "findings" in event:
             # Two readings of one message find much the same.
-            event["findings"] = list({tuple(found.items()): found for found in event["findings"]}.values())
+            event["findings"] = list({exact.dumps(found): found for found in event["findings"]}.values())
 
     def is_plain(self, everything: bytes, replies: bytes) -> bool:
         """Whether `check` would pass over tool calls and results with this JSON, given that it has no secret."""

@@ -26,6 +26,7 @@ Kind = Literal[
     "checkpoint",
     "prune",
     "accept",
+    "review",
     "approval",
     "sink",
     "decision",
@@ -64,7 +65,16 @@ class Action(TypedDict, total=False):
     search: bool
 
 
+class Dismissal(TypedDict):
+    by: str
+    reason: str
+    at: str
+
+
 class LoggedFinding(TypedDict, total=False):
+    id: str
+    evidence: str
+    dismissed: Dismissal  # a person had closed it as a false alarm, so it raised no alarm
     rule: str
     severity: str
     tool: str
@@ -73,6 +83,18 @@ class LoggedFinding(TypedDict, total=False):
     why: str
     fingerprint: str
     enforced: bool
+    # Where the data of a flow came from.
+    source_event_id: str
+    source_server: str
+    source_tool: str
+    private_event_ids: list[str]
+
+
+class FindingReview(TypedDict, total=False):
+    id: str
+    status: str  # dismissed, resolved or open
+    rule: str
+    evidence: list[str]  # what a dismissal covers
 
 
 class Event(TypedDict, total=False):
@@ -175,8 +197,9 @@ class Event(TypedDict, total=False):
     through: dict[str, Any] | None
     unshipped: list[str] | None
 
-    # `accept`, `approval` and `sink`.
+    # `accept`, `review`, `approval` and `sink`.
     pin: dict[str, Any]
+    review: FindingReview
     approval: dict[str, Any]
     sink: str
     state: str
