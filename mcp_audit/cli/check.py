@@ -15,8 +15,8 @@ from mcp_audit.text import shorten, visible
 _COLOURS = {"allow": "green", "ask": "yellow", "deny": "red"}
 
 
-def _decisions(ctx: click.Context, param: click.Parameter, value: str) -> set[str]:
-    decisions = set(value.lower().replace(",", " ").split()) - {"never"}
+def _decisions(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> set[str]:
+    decisions = set(" ".join(values).lower().replace(",", " ").split()) - {"never"}
     if not decisions <= {"deny", "ask"}:
         raise click.BadParameter("it is deny, ask, deny,ask or never")
     return decisions
@@ -32,7 +32,7 @@ def _decisions(ctx: click.Context, param: click.Parameter, value: str) -> set[st
     help="Lines of {id, tool, arguments}, or of a log; - is stdin (default: the log).",
 )
 @click.option(
-    "--fail-on", metavar="deny,ask", default="", callback=_decisions, help="Exit 1 on these decisions."
+    "--fail-on", metavar="deny,ask", multiple=True, callback=_decisions, help="Exit 1 on these decisions."
 )
 @click.option("--client-id", metavar="ID", help="Judge the calls as this client's.")
 @click.option("--server-name", metavar="NAME", help="Judge the calls as made to this server.")

@@ -12,8 +12,8 @@ from mcp_audit.index.filters import parse_filter
 @click.command("log")
 @click.argument("words", nargs=-1, metavar="[TEXT]")
 @filter_options
-@click.option("--method", metavar="NAME", help="Only this method, such as tools/list.")
-@click.option("--search", "--grep", metavar="TEXT", help="The same as giving TEXT.")
+@click.option("--method", multiple=True, metavar="NAME", help="Only this method, such as tools/list.")
+@click.option("--search", "--grep", multiple=True, metavar="TEXT", help="The same as giving TEXT.")
 @click.option(
     "-a", "--all", "everything", is_flag=True, help="Also listings, notifications and our own lines."
 )
@@ -32,7 +32,7 @@ from mcp_audit.index.filters import parse_filter
 @config_option
 def command(
     words: tuple[str, ...],
-    search: str | None,
+    search: tuple[str, ...],
     limit: int,
     follow: bool,
     as_json: bool,
@@ -44,9 +44,11 @@ def command(
     """List calls, one on each row, oldest first.
 
     TEXT is looked for in names, arguments, results and errors, in any letter case.
+    A filter that is given several times keeps what matches any of its values.
     """
     form = output_format(as_json, as_csv)
-    wanted = parse_filter(filters | {"text": " ".join(filter(None, [search, *words]))})
+    texts = [" ".join([first, *words]) for first in search] or [" ".join(words)]
+    wanted = parse_filter(filters | {"text": texts})
     _, index = open_index(config, log, may_appear=follow)
     with suppress(*([KeyboardInterrupt] if follow else [])):
         print_calls(index, wanted, limit, form, follow)

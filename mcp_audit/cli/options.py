@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from mcp_audit import diagnostics
-from mcp_audit.config.load import load_settings
+from mcp_audit.config.load import load_settings, salvage_settings
+from mcp_audit.errors import AuditError
 from mcp_audit.settings import Settings
 from mcp_audit.wire import exact
 
@@ -23,6 +24,20 @@ def settings_for(config: str | None, log: str | None = None, policy: str | None 
     for warning in settings.warnings:
         diagnostics.say("warning", warning)
     return settings
+
+
+def reading_settings(config: str | None, log: str | None = None) -> Settings:
+    """For a command that only reads: a mistake in a config is a warning, and the rest of that config still counts."""
+    try:
+        return settings_for(config, log)
+    except AuditError as error:
+        settings = salvage_settings(config, log)
+        for line in str(error).splitlines():
+            diagnostics.say("warning", line)
+        diagnostics.say(
+            "warning", f"no tap starts until that is corrected; reading {settings.log_path} anyway"
+        )
+        return settings
 
 
 def echo_json(value: Any) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from mcp_audit import diagnostics
-from mcp_audit.cli.options import settings_for
+from mcp_audit.cli.options import reading_settings
 from mcp_audit.cli.views.progress import progress_bar
 from mcp_audit.config.load import load_settings
 from mcp_audit.errors import AuditError
@@ -35,13 +35,34 @@ def _completer(field: str) -> Callable[[click.Context, click.Parameter, str], li
 _FILTERS = [
     click.option("--since", metavar="TIME", help="From 2h ago, yesterday, 2026-01-31, 2026-01-31T14:30 …"),
     click.option("--until", metavar="TIME", help="Up to that time; a date includes its whole day."),
-    click.option("--server", metavar="NAME", shell_complete=_completer("server"), help="Only this server."),
-    click.option("--tool", metavar="NAME", shell_complete=_completer("tool"), help="Only this tool."),
-    click.option("--client", metavar="NAME", shell_complete=_completer("client"), help="Only this client."),
-    click.option("--session", metavar="ID", help="Only this session; the start of its id will do."),
+    click.option(
+        "--server",
+        multiple=True,
+        metavar="NAME",
+        shell_complete=_completer("server"),
+        help="Only this server.",
+    ),
+    click.option(
+        "--tool", multiple=True, metavar="NAME", shell_complete=_completer("tool"), help="Only this tool."
+    ),
+    click.option(
+        "--client",
+        multiple=True,
+        metavar="NAME",
+        shell_complete=_completer("client"),
+        help="Only this client.",
+    ),
+    click.option(
+        "--session", multiple=True, metavar="ID", help="Only this session; the start of its id will do."
+    ),
     click.option("--flagged", is_flag=True, help="Only what was flagged or denied."),
     click.option("--errors", is_flag=True, help="Only what failed or was denied."),
-    click.option("--outcome", type=click.Choice(OUTCOMES, case_sensitive=False), help="Only this outcome."),
+    click.option(
+        "--outcome",
+        multiple=True,
+        type=click.Choice(OUTCOMES, case_sensitive=False),
+        help="Only this outcome.",
+    ),
     click.option(
         "--slower-than", metavar="DURATION", help="Only calls that took longer, such as 250ms or 2s."
     ),
@@ -64,7 +85,7 @@ def output_format(as_json: bool, as_csv: bool) -> str:
 
 def open_index(config: str | None, log: str | None, may_appear: bool = False) -> tuple[Settings, LocalIndex]:
     """Brings it up to date. A log named by flag must exist, unless it `may_appear`."""
-    settings = settings_for(config, log)
+    settings = reading_settings(config, log)
     path = settings.log_path
     if log and not (may_appear or os.path.exists(path) or list_segments(path)):
         raise AuditError(f"there is no log at {path}; check --log")

@@ -1,7 +1,7 @@
 import click
 
 from mcp_audit import diagnostics
-from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
+from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, reading_settings
 from mcp_audit.detection.receipt_search import Content, sightings
 from mcp_audit.errors import AuditError
 from mcp_audit.log.reading import segment_ids
@@ -23,7 +23,7 @@ def command(path: str, session: str, config: str | None, log: str | None, as_jso
 
     It goes by content, not by name: hooks record hashes of what each tool returned.
     """
-    log_path = settings_for(config, log).log_path
+    log_path = reading_settings(config, log).log_path
     if log and not segment_ids(log_path):
         raise AuditError(f"{log_path}: no such log, or it is empty")
     content = Content(path)

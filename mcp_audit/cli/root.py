@@ -89,6 +89,7 @@ def main(words: list[str]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        _warn_of_repeats(words)
         root.main(words, prog_name="mcp-audit")
     except AuditError as error:
         _fail(str(error))
@@ -97,6 +98,24 @@ def main(words: list[str]) -> None:
         _fail(f"{where}{error.strerror or error}")
     finally:
         diagnostics.flush()
+
+
+def _warn_of_repeats(words: list[str]) -> None:
+    """Of an option that takes one value, click keeps the last without a word."""
+    context = click.Context(root, resilient_parsing=True)
+    command: click.Command | None = root
+    while isinstance(command, click.Group) and words:
+        command, words = command.get_command(context, words[0]), words[1:]
+    if command is None:
+        return
+    context = click.Context(command, resilient_parsing=True, **command.context_settings)
+    given = command.make_parser(context).parse_args(list(words))[2]
+    for option in dict.fromkeys(given):
+        takes_one = isinstance(option, click.Option) and not (
+            option.multiple or option.is_flag or option.count
+        )
+        if takes_one and given.count(option) > 1:
+            diagnostics.say("warning", f"{option.opts[0]} takes one value; only the last is used")
 
 
 def _fail(message: str) -> NoReturn:

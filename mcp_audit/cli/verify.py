@@ -2,7 +2,7 @@ import sys
 
 import click
 
-from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
+from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, reading_settings
 from mcp_audit.log.verify import Note, Verification, verify
 from mcp_audit.text import shorten, visible
 
@@ -30,7 +30,7 @@ def command(
 
     Exits 1 if one was. Crashes, gaps and pruning that the log itself records are noted.
     """
-    report = verify(log or settings_for(config).log_path, pubkey, head)
+    report = verify(log or reading_settings(config).log_path, pubkey, head)
     if strict:
         report.problems += [note for note in report.notes if note.kind in _INCOMPLETE]
         report.notes = [note for note in report.notes if note.kind not in _INCOMPLETE]

@@ -45,6 +45,15 @@ def load_settings(
     return settings._replace(log_path=absolute(log)) if log else settings
 
 
+def salvage_settings(config: str | None, log: str | None) -> Settings:
+    """What can still be read of a config that does not load. Never for a source: it has no rules and no sinks."""
+    from mcp_audit.config import schema
+
+    path = find_configs(config)[0]
+    settings = schema.salvage(path) if path else defaults()
+    return settings._replace(log_path=absolute(log)) if log else settings
+
+
 def resolve_here(sources: Sources) -> Settings:
     from mcp_audit.config import schema
 

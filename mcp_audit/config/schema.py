@@ -1,6 +1,7 @@
 """The config file's keys, and how they become `Settings`."""
 
 import os
+from contextlib import suppress
 from typing import Literal
 
 from pydantic import Field, field_validator
@@ -10,6 +11,7 @@ from mcp_audit.config.approvals import ApprovalsSection
 from mcp_audit.config.base import Duration, Origin, Section, Size, fold_key
 from mcp_audit.config.detectors import DetectorsSection
 from mcp_audit.config.yamlfile import Document, load_yaml
+from mcp_audit.errors import AuditError
 from mcp_audit.log.redaction import compile_pattern
 from mcp_audit.settings import MIB, Settings, absolute, defaults
 
@@ -74,14 +76,37 @@ def resolve(
     config, document = read_config(path) if path else (Config(), None)
     local = read_config(local_path)[1] if local_path else None
     base_dir = os.path.dirname(path) if path else os.getcwd()
-    jsonl, default = config.sinks.jsonl, defaults()
-    settings = default._replace(
-        log_path=absolute(jsonl.path or default.log_path, base_dir),
-        pins_path=absolute(config.policy.state_path or default.pins_path, base_dir),
-        config_path=path,
+    settings = _plain_keys(config, path, base_dir)._replace(
         sink_urls=tuple(sink_urls),
         sources=tuple(filter(None, [path, local_path])),
         warnings=_ignored_in(local) if local else (),
+    )
+    origin = Origin(document, base_dir, local, policy, sink_urls)
+    settings = access.apply(settings, config.policy, origin)
+    settings = approvals.apply(settings, config.approvals, origin)
+    settings = detectors.apply(settings, config.detectors, origin)
+    return sinks.apply(settings, config.sinks, origin)
+
+
+def salvage(path: str) -> Settings:
+    """The plain keys and the detectors' section of a config, less whatever is wrong in it."""
+    try:
+        document = load_yaml(path, strings=True)
+    except AuditError:
+        return defaults()
+    config, base_dir = document.valid_part(Config), os.path.dirname(path)
+    settings = _plain_keys(config, path, base_dir)
+    with suppress(AuditError):
+        settings = detectors.apply(settings, config.detectors, Origin(document, base_dir, None, None, ()))
+    return settings
+
+
+def _plain_keys(config: Config, path: str | None, base_dir: str) -> Settings:
+    jsonl, default = config.sinks.jsonl, defaults()
+    return default._replace(
+        log_path=absolute(jsonl.path or default.log_path, base_dir),
+        pins_path=absolute(config.policy.state_path or default.pins_path, base_dir),
+        config_path=path,
         on_log_failure=config.on_log_failure,
         stall_timeout=config.stall_timeout,
         max_message_size=config.max_message_size,
@@ -97,11 +122,6 @@ def resolve(
         poisoning=config.policy.poisoning_heuristics,
         rug_pulls=config.policy.rug_pull_detection,
     )
-    origin = Origin(document, base_dir, local, policy, sink_urls)
-    settings = access.apply(settings, config.policy, origin)
-    settings = approvals.apply(settings, config.approvals, origin)
-    settings = detectors.apply(settings, config.detectors, origin)
-    return sinks.apply(settings, config.sinks, origin)
 
 
 def _ignored_in(local: Document) -> tuple[str, ...]:

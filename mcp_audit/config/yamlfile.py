@@ -74,6 +74,33 @@ class Document:
             ]
             raise AuditError("\n".join(problems)) from None
 
+    def valid_part(self, model: type[Model]) -> Model:
+        """Validate without the keys that are wrong. Every key at the top of `model` must have a default."""
+        data = self.data
+        for _ in range(MAX_DEPTH):
+            try:
+                return model.model_validate(data)
+            except ValidationError as error:
+                data = _without(data, [item["loc"] for item in error.errors()])
+        return model()
+
+
+def _without(data: Any, locations: list[Location]) -> Any:
+    """A copy less the keys at these locations. A mistake in a list, or in a mapping as a whole, takes all of it."""
+    if not isinstance(data, dict):
+        return None
+    inside: dict[str, list[Location]] = {fold_key(key): [] for key in data}
+    for location in locations:
+        if not location or fold_key(location[0]) not in inside:
+            return None
+        inside[fold_key(location[0])].append(location[1:])
+    kept = {}
+    for key, value in data.items():
+        mistakes = inside[fold_key(key)]
+        if not mistakes or (value := _without(value, mistakes)) is not None:
+            kept[key] = value
+    return kept
+
 
 def load_yaml(path: str, strings: bool = False) -> Document:
     """With `strings`, every scalar except null stays text, as `no` or `0.1` does in a Go string field."""

@@ -14,7 +14,7 @@ from mcp_audit.dashboard.replies import get, post, text_in
 from mcp_audit.errors import AuditError
 from mcp_audit.index import detail, listing, overview
 from mcp_audit.index.envelope import storable
-from mcp_audit.index.filters import now, parse_filter
+from mcp_audit.index.filters import Filter, now, parse_filter
 from mcp_audit.index.outline import outline
 from mcp_audit.index.stats import stats
 from mcp_audit.index.tables import HOUR
@@ -89,8 +89,12 @@ def _overview(backend: Backend, request: Request) -> dict[str, Any]:
     )
 
 
+def filter_in(request: Request) -> Filter:
+    return parse_filter({name: request.query_params.getlist(name) for name in request.query_params})
+
+
 def _calls(backend: Backend, request: Request) -> dict[str, Any]:
-    wanted = parse_filter(request.query_params)
+    wanted = filter_in(request)
     at, _, ref = parameter(request, "after").partition("_")
     after = (_integer(at), _integer(ref)) if at else None
     rows, more = backend.ask(
@@ -128,7 +132,7 @@ def _servers(backend: Backend, request: Request) -> dict[str, Any]:
 
 
 def _stats(backend: Backend, request: Request) -> dict[str, Any]:
-    wanted = parse_filter(request.query_params)
+    wanted = filter_in(request)
     return backend.ask(lambda view: stats(view, wanted, RECENT_CALLS)) | {"latest": RECENT_CALLS}
 
 

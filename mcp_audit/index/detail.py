@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from mcp_audit.errors import AuditError
 from mcp_audit.index.envelope import read_envelope, storable
-from mcp_audit.index.filters import Filter
+from mcp_audit.index.filters import parse_filter
 from mcp_audit.index.listing import Row, page, rows_at, starting_with
 from mcp_audit.index.outline import Field, outline
 from mcp_audit.index.pairing import role_of
@@ -91,7 +91,7 @@ def sections(found: Row) -> list[tuple[str, list[Field]]]:
 
 def listed_tools(view: View, server: str, machine: str = "") -> list[dict[str, Any]]:
     """The definitions in the server's latest `tools/list` reply."""
-    wanted = Filter(machine=machine, server=server, method="tools/list", outcome="ok")
+    wanted = parse_filter({"machine": machine, "server": server, "method": "tools/list", "outcome": "ok"})
     for row in page(view, wanted, 1).rows:
         result = (detail(view, row["event_id"], row["machine"])["reply"] or {}).get("result")
         return _dicts(result.get("tools")) if isinstance(result, dict) else []

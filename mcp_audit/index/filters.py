@@ -14,19 +14,21 @@ _LONGEST_SEARCH = 200
 
 
 class Filter(NamedTuple):
+    """An entry must pass every field. Of several values in one field, any will do."""
+
     since: int | None = None  # microseconds, inclusive
     until: int | None = None  # exclusive
-    machine: str = ""
-    server: str = ""
-    tool: str = ""
-    client: str = ""
-    method: str = ""
-    session: str = ""  # a prefix will do
-    outcome: str = ""
+    machine: tuple[str, ...] = ()
+    server: tuple[str, ...] = ()
+    tool: tuple[str, ...] = ()
+    client: tuple[str, ...] = ()
+    method: tuple[str, ...] = ()
+    session: tuple[str, ...] = ()  # a prefix will do
+    outcome: tuple[str, ...] = ()
     flagged: bool = False
     errors: bool = False
     slower_than: float | None = None  # milliseconds
-    text: str = ""
+    text: tuple[str, ...] = ()
     everything: bool = False  # protocol traffic and our own lines too
     through_ref: int | None = None  # only entries with no line after this one
 
@@ -37,20 +39,29 @@ class Filter(NamedTuple):
 
 
 def parse_filter(given: Mapping[str, Any]) -> Filter:
-    """Build a filter from options or query parameters that are named after its fields."""
+    """Build a filter from options or query parameters that are named after its fields. Each may be a list."""
+
+    def each(name: str) -> tuple[str, ...]:
+        value = given.get(name)
+        values = value if isinstance(value, list | tuple) else [value]
+        return tuple(dict.fromkeys(str(one) for one in values if one))
+
+    def names(name: str) -> tuple[str, ...]:
+        return tuple(map(storable, each(name)))
 
     def words(name: str) -> str:
-        return str(given.get(name) or "")
+        return each(name)[-1] if each(name) else ""
 
     def switch(name: str) -> bool:
         return words(name).lower() not in ("", "0", "false")
 
-    if len(words("text")) > _LONGEST_SEARCH:
+    if any(len(text) > _LONGEST_SEARCH for text in each("text")):
         raise AuditError(
             f"the text to search for is longer than {_LONGEST_SEARCH} characters; use a part of it"
         )
-    if words("outcome") not in ("", *OUTCOMES):
-        raise AuditError(f"{words('outcome')!r} is not an outcome; use one of {', '.join(OUTCOMES)}")
+    for outcome in each("outcome"):
+        if outcome not in OUTCOMES:
+            raise AuditError(f"{outcome!r} is not an outcome; use one of {', '.join(OUTCOMES)}")
     since = parse_moment(words("since")) if words("since") else None
     until = parse_moment(words("until"), end_of_day=True) if words("until") else None
     if since is not None and until is not None and since > until:
@@ -58,17 +69,17 @@ def parse_filter(given: Mapping[str, Any]) -> Filter:
     return Filter(
         since,
         until,
-        machine=storable(words("machine")),
-        server=storable(words("server")),
-        tool=storable(words("tool")),
-        client=storable(words("client")),
-        method=storable(words("method")),
-        session=storable(words("session")),
-        outcome=words("outcome"),
+        machine=names("machine"),
+        server=names("server"),
+        tool=names("tool"),
+        client=names("client"),
+        method=names("method"),
+        session=names("session"),
+        outcome=each("outcome"),
         flagged=switch("flagged"),
         errors=switch("errors"),
         slower_than=_milliseconds(words("slower_than")) if words("slower_than") else None,
-        text=words("text"),
+        text=each("text"),
         everything=switch("everything"),
     )
 

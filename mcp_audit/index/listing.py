@@ -48,7 +48,7 @@ def page(
         more = len(found) > limit
         return Page(rows_at(view, [row.ref for row in found[:limit]]), found[limit - 1][:2] if more else None)
 
-    search, step = Search(wanted.text), 2 * limit
+    search, step = Search(*wanted.text), 2 * limit
     refs: list[int] = []
     deadline = time.monotonic() + (patience if patience is not None else float("inf"))
     while candidates := _places(view, where, step, after, oldest_first):
@@ -69,7 +69,7 @@ def touched(view: View, wanted: Filter, after_ref: int, through_ref: int) -> lis
     query = _PLACES.where(*span, *conditions(view, wanted, indexed=False)).order_by(entries.c.last_ref)
     found: Sequence[Any] = view.connection.execute(query).all()
     if wanted.text:
-        found = _containing(view, found, Search(wanted.text))
+        found = _containing(view, found, Search(*wanted.text))
     return rows_at(view, [row.ref for row in found])
 
 
@@ -105,10 +105,10 @@ def conditions(view: View, wanted: Filter, indexed: bool = True) -> list[ColumnE
             where.append(column("pace").in_(range(pace_of(wanted.slower_than), _MOST_PACE + 1)))
 
     if wanted.session:
-        where.append(column("session", "") == _session_starting(view, wanted.session))
-    if wanted.flagged or wanted.outcome == "denied":
+        where.append(column("session", "").in_([_session_starting(view, one) for one in wanted.session]))
+    if wanted.flagged or wanted.outcome == ("denied",):
         where.append(column("flagged") == _ONE)
-    if wanted.errors or wanted.outcome in FAILURES:
+    if wanted.errors or (wanted.outcome and FAILURES.issuperset(wanted.outcome)):
         where.append(column("failed") == _ONE)
     if rarely := (wanted.slower_than or 0) >= _RARELY_SLOWER:
         slow()
@@ -131,7 +131,7 @@ def conditions(view: View, wanted: Filter, indexed: bool = True) -> list[ColumnE
     if wanted.through_ref is not None:
         where.append(entries.c.last_ref + 0 <= wanted.through_ref)
     if wanted.outcome:
-        where.append(entries.c.outcome == wanted.outcome)
+        where.append(entries.c.outcome.in_(wanted.outcome))
     at = entries.c.at if indexed else entries.c.at + 0
     if wanted.since is not None:
         where.append(at >= wanted.since)
@@ -142,7 +142,7 @@ def conditions(view: View, wanted: Filter, indexed: bool = True) -> list[ColumnE
 
 def series_conditions(wanted: Filter) -> list[ColumnElement[bool]]:
     names = ("machine", "server", "tool", "client", "method")
-    return [series.c[name] == getattr(wanted, name) for name in names if getattr(wanted, name)]
+    return [series.c[name].in_(getattr(wanted, name)) for name in names if getattr(wanted, name)]
 
 
 def starting_with(column: Any, prefix: str) -> ColumnElement[bool]:

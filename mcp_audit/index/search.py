@@ -16,9 +16,11 @@ _ID_PREFIX = 8
 
 
 class Search:
-    def __init__(self, text: str) -> None:
-        self._text = text.lower()
-        self.may_match = re2.compile(b"(?i)" + b"".join(map(_spellings, text))).search
+    def __init__(self, *texts: str) -> None:
+        """A line matches if it holds any of the texts."""
+        self._texts = [text.lower() for text in texts]
+        patterns = (b"".join(map(_spellings, text)) for text in texts)
+        self.may_match = re2.compile(b"(?i)" + b"|".join(patterns)).search
 
     def matches(self, line: bytes) -> bool:
         if not self.may_match(line):
@@ -26,7 +28,7 @@ class Search:
         event = decode(line)
         if event is None:
             return True
-        skipped = BOOKKEEPING | (IDS if len(self._text) < _ID_PREFIX else frozenset())
+        skipped = BOOKKEEPING | (IDS if min(map(len, self._texts)) < _ID_PREFIX else frozenset())
         values: list[Any] = [value for name, value in event.items() if name not in skipped]
         while values:
             value = values.pop()
@@ -34,7 +36,7 @@ class Search:
                 values += [*value, *value.values()]
             elif isinstance(value, list):
                 values += value
-            elif value is not None and self._text in str(value).lower():
+            elif value is not None and any(text in str(value).lower() for text in self._texts):
                 return True
         return False
 

@@ -8,7 +8,8 @@ import sys
 import pytest
 
 from tests.support import mock_server
-from tests.support.logbook import call
+from tests.support.inprocess import audit
+from tests.support.logbook import Logbook, call
 from tests.support.product import MCP_AUDIT, cli, write_config
 
 NASTY = "\x1b[2J\x1b]0;x\x07[red]:smile:\u202e\r"
@@ -156,3 +157,51 @@ def test_when_there_is_nothing_to_print(words, code, advice):
     done = cli(*words)
     assert (done.returncode, done.stdout) == (code, "")
     assert advice in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flag", "first", "second"),
+    [
+        ("--server", "a", "b"),
+        ("--tool", "tool-a", "tool-b"),
+        ("--client", "client-a", "client-b"),
+        ("--session", "session-a", "session-b"),
+        ("--outcome", "ok", "error"),
+        ("--search", "about a", "about b"),
+    ],
+)
+def test_a_repeated_filter_keeps_both(book, flag, first, second):
+    for at, (name, outcome) in enumerate({"a": "ok", "b": "error", "c": "tool_error"}.items()):
+        names = {"server_name": name, "client_id": f"client-{name}", "session_id": f"session-{name}"}
+        book.write(*call(f"tool-{name}", at, text=f"about {name}", outcome=outcome, **names))
+    rows = objects(audit("log", "--json", flag, first, flag, second)[1])
+    assert [row["server_name"] for row in rows] == ["a", "b"]
+
+
+def test_a_repeated_option_of_one_value_is_not_passed_over_in_silence(book):
+    book.write(*call())
+    assert "--since takes one value" in cli("stats", "--since", "1h", "--since", "9h").stderr
+
+
+@pytest.mark.parametrize(
+    "mistake", ["redactoin: {}", "stall_timeout: soon", "policy: {rules: [{decision: no}]}"]
+)
+def test_a_mistake_in_the_config_stops_taps_but_not_reading(home, mistake):
+    config = "Sinks:\n  jsonl: {path: moved.jsonl}\n"
+    write_config(home, config)
+    Logbook(home, log_path=str(home / "moved.jsonl")).write(*call("found_me"))
+    write_config(home, f"{config}  webhok: {{}}\n{mistake}\n")
+    listed = cli("log")
+    assert (listed.returncode, "found_me" in listed.stdout, "config.yaml:4" in listed.stderr) == (
+        0,
+        True,
+        True,
+    )
+    assert "OK: 2 lines" in audit("verify")[1]
+    assert cli("run", "--", *mock_server.COMMAND).returncode == 2
+
+
+def test_a_config_that_is_not_yaml_does_not_stop_reading(book, home):
+    book.write(*call("found_me"))
+    write_config(home, "sinks: [")
+    assert "found_me" in audit("log")[1]

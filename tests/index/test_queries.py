@@ -62,7 +62,7 @@ def test_filters(day, wanted, seconds):
     assert [(at - START // 1000) / 1e6 for at in found] == seconds
 
 
-@pytest.mark.parametrize("wanted", [Filter(), Filter(text="fine")])
+@pytest.mark.parametrize("wanted", [Filter(), Filter(text=("fine",))])
 @pytest.mark.parametrize("patience", [None, 0])
 def test_pages_hold_each_call_once_though_times_are_equal(book, wanted, patience):
     book.write(*(line for n in range(23) for line in call(f"t{n}", n // 10)))
@@ -79,8 +79,8 @@ def test_pages_hold_each_call_once_though_times_are_equal(book, wanted, patience
     "wanted",
     [
         Filter(),
-        Filter(server="filesystem"),
-        Filter(tool="send_email"),
+        Filter(server=("filesystem",)),
+        Filter(tool=("send_email",)),
         Filter(flagged=True),
         Filter(errors=True),
         Filter(slower_than=0.5),
@@ -124,7 +124,7 @@ def test_stats_are_exact(book):
         ("files", 201),
         ("mail", 1),
     ]
-    assert book.ask(stats, Filter(server="mail"))["total"]["calls"] == 1
+    assert book.ask(stats, Filter(server=("mail",)))["total"]["calls"] == 1
 
 
 def test_activity_is_counted_by_the_hour(book):

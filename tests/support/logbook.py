@@ -33,6 +33,10 @@ def call(tool="read", at=0, arguments=None, text="fine", ms=5, outcome="ok", rep
     return [request, event("result", at + ms / 1000, tool_name=tool, **both | answer)]
 
 
+def as_filter(**wanted):
+    return Filter(**{name: (value,) if isinstance(value, str) else value for name, value in wanted.items()})
+
+
 class Logbook:
     def __init__(self, home, **settings):
         self.settings = defaults(str(home))._replace(**settings)
@@ -49,5 +53,5 @@ class Logbook:
 
     def rows(self, *names, **wanted):
         """Those fields of the matching rows, oldest first."""
-        rows = self.ask(listing.page, Filter(**wanted), 10_000, oldest_first=True).rows
+        rows = self.ask(listing.page, as_filter(**wanted), 10_000, oldest_first=True).rows
         return [tuple(row[name] for name in names) if len(names) > 1 else row[names[0]] for row in rows]

@@ -98,7 +98,7 @@ def _why_nothing(view: View, wanted: Filter) -> str:
         return "Nothing has been recorded yet. `mcp-audit wrap` puts the recorder in front of your servers."
     for field in "server", "tool", "client":
         known = overview.names(view, field)
-        if getattr(wanted, field) not in ("", *known):
+        if getattr(wanted, field) and set(getattr(wanted, field)).isdisjoint(known):
             return visible(f"The log has no {field} of that name. It has: {', '.join(known[:20]) or 'none'}.")
     return "No call matches." + (" --all includes listings and other traffic." if wanted.calls_only else "")
 
