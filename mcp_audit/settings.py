@@ -37,6 +37,7 @@ class DetectorRule(TypedDict):
     pattern: str
     severity: str
     why: str
+    applies_to: list[str]
 
 
 class Silence(TypedDict):

@@ -1,5 +1,6 @@
 """Rules that users add in their config."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import re2
@@ -12,6 +13,7 @@ class CustomRule(NamedTuple):
     pattern: str  # RE2, in any letter case unless it says (?-i)
     severity: str = "medium"
     why: str = "It matches a rule in your config."
+    applies_to: Sequence[str] = ("definitions",)  # or "results", or "arguments"
 
 
 def compile_rule(rule: CustomRule) -> Any:

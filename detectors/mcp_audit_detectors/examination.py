@@ -10,7 +10,7 @@ from mcp_audit_detectors.custom import CustomRule
 from mcp_audit_detectors.finding import Finding
 from mcp_audit_detectors.hiding.readings import readings
 from mcp_audit_detectors.judging import Evidence, Judge
-from mcp_audit_detectors.language.strings import spell, walk
+from mcp_audit_detectors.language.strings import distinct_strings, spell, walk
 from mcp_audit_detectors.language.subject import Subject
 from mcp_audit_detectors.prefilter import cue_offsets
 from mcp_audit_detectors.rules import RULES, oversized_text
@@ -68,6 +68,10 @@ class Examiner(NamedTuple):
             return _around_cues(text, oversized_text.MOST_WINDOWS)[0]
 
         return self._report(value, path, tool, evidence, examine) if evidence else []
+
+    def custom_only(self, value: Any, path: str, tool: str) -> list[Finding]:
+        evidence = {text: found for text in distinct_strings(value) if (found := self._custom_evidence(text))}
+        return self._report(value, path, tool, evidence, self._custom_evidence) if evidence else []
 
     def _custom_evidence(self, sent: str) -> list[Evidence]:
         texts = (

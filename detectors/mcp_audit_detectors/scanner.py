@@ -30,7 +30,12 @@ class Scanner:
     def __init__(
         self, custom_rules: Iterable[CustomRule] = (), mask: Callable[[str], str] | None = None
     ) -> None:
-        self._examiner = Examiner([(rule, compile_rule(rule)) for rule in custom_rules], mask or str)
+        compiled = [(rule, compile_rule(rule)) for rule in custom_rules]
+        self._examiners = {
+            place: Examiner([each for each in compiled if place in each[0].applies_to], mask or str)
+            for place in ("definitions", "results", "arguments")
+        }
+        self._examiner = self._examiners["definitions"]
 
     def tool(self, definition: Any, path: str = "", siblings: Iterable[str] = ()) -> list[Finding]:
         """Findings in one tool. `siblings` names the server's other tools, so that they are known as such."""
@@ -50,6 +55,10 @@ class Scanner:
         """Findings in data, which may say anything: only the most precise rules apply."""
         rest, findings = self._input_requests(payload, path)
         return findings + self._examiner.data(rest, path, tool)
+
+    def custom(self, place: str, value: Any, path: str = "", tool: str = "") -> list[Finding]:
+        """Findings of the custom rules that apply to this place, which is "results" or "arguments"."""
+        return self._examiners[place].custom_only(value, path, tool)
 
     def _defined(self, payload: Any, path: str, list_key: str) -> list[Finding]:
         findings = []

@@ -14,6 +14,8 @@ from mcp_audit.settings import Detectors, Settings
 # The server chooses the text, so a shorter start of its hash could be matched on purpose.
 SILENCE_DIGITS = 32
 
+_PLACES = ("definitions", "results", "arguments")
+
 # Findings that come from the pins and the connection, not from a tool's text.
 _OTHER_RULES = ("credential_reuse", "duplicate_tool_name", "lookalike_tool_name")
 
@@ -23,6 +25,15 @@ class DetectorRuleSection(Section):
     pattern: str = Field(min_length=1)
     severity: str = "medium"
     why: str = "It matches a rule in your config."
+    applies_to: list[str] = Field(default=["definitions"], min_length=1)
+
+    @field_validator("applies_to", mode="before")
+    @classmethod
+    def _are_places(cls, given: object) -> list[str]:
+        places = [str(place).lower() for place in (given if isinstance(given, list) else [given])]
+        if not set(places) <= set(_PLACES):
+            raise ValueError(f"should be one or more of {', '.join(_PLACES)}")
+        return places
 
     @field_validator("severity")
     @classmethod

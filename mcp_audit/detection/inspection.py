@@ -116,6 +116,14 @@ class Inspector:
                 for finding in self._poison.unsilenced([found]):
                     self._alarms.report(event, finding, "injection_suspect", f"{alarm}, in {finding.path}")
 
+    def check_custom(self, event: Event, place: str, value: Any, path: str) -> None:
+        """Apply the user's rules for "results" or "arguments"."""
+        tool = self._redactor.text(str(event.get("tool_name", "")))
+        source = f'tool "{tool}"' if tool else str(event.get("method"))
+        for finding in self._poison.custom(place, value, path, tool):
+            alarm = f'a rule of yours on server "{self._server}": {source} {finding.path} {_matched(finding)}'
+            self._alarms.report(event, finding, "injection_suspect", alarm)
+
     def close(self) -> None:
         """Saves the pins that a busy lock held up."""
         if self._pins:

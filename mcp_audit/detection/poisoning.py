@@ -28,6 +28,10 @@ class PoisonCheck:
     def result(self, payload: Any, path: str, tool: str) -> list[Finding]:
         return self.unsilenced(self._scanner.result(payload, path, tool)) if self.enabled else []
 
+    def custom(self, place: str, value: Any, path: str, tool: str) -> list[Finding]:
+        """The findings of the user's rules for "results" or "arguments"."""
+        return self.unsilenced(self._scanner.custom(place, value, path, tool)) if self.enabled else []
+
     def definition(self, kind: str, definition: Definition) -> list[Finding]:
         """Every finding in one tool, prompt or set of instructions, silenced or not."""
         if not self.enabled:

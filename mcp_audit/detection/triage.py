@@ -1,6 +1,6 @@
 """Choosing what the detectors must see, and keeping their faults away from the record."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -60,6 +60,11 @@ class Triage:
         self._settings, self._server, self._redactor = settings, server_name, redactor
         self._on = settings.poisoning or settings.rug_pulls
         self._watched: set[bytes] = set()  # credentials that results have held; the inspector fills it
+        rules = (settings.detectors or {}).get("rules", ()) if settings.poisoning else ()
+        # No prefilter knows the user's patterns, so every call or result that they apply to is read.
+        self._custom_places = {place for rule in rules for place in rule.get("applies_to", ())} - {
+            "definitions"
+        }
 
     def check(self, event: Event, subject: Subject, may_hold_secret: bool) -> None:
         """Add `findings` and `policy_flags` to an event that is not redacted yet. Never raises."""
@@ -76,6 +81,9 @@ class Triage:
                 self._inspector.check_offered_tools(event, subject.tools, subject.path_as_sent)
             elif self._watched and self._holds_watched(exact.dumps(subject.value)):
                 self._inspector.check_arguments(event, subject.value, "arguments")
+            for place, value, path in _data_in(event, subject) if self._custom_places else ():
+                if place in self._custom_places:
+                    self._inspector.check_custom(event, place, value, path)
         except Exception as error:
             # Whatever a message does to a detector, it must still be recorded.
             event["unscanned"] = name = type(error).__name__
@@ -86,7 +94,7 @@ class Triage:
 
     def is_plain(self, everything: bytes, replies: bytes) -> bool:
         """Whether `check` would pass over tool calls and results with this JSON, given that it has no secret."""
-        return not (self._holds_watched(everything) or _may_inject(replies))
+        return not (self._custom_places or self._holds_watched(everything) or _may_inject(replies))
 
     def close(self) -> None:
         if "_inspector" in self.__dict__:
@@ -117,6 +125,23 @@ class Triage:
         from mcp_audit.detection.inspection import Inspector
 
         return Inspector(self._settings, self._server, self._redactor, self._watched)
+
+
+def _data_in(event: Event, subject: Subject) -> Iterator[tuple[str, Any, str]]:
+    """The arguments or results in a subject: which of the two, the value, and its path."""
+    if isinstance(subject, Arguments):
+        yield "arguments", subject.value, "arguments"
+    elif isinstance(subject, Output):
+        yield "results", subject.value, "result"
+    elif isinstance(subject, RpcMessage):
+        method, params = event["method"], subject.message.get("params")
+        if event["direction"] == "request":
+            if method in jsonrpc.NAMED_BY and isinstance(params, dict):
+                name = "uri" if method == "resources/read" else "arguments"
+                yield "arguments", params.get(name), f"params.{name}"
+        elif not method or method in jsonrpc.NAMED_BY:
+            for member in ("result", "error"):
+                yield "results", subject.message.get(member), member
 
 
 def _may_inject(compact: bytes) -> bool:
