@@ -17,11 +17,13 @@ from mcp_audit.log import reading
 from mcp_audit.log.event import Event
 from mcp_audit.log.ids import new_id
 from mcp_audit.log.redaction import Redactor
+from mcp_audit.log.session_keys import SessionKeys, usable_id
 from mcp_audit.pipeline.events import Caller, reply_event, request_event, verdict_fields
 from mcp_audit.pipeline.recording import Pipeline
 from mcp_audit.pipeline.verdicts import decide, engine_for
 from mcp_audit.policy import verdict as policy_verdict
 from mcp_audit.policy.verdict import BUILTIN, Call
+from mcp_audit.system.ancestry import own_key
 from mcp_audit.system.disk import LocalDisk
 from mcp_audit.wire.jsonrpc import TOOL_CALL
 
@@ -124,7 +126,8 @@ def record(
         failure = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else _plain(error)
         events.append(reply_event(request, _plain(result), failure, _plain(duration_ms)))
     lines: list[Event] = []
-    pipeline = Pipeline(settings, call.server, lines.append)
+    keys = SessionKeys(usable_id(session) if session_id else "", _key_of(os.getpid()))
+    pipeline = Pipeline(settings, call.server, lines.append, keys=keys)
     for event in events:
         pipeline.add(event)
     try:
@@ -240,6 +243,12 @@ def _plain(value: Any, depth: int = 0) -> Any:
 
 def _path(path: StrPath | None) -> str | None:
     return None if path is None else os.fspath(path)
+
+
+@cache
+def _key_of(pid: int) -> str:
+    """The program that uses the SDK is the agent, so the taps that it starts have the same key."""
+    return own_key()
 
 
 @cache

@@ -19,10 +19,12 @@ from mcp_audit.hooks.dialects.agent import Payload, ToolUse
 from mcp_audit.hooks.options import HookOptions
 from mcp_audit.log.event import Event
 from mcp_audit.log.redaction import Redactor
+from mcp_audit.log.session_keys import SessionKeys, usable_id
 from mcp_audit.pipeline.events import Caller, unparsed_event, verdict_fields
 from mcp_audit.pipeline.recording import Pipeline
 from mcp_audit.policy.verdict import BUILTIN, Call, Verdict
 from mcp_audit.settings import MIB, Settings, absolute, home_dir
+from mcp_audit.system.ancestry import starter_key
 from mcp_audit.text import shorten, visible
 from mcp_audit.wire import exact
 
@@ -172,7 +174,8 @@ class HookRun:
             diagnostics.say("warning", TRIAL_PASSED)
             return
         lines: list[Event] = []
-        pipeline = Pipeline(self._settings, event["server_name"] or "", lines.append)
+        keys = SessionKeys(usable_id(event.get("session_id")), starter_key(through_any_shell=True))
+        pipeline = Pipeline(self._settings, event["server_name"] or "", lines.append, keys=keys)
         with state.missed_calls(self._settings.home) as gaps:
             for gap in gaps:
                 pipeline.add(gap)

@@ -109,6 +109,8 @@ class Event(TypedDict, total=False):
     kind: Kind
     source: Source
     session_id: str | None
+    agent_session: str
+    agent_process: str | None
     client_id: str | None
     server_name: str | None
     redacted: list[str]

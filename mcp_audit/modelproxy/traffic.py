@@ -70,11 +70,13 @@ class ModelTraffic(HttpTraffic):
         if reply.is_stream:
             reply.fields["streamed"] = True
         error = _error_in(body or {}, exchange.status or 0, cause)
+        self._transcript.continue_session(exchange.agent_session)
         self._transcript.answer(turn, body, error, reply.fields, reply.size, time_ns)
 
     def _ask(self, exchange: RecordedExchange, body: Json | None, fields: Event, size: int) -> Turn:
         api = _api_of(exchange)
         method = api.method if api else f"{exchange.method} {exchange.shown_path}"
+        self._transcript.continue_session(exchange.agent_session)
         return self._transcript.ask(api, method, body, fields, size, exchange.began)
 
     def _add_event(self, reply: _Reply, payload: Payload) -> None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from mcp_audit.detection.triage import ToolList
 from mcp_audit.log.event import Event, new_event
+from mcp_audit.log.session_keys import SessionKeys
 from mcp_audit.modelproxy.api import Api, Json, ToolCall, ToolResult, object_in, objects_in, text_in
 from mcp_audit.modelproxy.definitions import tool_list
 from mcp_audit.modelproxy.history import MessageList, SeenMessages
@@ -41,6 +42,10 @@ class Transcript:
         self._pipeline = Pipeline(context.settings, context.server_name, self._emit, context.redactor)
         hello = context.hello
         self._caller = Caller(hello.source, hello.session_id, hello.client_id, context.server_name)
+
+    def continue_session(self, agent_session: str) -> None:
+        """One proxy may serve several agents, so each request and each reply says whose it is."""
+        self._pipeline.keys = SessionKeys(agent_session)
 
     def ask(
         self, api: Api | None, method: str, body: Json | None, fields: Event, size: int, time_ns: int

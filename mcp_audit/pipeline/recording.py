@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from mcp_audit.detection.triage import Arguments, Output, Subject, Triage
 from mcp_audit.log.event import Event
 from mcp_audit.log.redaction import Redactor
+from mcp_audit.log.session_keys import SessionKeys
 from mcp_audit.settings import Settings
 from mcp_audit.wire import exact
 from mcp_audit.wire.jsonrpc import TOOL_CALL
@@ -19,7 +20,9 @@ class Pipeline:
         server_name: str,
         emit: Callable[[Event], None],
         redactor: Redactor | None = None,
+        keys: SessionKeys | None = None,
     ) -> None:
+        self.keys = keys or SessionKeys()  # whose events these are; a source changes them as it learns more
         self._redactor = redactor or Redactor(settings)
         self._triage = Triage(settings, server_name, self._redactor)
         self._emit = emit
@@ -37,6 +40,7 @@ class Pipeline:
         self.detect(event, _subjects_in(event) if subjects is None else subjects, may_hold_secret)
         if may_hold_secret:
             self._redactor.event(event)
+        self.keys.stamp(event)
         self._emit(event)
 
     def detect(self, event: Event, subjects: Sequence[Subject], may_hold_secret: bool = True) -> None:

@@ -83,6 +83,8 @@ class FastPath:
         event["arguments"] = params.pop("arguments")
         if params:
             event["params"] = params
+        self._session.note_keys(params)
+        self._session.pipeline.keys.stamp(event)
         self._open.add(REQUEST, rpc_id, OpenRequest(event_id, TOOL_CALL, name, rpc_id, time_ns, 0, None))
         return event
 

@@ -1,9 +1,11 @@
 """One connection's messages in, events out: parse and pair them, and hand them to the pipeline."""
 
+import os
 from base64 import b64encode
 from typing import Any
 
 from mcp_audit.detection.triage import RpcMessage
+from mcp_audit.log import session_keys
 from mcp_audit.log.event import SCHEMA_VERSION, Event, only
 from mcp_audit.log.ids import new_id
 from mcp_audit.pipeline.recording import Pipeline
@@ -34,6 +36,10 @@ class Session:
         self._client_id = context.hello.client_id
         self.client_is_known = bool(self._client_id)
         self._source = context.hello.source
+        # Only a stdio tap is started by the agent, and its recorder inherits its environment.
+        self._variables = session_keys.session_variables(os.environ) if self._source == "stdio" else {}
+        self._own_name = ""
+        self._agent_session = session_keys.id_in_variables(self._variables, self._client_id)
 
     def record(
         self,
@@ -92,6 +98,13 @@ class Session:
             "source": self._source,
         }
 
+    def note_keys(self, params: Any) -> None:
+        """Tell the pipeline whose request this is. Several connections may share one pipeline."""
+        if params and (given := session_keys.id_in_params(params)):
+            self._agent_session = given
+        if self.pipeline.keys.agent_session != self._agent_session:
+            self.pipeline.keys = self.pipeline.keys._replace(agent_session=self._agent_session)
+
     def _describe(
         self,
         event: Event,
@@ -103,6 +116,12 @@ class Session:
     ) -> Any:
         """Fill in a message's fields; returns what was kept of the params of the request that it answers."""
         event["kind"] = kind
+        is_from_client = kind == "request" and direction == REQUEST
+        if is_from_client and self._variables and not self._own_name and (name := _client_name(message)):
+            # Agents share config files, so the name that the client gives outranks the one in its entry.
+            self._own_name = name
+            self._agent_session = session_keys.id_in_variables(self._variables, name, self._client_id)
+        self.note_keys(message.get("params") if is_from_client else None)
         if kind in ("result", "error"):
             params = self.links.answered(event, message, direction, time_ns, exchange)
             layout.add_reply(event, message)

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 import orjson
 
+from mcp_audit.log.session_keys import id_in_headers
 from mcp_audit.tap.http.guard import TOKEN_HEADER
 from mcp_audit.tap.http.target import Target
 
@@ -108,9 +109,8 @@ class RequestHead:
         """Credentials go along only so that they can be masked if the server repeats them."""
         by_name = self.by_name
         credentials = [by_name[name].decode("latin-1") for name in _CREDENTIALS if name in by_name]
-        return orjson.dumps(
-            [connection, self.method.decode(), path.decode("latin-1"), credentials, *_about(by_name)]
-        )
+        request = [connection, self.method.decode(), path.decode("latin-1"), credentials]
+        return orjson.dumps([*request, *_about(by_name), id_in_headers(by_name)])
 
 
 def response_for_recorder(status: int, by_name: dict[bytes, bytes]) -> bytes:
