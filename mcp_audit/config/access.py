@@ -45,6 +45,9 @@ def apply(settings: Settings, section: AccessSection, origin: Origin) -> Setting
         sources=tuple(
             dict.fromkeys([*settings.sources, *(path for policy in policies for path in policy.paths)])
         ),
+        warnings=tuple(
+            dict.fromkeys([*settings.warnings, *(one for policy in policies for one in policy.warnings)])
+        ),
         redact_patterns=(*settings.redact_patterns, *(one for policy in trusted for one in policy.redaction)),
     )
 

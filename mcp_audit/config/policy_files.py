@@ -30,6 +30,7 @@ class Policy(NamedTuple):
     redaction: tuple[tuple[str, str], ...] = ()
     remarks: tuple[str, ...] = ()  # for `validate`, on what the layer does not show
     protect: bool | None = None
+    warnings: tuple[str, ...] = ()  # about its files, for whoever loads it
 
 
 def load_policy(path: str) -> Policy:
@@ -45,6 +46,7 @@ def load_policy(path: str) -> Policy:
         list(spots.values()),
         redaction=tuple(agentfence.redaction_patterns(files)),
         remarks=tuple(agentfence.remarks(read)),
+        warnings=tuple(warning for _, source in read for warning in source.warnings()),
     )
 
 
@@ -92,8 +94,9 @@ def compile_rules(root: RulesSection, spot: Spot) -> Policy:
         layer["taint_length"] = (last("taint")[0] or TaintSection()).min_length
     # An import can turn the protections on, but not off.
     protect = root.protect if root.protect is not None else any(file.protect for file, _ in files) or None
+    warnings = tuple(warning for _, origin in files for warning in origin.document.warnings())
     paths = [origin.document.path for _, origin in files]
-    return Policy(layer, paths, spots, last("refusal")[0], protect=protect)
+    return Policy(layer, paths, spots, last("refusal")[0], protect=protect, warnings=warnings)
 
 
 def _with_imports(

@@ -29,6 +29,14 @@ def _covers(general: Iterable[str], particular: Iterable[str]) -> bool:
     return all(first_match(general, pattern) is not None for pattern in particular)
 
 
+def _misspelt(names: Iterable[str]) -> Iterator[str]:
+    for name in names:
+        if name != name.strip(" "):
+            yield f'"{name}" begins or ends with a blank, which a name is unlikely to do'
+        elif "," in name or "|" in name:
+            yield f'"{name}" is one pattern; for several, write a list such as [a, b]'
+
+
 def _rbac(layer: Rule) -> Iterator[Remark]:
     for number, rule in enumerate(layer["rules"]):
         denied = [
@@ -37,6 +45,7 @@ def _rbac(layer: Rule) -> Iterator[Remark]:
             if matches(other["client"], rule["client"])
             for one in other["deny"]
         ]
+        yield from ((number, remark) for remark in _misspelt([rule["client"], *rule["allow"], *rule["deny"]]))
         for pattern in rule["allow"]:
             if (winner := first_match(denied, pattern)) is not None:
                 yield number, f'allow "{pattern}" can never match, because deny "{winner}" wins'
@@ -46,6 +55,8 @@ def _rules(layer: Rule) -> Iterator[Remark]:
     finder, rules = Finder(layer["arguments"], [], LocalDisk()), layer["rules"]
     ids = [rule["id"] for rule in rules]
     for number, rule in enumerate(rules):
+        names = [name for key in ("client", "server", "tool", "prompt") for name in rule.get(key, ())]
+        yield from ((number, remark) for remark in _misspelt(names))
         for cause in _contradictions(rule, finder):
             yield number, f"can never match: {cause}"
         if winner := next((other for other in rules if _overrides(other, rule)), None):

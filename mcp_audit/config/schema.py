@@ -79,7 +79,10 @@ def resolve(
     settings = _plain_keys(config, path, base_dir)._replace(
         sink_urls=tuple(sink_urls),
         sources=tuple(filter(None, [path, local_path])),
-        warnings=_ignored_in(local) if local else (),
+        warnings=(
+            *(warning for file in (document, local) if file for warning in file.warnings()),
+            *(_ignored_in(local) if local else ()),
+        ),
     )
     origin = Origin(document, base_dir, local, policy, sink_urls)
     settings = access.apply(settings, config.policy, origin)

@@ -32,5 +32,9 @@ def validate(policy_path: str | None, config_path: str | None) -> Validation:
         for config, document in map(read_config, files):
             policies += access.policies_in(config.policy, document)
     files += [path for policy in policies for path in policy.paths]
-    warnings += [warning for policy in policies for warning in lint(policy)]
-    return Validation(list(dict.fromkeys(files)), sum(len(policy.spots) for policy in policies), warnings)
+    warnings += [warning for policy in policies for warning in (*policy.warnings, *lint(policy))]
+    return Validation(
+        list(dict.fromkeys(files)),
+        sum(len(policy.spots) for policy in policies),
+        list(dict.fromkeys(warnings)),
+    )

@@ -8,6 +8,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from mcp_audit.config.base import fold_key
+from mcp_audit.config.pasted import lookalike_in
 from mcp_audit.errors import AuditError
 from mcp_audit.text import shorten
 from mcp_audit.textfile import NotUtf8
@@ -19,6 +20,7 @@ MAX_NODES = 200_000
 Location = Sequence[str | int]
 Model = TypeVar("Model", bound=BaseModel)
 
+_PROSE_KEYS = ("reason", "why", "description")
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -56,6 +58,24 @@ class Document:
                 line = node.start_mark.line
         return line + 1
 
+    def warnings(self) -> list[str]:
+        """About values that are not what they look like. Characters written as escapes are meant, and pass."""
+        found: dict[int, str] = {}
+        nodes = [self._root] if self._root else []
+        while nodes:
+            node = nodes.pop()
+            if isinstance(node, yaml.MappingNode):
+                nodes += [part for pair in node.value if pair[0].value not in _PROSE_KEYS for part in pair]
+            elif isinstance(node, yaml.SequenceNode):
+                nodes += node.value
+            else:
+                start = node.start_mark
+                written = (start.buffer or "")[start.pointer : node.end_mark.pointer]
+                if lookalike := lookalike_in(written):
+                    found[start.line + 1 + written.count("\n", 0, lookalike[0])] = lookalike[1]
+        advice = "so it will not match what it seems to say; type it again"
+        return [f"{self.path}:{line}: a value holds {name}, {advice}" for line, name in sorted(found.items())]
+
     def fail(self, location: Location, message: str) -> NoReturn:
         raise AuditError(self.describe(location, message))
 
@@ -72,7 +92,7 @@ class Document:
                 self.describe(item["loc"], _explain(model, item["type"], item["loc"], item["msg"]))
                 for item in error.errors()[:10]
             ]
-            raise AuditError("\n".join(problems)) from None
+            raise AuditError("\n".join(problems + self.warnings()[:10])) from None
 
     def valid_part(self, model: type[Model]) -> Model:
         """Validate without the keys that are wrong. Every key at the top of `model` must have a default."""
@@ -165,6 +185,8 @@ def _check(path: str, root: yaml.Node, strings: bool) -> None:
 
 
 def _explain(model: type[BaseModel], kind: str, location: Location, message: str) -> str:
+    if kind == "extra_forbidden" and (lookalike := lookalike_in(str(location[-1]))):
+        return f"unknown key, since it holds {lookalike[1]}; type it again"
     if kind == "extra_forbidden":
         known = _keys_at(model, location[:-1])
         near = difflib.get_close_matches(fold_key(location[-1]), known, n=1)

@@ -7,6 +7,7 @@ import jsonschema
 import pytest
 import yaml
 
+from mcp_audit.config.load import load_settings
 from mcp_audit.config.policy_format import json_schema
 from mcp_audit.config.validation import validate
 from mcp_audit.errors import AuditError
@@ -153,3 +154,38 @@ def test_the_published_schema_is_current_and_fits_real_files():
         jsonschema.validate(yaml.safe_load(path.read_text()), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(ours(allow(tols="a")), schema)
+
+
+@pytest.mark.parametrize(
+    ("rule", "named"),
+    [
+        ("tool: \u00a0delete_*", "U+00A0 NO-BREAK SPACE"),
+        ("tool: [read, delete\u200b_*]", "U+200B ZERO WIDTH SPACE"),
+        ("tool: \u201cdelete_*\u201d", "U+201C LEFT DOUBLE QUOTATION MARK"),
+        ("tool: d\u0435lete_*", "U+0435 CYRILLIC SMALL LETTER IE"),
+        ("command: git push \u2013force", "U+2013 EN DASH"),
+        ("path: ~/my\u202ffiles", "U+202F NARROW NO-BREAK SPACE"),
+        ('tool: "\\u00a0meant"', None),
+        ("path: ~/Документы/報告（案）/Zoë’s", None),
+        ("reason: it is \u201crisky\u201d\u00a0here", None),
+    ],
+)
+def test_a_character_that_is_not_what_it_looks_like_is_named(rule, named):
+    path = write(f"version: 1\nrules:\n  - decision: deny\n    {rule}\n")
+    for warnings in (validate(path, None).warnings, load_settings(policy=path).warnings):
+        assert [f"policy.yaml:4: a value holds {named}," in one for one in warnings] == [True] * bool(named)
+
+
+def test_such_a_character_is_named_in_a_config_and_in_a_key():
+    config = write("policy:\n  rbac: {rules: [{deny: [\u00a0wipe]}]}\n", "config.yaml")
+    assert [one.count("config.yaml:2: a value holds U+00A0") for one in validate(None, config).warnings] == [
+        1
+    ]
+    with pytest.raises(AuditError, match="U\\+00A0"):
+        validate(write("version: 1\n\u00a0default: allow\n"), None)
+
+
+@pytest.mark.parametrize(("name", "remark"), [(" wipe", "with a blank"), ("wipe, drop", "write a list")])
+def test_a_name_that_is_probably_mistyped_gets_a_warning(name, remark):
+    (warning,) = validate(write(ours(allow(tool=name))), None).warnings
+    assert remark in warning
