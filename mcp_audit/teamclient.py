@@ -60,6 +60,12 @@ class TeamServer:
         """Build an opener that follows no redirects, since they would carry the token elsewhere."""
         opener, parts = urllib.request.OpenerDirector(), urlsplit(self._url)
         if not is_loopback(parts.hostname or ""):
+            proxy = urllib.request.getproxies().get(parts.scheme, "")
+            if proxy.startswith("socks") and not urllib.request.proxy_bypass(parts.netloc):
+                variable = f"{parts.scheme.upper()}_PROXY"
+                raise AuditError(
+                    f"{variable} must look like http://host:port; correct it, or add the team server to NO_PROXY"
+                )
             opener.add_handler(urllib.request.ProxyHandler())
         if parts.scheme == "http":
             opener.add_handler(urllib.request.HTTPHandler())

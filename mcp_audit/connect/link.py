@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING
 import httpx2
 
 from mcp_audit._version import __version__
-from mcp_audit.connect.message import Undeliverable, object_at, read
+from mcp_audit.connect import refusals
+from mcp_audit.connect.http_client import new_client
+from mcp_audit.connect.message import SessionLost, Undeliverable, object_at, read
 from mcp_audit.connect.target import RemoteServer
-from mcp_audit.settings import MIB
-from mcp_audit.system.tls import client_context
+from mcp_audit.settings import MIB, defaults
+from mcp_audit.text import shorten, visible
+from mcp_audit.wire.address import is_loopback
 from mcp_audit.wire.framing import Oversize
 from mcp_audit.wire.sse import SseReader
 
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
 MAX_MESSAGE = 512 * MIB
 _MAX_ATTEMPTS = 8
+_MAX_QUOTED = 300  # characters of a server's explanation
 
 
 class RemoteHttp:
@@ -29,13 +33,13 @@ class RemoteHttp:
         self._target, self._token_dir = target, token_dir
         self._may_log_in = "authorization" not in target.headers and not self.url.userinfo
         self._login: Login | None = None
-        self._http = httpx2.AsyncClient(
+        self._http = new_client(
             headers={b"user-agent": f"mcp-audit/{__version__}".encode()}
             | {name.encode(): value for name, value in target.headers.items()},
             # A stream may be silent, and a tool may run, for as long as the client cares to wait.
             timeout=httpx2.Timeout(None, connect=30),
             limits=httpx2.Limits(max_connections=None),
-            verify=client_context(),
+            trust_env=not is_loopback(self.url.host),
         )
 
     @asynccontextmanager
@@ -56,7 +60,7 @@ class RemoteHttp:
                 await response.aclose()
         except httpx2.HTTPError as error:
             # Only a connection error's text is shown, because other errors may quote a header.
-            cause = str(error) if isinstance(error, httpx2.ConnectError) else ""
+            cause = str(error) if isinstance(error, httpx2.ConnectError | httpx2.ProxyError) else ""
             raise Undeliverable(
                 f"the connection to {self.host} failed: {cause or type(error).__name__}"
             ) from None
@@ -65,13 +69,23 @@ class RemoteHttp:
         ours = self.url
         return (url.host, url.port) == (ours.host, ours.port) and url.scheme in (ours.scheme, "https")
 
-    async def refusal(self, response: httpx2.Response) -> Undeliverable:
+    async def refusal(self, response: httpx2.Response, in_session: bool = False) -> Undeliverable:
         """Turn a response with an error status into the failure to report."""
-        status = response.status_code
-        error = object_at(read(await body_of(response)).body, "error")
-        advice = "; check the credentials in its headers" if status == 401 else ""
+        status, body = response.status_code, await body_of(response)
+        reply = read(body)
+        said = refusals.said_in(body, reply, response.headers)
+        cause = f"{self.host} answered HTTP {status}"
+        if said:
+            cause += f": {self._quoted(said, response.request)}"
+        if status == 401:
+            cause += "; check the credentials in its headers"
+        elif (wait := response.headers.get("retry-after", "")).isdecimal():
+            cause += f"; try again in {wait[:10]} s"
+        if in_session and refusals.is_session_lost(status, said, reply):
+            return SessionLost(cause)
+        error = object_at(reply.body, "error")
         usable = isinstance(error.get("code"), int) and isinstance(error.get("message"), str)
-        return Undeliverable(f"{self.host} answered HTTP {status}{advice}", status, error if usable else None)
+        return Undeliverable(cause, status, error if usable else None)
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -107,6 +121,23 @@ class RemoteHttp:
             else:
                 return response
         raise Undeliverable(f"{self.host} redirects in a circle")
+
+    def _quoted(self, said: str, request: httpx2.Request) -> str:
+        """A server's words, fit to show. It may repeat what it was sent, credentials included."""
+        from mcp_audit.log.redaction import Redactor
+        from mcp_audit.log.secrets import looks_random
+
+        names = {*self._target.headers, "authorization", "mcp-session-id"}
+        sent = [word for name in names for word in request.headers.get(name, "").split()]
+        in_url = [
+            self.url.password,
+            *self.url.params.values(),
+            *filter(looks_random, self.url.path.split("/")),
+        ]
+        redactor = Redactor(defaults())
+        redactor.learn([*sent, *in_url])
+        # It is masked before it is cut, since half a secret would not be recognised.
+        return visible(shorten(redactor.text(said[:MIB]), _MAX_QUOTED))
 
     def _get_login(self) -> "Login":
         if self._login is None:

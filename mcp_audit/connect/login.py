@@ -9,8 +9,10 @@ from contextlib import contextmanager
 import httpx2
 from mcp.client import oauth
 
+from mcp_audit.connect.http_client import new_client
 from mcp_audit.connect.message import Undeliverable
 from mcp_audit.connect.target import RemoteServer
+from mcp_audit.errors import AuditError
 from mcp_audit.system.files import private_dir
 
 # The SDK's log lines can hold a URL's query, and clients keep what we write to stderr.
@@ -37,7 +39,9 @@ class Login:
             private_dir(token_dir)
         # The file is not encrypted: a key stored next to it would protect no more than its mode does.
         store = oauth.FileOAuthStore(token_dir, encryption_key=None)
-        browser = oauth.BrowserAuth("mcp-audit", store=store, server_settings={target.url: settings})
+        browser = oauth.BrowserAuth(
+            "mcp-audit", store=store, server_settings={target.url: settings}, http_client_factory=new_client
+        )
         self._auth = browser.for_server(target.url)
 
     async def stored_token(self) -> str | None:
@@ -83,7 +87,7 @@ class Login:
         except oauth.PreRegistrationRequiredError as error:
             advice = f"register a client at {error.issuer}, and give --client-id, --issuer and --redirect-uri"
             raise Undeliverable(f"{failed}: {advice}") from None
-        except (oauth.OAuthError, ValueError, OSError) as error:
+        except (oauth.OAuthError, AuditError, ValueError, OSError) as error:
             cause = str(error)
             if query := httpx2.URL(self._target.url).query.decode():
                 cause = cause.replace(query, "…")

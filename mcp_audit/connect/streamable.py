@@ -7,7 +7,7 @@ import httpx2
 
 from mcp_audit.connect.inbox import AwaitedReplies, Inbox
 from mcp_audit.connect.link import MAX_MESSAGE, RemoteHttp, body_of, events_of, is_event_stream
-from mcp_audit.connect.message import Message, SessionLost, Undeliverable, object_at, own_request
+from mcp_audit.connect.message import Message, Undeliverable, object_at, own_request
 from mcp_audit.connect.routing import HEADER_MISMATCH, Routing
 from mcp_audit.wire.sse import SseReader
 
@@ -77,8 +77,7 @@ class Streamable:
         try:
             async with link.request("POST", link.url, _POST | headers, message.data, interactive) as response:
                 if not response.is_success:
-                    refusal = await link.refusal(response)
-                    raise SessionLost(str(refusal)) if refusal.status == 404 and in_session else refusal
+                    raise await link.refusal(response, in_session)
                 if message.method == "initialize":
                     session_id = response.headers.get("mcp-session-id")
                     self._session = {"mcp-session-id": session_id} if session_id else {}

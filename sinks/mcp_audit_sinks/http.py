@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import time
 from contextlib import closing
 from email.utils import mktime_tz, parsedate_tz
@@ -60,13 +61,21 @@ class HttpSink(Sink):
         headers.update(destination.headers)
         self._headers = headers
         self._url = httpx.URL(self.url())
-        self._client = httpx.Client(
-            timeout=destination.timeout,
-            verify=tls_context(destination),
-            follow_redirects=False,
-            # A proxy would carry a loopback receiver's credentials off the machine.
-            trust_env=not destination.is_loopback,
-        )
+        context = tls_context(destination)
+        try:
+            self._client = httpx.Client(
+                timeout=destination.timeout,
+                verify=context,
+                follow_redirects=False,
+                # A proxy would carry a loopback receiver's credentials off the machine.
+                trust_env=not destination.is_loopback,
+            )
+        except (ValueError, httpx.InvalidURL):
+            names = [
+                name for name in os.environ if name.lower() in ("http_proxy", "https_proxy", "all_proxy")
+            ]
+            shapes = "http://host:port or socks5://host:port"
+            raise SinkPaused(f"{' and '.join(names) or 'the proxy'} must look like {shapes}") from None
 
     def url(self) -> str:
         parts = self.destination.parts

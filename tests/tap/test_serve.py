@@ -10,6 +10,7 @@ import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from unittest import mock
 
 import httpx
 import pytest
@@ -19,7 +20,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mcp_audit.tap.http.dial import _proxy_for
 from mcp_audit.tap.http.guard import Guard
+from mcp_audit.tap.http.target import Target
 from tests.support.product import cli, events, free_port, messages, wait_for, write_config
 from tests.support.tap import call, http_tap, line, request
 from tests.support.upstream import echo, exchange_raw, upstream
@@ -317,6 +320,8 @@ def test_what_is_refused_never_reaches_the_target():
         (400, b"CONNECT other.example:443 HTTP/1.1\r\nHost: localhost\r\n\r\n"),
         (400, b"\x16\x03\x01 a TLS hello"),
         (431, post(head=b"X: %b\r\n" % (b"x" * 1_000_000))),
+        (431, post(head=b"X: %b\r\n" % (b"x" * 140 * 1024))),
+        (431, post(head=b"X: y\r\n" * 23_000)),
         (403, post().replace(b"localhost", b"rebound.example")),
         (403, post().replace(b"localhost", b"localhost.rebound.example")),
         (403, post(head=b"Origin: https://page.example\r\n")),
@@ -369,9 +374,9 @@ def tls(tmp_path):
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "test")])
     day, address = datetime.timedelta(1), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(x509.SubjectAlternativeName([address]), False).sign(
-        key, hashes.SHA256()
-    )
+    certificate = builder.add_extension(
+        x509.SubjectAlternativeName([address, x509.DNSName("far.test")]), False
+    ).sign(key, hashes.SHA256())
     pem = serialization.Encoding.PEM
     private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     (tmp_path / "ca.pem").write_bytes(certificate.public_bytes(pem) + private)
@@ -394,7 +399,7 @@ def test_https_targets_are_verified(tls):
             assert "result" in httpx.post(tap.url, content=PING).json()
 
 
-def test_https_proxy_and_no_proxy(tls):
+def test_https_proxy_is_used_except_for_loopback_and_no_proxy(tls):
     context, env, trusting = tls
 
     def copy(source, sink):
@@ -410,8 +415,10 @@ def test_https_proxy_and_no_proxy(tls):
 
     with upstream(tls=context) as server, upstream(tunnel) as proxy:
         env |= trusting | {"HTTPS_PROXY": proxy.origin.replace("//", "//u:p@")}
-        for more in ({}, {"NO_PROXY": "example.com, 127.0.0.1"}):
-            with http_tap(server.origin, env=env | more) as tap:
+        for origin in ("https://far.test", server.origin):
+            with http_tap(origin, env=env) as tap:
                 assert "result" in httpx.post(tap.url, content=PING).json()
     ((method, address, headers, _),) = proxy.seen
-    assert (method, address, headers["Proxy-Authorization"]) == ("CONNECT", server.origin[8:], "Basic dTpw")
+    assert (method, address, headers["Proxy-Authorization"]) == ("CONNECT", "far.test:443", "Basic dTpw")
+    with mock.patch.dict(os.environ, env | {"NO_PROXY": "example.com, far.test"}, clear=True):
+        assert _proxy_for(Target("https://far.test")) is None and _proxy_for(Target("https://near.test"))

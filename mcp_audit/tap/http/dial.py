@@ -10,6 +10,7 @@ from urllib.parse import SplitResult, urlsplit
 from mcp_audit.errors import AuditError
 from mcp_audit.system.tls import client_context
 from mcp_audit.tap.http.target import Target, basic_credentials
+from mcp_audit.wire.address import is_loopback
 
 CONNECT_TIMEOUT = 30.0
 
@@ -72,7 +73,7 @@ def _proxy_for(target: Target) -> SplitResult | None:
     from urllib import request
 
     url = request.getproxies_environment().get("https")
-    if not url or request.proxy_bypass_environment(target.address):  # type: ignore[attr-defined]
+    if not url or is_loopback(target.host) or request.proxy_bypass_environment(target.address):  # type: ignore[attr-defined]
         return None
     try:
         proxy = urlsplit(url if "://" in url else f"http://{url}")

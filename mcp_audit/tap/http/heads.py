@@ -50,6 +50,11 @@ def lines(headers: Headers) -> bytes:
     return b"".join([b"%b: %b\r\n" % header for header in headers])
 
 
+def size_of(headers: Headers) -> int:
+    """The length of `lines(headers)`."""
+    return sum([len(name) + len(value) + 4 for name, value in headers])
+
+
 def chunk(data: bytes) -> bytes:
     return b"%x\r\n%b\r\n" % (len(data), data) if data else b""
 

@@ -4,7 +4,7 @@ from collections import deque
 
 import httptools
 
-from mcp_audit.tap.http.heads import MAX_HEAD, BadRequest, Headers, RequestHead, lines
+from mcp_audit.tap.http.heads import MAX_HEAD, BadRequest, Headers, RequestHead, lines, size_of
 
 # A head, some body, the end of a request with its trailers, or the end of all that can be read.
 Part = RequestHead | bytes | Headers | BadRequest
@@ -28,7 +28,7 @@ class RequestReader:
         try:
             self._parser.feed_data(data)
             if self._since_progress > MAX_HEAD:
-                raise BadRequest("the request head is larger than 128 KiB", 431)
+                raise _head_too_large()
         except httptools.HttpParserUpgrade as upgrade:
             # The parser skips the body of a request that offers an upgrade, as Java's clients do on every call.
             self._parser = httptools.HttpRequestParser(self)
@@ -60,6 +60,9 @@ class RequestReader:
     def on_headers_complete(self) -> None:
         parser, url, headers = self._parser, self._url, self._headers
         self._url, self._headers = b"", []
+        # A head that arrives in one read, or ends in the read that crosses the limit, is only seen here.
+        if len(url) + size_of(headers) > MAX_HEAD:
+            raise _head_too_large()
         head = RequestHead(
             parser.get_method(), url, parser.get_http_version(), headers, parser.should_keep_alive()
         )
@@ -75,6 +78,12 @@ class RequestReader:
         self._add(body)
 
     def on_message_complete(self) -> None:
+        if size_of(self._headers) > MAX_HEAD:  # the trailers
+            raise _head_too_large()
         if not self._plain_head:
             self._add(self._headers)
             self._headers, self._unfinished = [], 0
+
+
+def _head_too_large() -> BadRequest:
+    return BadRequest("the request head is larger than 128 KiB", 431)

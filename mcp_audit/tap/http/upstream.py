@@ -152,6 +152,9 @@ class Upstream(Side):
         status, by_name, request = parser.get_status_code(), heads.index(headers), exchange.head
         if status < 100 or status == 101:
             raise ValueError("what follows would be neither a body nor another response")
+        if heads.size_of(headers) > heads.MAX_HEAD:
+            self._head_size = heads.MAX_HEAD + 1
+            raise ValueError("the head is too large")
         if b"location" in by_name:
             headers = [
                 (name, self._local_url(request, v) if name.lower() == b"location" else v)
