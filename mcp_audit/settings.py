@@ -92,6 +92,7 @@ class Settings(NamedTuple):
 
     poisoning: bool = True
     rug_pulls: bool = True
+    notify_desktop: bool = True
 
     # Each of these is made by the config module of the same name, and is None when nothing is configured.
     access: Access | None = None

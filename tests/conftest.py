@@ -40,6 +40,7 @@ def home(tmp_path_factory, monkeypatch):
     user = tmp_path_factory.mktemp("user")
     for name in list(os.environ):
         if name.startswith(("MCP_AUDIT_", "XDG_")) or name in (
+            "DBUS_SESSION_BUS_ADDRESS",
             "CODEX_HOME",
             "COPILOT_HOME",
             "CLAUDE_CONFIG_DIR",

@@ -3,6 +3,7 @@
 from typing import cast
 
 from mcp_audit import diagnostics
+from mcp_audit.detection.reviews import saved_review
 from mcp_audit.log.event import SEVERITIES, Event, Flag, LoggedFinding
 from mcp_audit.log.findings import digest, identify
 from mcp_audit.settings import Settings
@@ -32,7 +33,7 @@ class Alarms:
     ) -> None:
         """Add the finding to the event, flag the event if it is medium or worse, and raise the alarm once.
 
-        With no `alarm`, the finding is only recorded. `fields` are logged beside the finding's own.
+        A dismissed finding, or one with no `alarm`, is only recorded. `fields` are logged beside the finding's own.
         `seen` is the evidence: text that changes exactly when a person who dismissed the finding should look again.
         By default that is the `fingerprint` in `fields`, or else the excerpt. It is logged as an unkeyed digest,
         so it must hold no secret. For `instance`, see `identify`.
@@ -47,11 +48,17 @@ class Alarms:
         is_serious = SEVERITIES.index(finding.severity) >= SEVERITIES.index("medium")
         if is_serious and flag not in (flags := event.get("policy_flags") or []):
             event["policy_flags"] = [*flags, flag]
-        if alarm is None or hash(alarm) in self._raised:
+        # The review is read each time, so that it takes effect at once in taps that are already running.
+        review = saved_review(self._settings, logged["id"])
+        if review and (dismissal := review.dismissal_of(logged["evidence"])):
+            logged["dismissed"] = dismissal
+            return
+        key = hash((alarm, logged["evidence"], review.at if review else ""))
+        if alarm is None or key in self._raised:
             return
         if len(self._raised) >= _MAX_REMEMBERED:
             self._raised.clear()
-        self._raised.add(hash(alarm))
+        self._raised.add(key)
         diagnostics.say(
             "alert" if is_serious else "info",
             alarm,

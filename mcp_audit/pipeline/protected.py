@@ -26,6 +26,7 @@ _MOVED_SETTINGS = ["<CLAUDE_CONFIG_DIR|~/.claude>/settings*.json", "<CODEX_HOME|
 _WRITING_TOOLS = ["write_file", "edit_file", "move_file"]
 # `ui` prints the token with which approvals can be answered.
 _OWN_COMMANDS = ["pins accept", "hook", "wrap", "unwrap", "keygen", "tokens", "ui"]
+_OWN_COMMANDS += ["findings dismiss", "findings resolve", "findings reopen"]
 
 
 def protective_rules(settings: Settings) -> list[dict[str, Any]]:

@@ -22,15 +22,17 @@ class Chat(HttpSink):
     def wants(self, event: Event) -> bool:
         if selection.awaits_approval(event):
             return True  # someone is waiting, whatever the filter says
+        event = selection.without_dismissed(event)
         return (
             event.get("kind") not in _BOOKKEEPING and super().wants(event) and not self._folds.absorb(event)
         )
 
     def taken(self, event: Event) -> None:
-        self._folds.said(event)
+        self._folds.said(selection.without_dismissed(event))
 
     def encode(self, entry: Entry) -> bytes:
-        return dumps(self.message(compose(entry.event, self._folds.repeats(entry.event))))
+        event = selection.without_dismissed(entry.event)
+        return dumps(self.message(compose(event, self._folds.repeats(event))))
 
     @property
     def _folds(self) -> Folds:

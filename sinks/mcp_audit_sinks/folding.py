@@ -63,7 +63,8 @@ def _subject(event: Event) -> str:
 
 
 def _evidence(event: Event) -> str:
-    return _digest(sorted(str(finding.get("excerpt")) for finding in selection.findings(event)))
+    found = selection.findings(event)
+    return _digest(sorted(str(finding.get("evidence") or finding.get("excerpt")) for finding in found))
 
 
 def _digest(value: Any) -> str:

@@ -10,6 +10,8 @@ _RANK = {name: rank for rank, name in enumerate(SEVERITIES)}
 # For lines without findings, which is how the Go tool wrote them.
 _HIGH_FLAGS = ("rug_pull", "poisoning_suspect")
 
+_DETECTOR_FLAGS = ("rug_pull", "poisoning_suspect", "injection_suspect", "data_flow")
+
 
 def findings(event: Event) -> list[dict[str, Any]]:
     """The gravest first."""
@@ -25,6 +27,18 @@ def _rank_of(finding: dict[str, Any]) -> int:
 def flags(event: Event) -> list[str]:
     listed = event.get("policy_flags")
     return [str(flag) for flag in listed] if isinstance(listed, list) else []
+
+
+def without_dismissed(event: Event) -> Event:
+    """The event as it matters for an alarm: less the findings that a person has dismissed, and their flags."""
+    found = findings(event)
+    standing = [finding for finding in found if "dismissed" not in finding]
+    if len(standing) == len(found):
+        return event
+    if any(_rank_of(finding) >= _RANK["medium"] for finding in standing):
+        return event | {"findings": standing}
+    other_flags = [flag for flag in flags(event) if flag not in _DETECTOR_FLAGS]
+    return event | {"findings": standing, "policy_flags": other_flags}
 
 
 def is_denial(event: Event) -> bool:
@@ -77,6 +91,8 @@ def is_filtered(destination: Destination) -> bool:
 
 
 def passes(event: Event, destination: Destination) -> bool:
+    if "findings" in event:
+        event = without_dismissed(event)
     if destination.send == "flagged" and not is_flagged(event):
         return False
     return destination.min_severity == "info" or rank(event) >= _RANK[destination.min_severity]
