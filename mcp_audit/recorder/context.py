@@ -4,6 +4,7 @@ from collections import OrderedDict
 from typing import TYPE_CHECKING, Unpack
 
 from mcp_audit import diagnostics
+from mcp_audit.flows.progress import TapProgress
 from mcp_audit.log.event import Event, Kind
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.pipeline.recording import Pipeline
@@ -30,6 +31,7 @@ class Context:
             "source": hello.source,
         }
         self.backlog = Backlog(self.settings, identity)
+        self.progress = TapProgress(self.settings.state_dir, hello.session_id)
         self.tasks: OrderedDict[str, OpenRequest] = OrderedDict()  # by task id: the call that began it
         self.metrics: Metrics | None = None
         if hello.metrics_listen:
