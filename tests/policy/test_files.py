@@ -181,8 +181,8 @@ def test_such_a_character_is_named_in_a_config_and_in_a_key():
     assert [one.count("config.yaml:2: a value holds U+00A0") for one in validate(None, config).warnings] == [
         1
     ]
-    with pytest.raises(AuditError, match="U\\+00A0"):
-        validate(write("version: 1\n\u00a0default: allow\n"), None)
+    with pytest.raises(AuditError, match=r"U\+200B"):
+        validate(write("version: 1\n\u200bdefault: allow\n"), None)
 
 
 @pytest.mark.parametrize(("name", "remark"), [(" wipe", "with a blank"), ("wipe, drop", "write a list")])
