@@ -47,8 +47,8 @@ class Undo(NamedTuple):
 class FileChange(NamedTuple):
     before: SavedFile
     after: SavedFile
-    # The purpose, and the file without our entries. None when the change removes them.
-    undo: tuple[str, SavedFile] | None = None
+    purpose: str  # "wrap" or "hook"
+    original: SavedFile | None = None  # the file without our entries; None when the change removes them
 
     @property
     def is_needed(self) -> bool:
@@ -63,9 +63,9 @@ class FileChange(NamedTuple):
 def apply(change: FileChange, home: str) -> str | None:
     """Write the change, through any symlink and with the file's mode. Returns the backup's path."""
     path, content = change.before.path, change.after.content
-    if read_for_undo(home, path, missing_ok=True).content != change.before.content:
+    if savedfile.content_of(path, missing_ok=True) != change.before.content:
         raise AuditError(f"{path}: another program changed it just now, so it is left alone; try again")
-    folder, target = _folder(home, path), os.path.realpath(path)
+    folder, target = _folder(home, path, change.purpose), os.path.realpath(path)
     private_dir(folder)
     backup, mode = None, 0o600
     if change.before.content is not None:
@@ -86,32 +86,32 @@ def apply(change: FileChange, home: str) -> str | None:
     return backup
 
 
-def undo_for(home: str, path: str) -> Undo | None:
-    undo = _load_undo(os.path.join(_folder(home, path), "undo.json"))
+def undo_for(home: str, path: str, purpose: str = "wrap") -> Undo | None:
+    undo = _load_undo(os.path.join(_folder(home, path, purpose), "undo.json"))
     return undo._replace(path=path) if undo else None
 
 
-def read_for_undo(home: str, path: str, missing_ok: bool = False) -> SavedFile:
+def read_for_undo(home: str, path: str, missing_ok: bool = False, purpose: str = "wrap") -> SavedFile:
     """Like `savedfile.read`, but a file that an older version edited in another encoding can be restored."""
     try:
         return savedfile.read(path, missing_ok)
     except NotUtf8 as error:
-        file, undo = _unparsed(path, error.data), undo_for(home, path)
+        file, undo = _unparsed(path, error.data), undo_for(home, path, purpose)
         if undo and undo.fits(file):
             return file
         raise
 
 
 def _save_undo(change: FileChange, record: str) -> None:
-    if change.undo is None:
+    original = change.original
+    if original is None:
         if os.path.exists(record):
             os.remove(record)
         return
-    purpose, original = change.undo
     plain = {
         "version": _VERSION,
         "path": change.before.path,
-        "purpose": purpose,
+        "purpose": change.purpose,
         "original": None if original.content is None else base64.b64encode(original.content).decode(),
         "written_sha256": _sha256(change.after.content or b""),
     }
@@ -135,10 +135,14 @@ def _unparsed(path: str, content: bytes) -> SavedFile:
     return SavedFile(path, content, f"({len(content):,} bytes, not UTF-8)", {})
 
 
-def _folder(home: str, path: str) -> str:
+def _folder(home: str, path: str, purpose: str) -> str:
+    """Gemini CLI keeps servers and hooks in one file. Whichever purpose changes it second gets its own folder."""
     target = os.path.realpath(path)
     name = f"{os.path.basename(target).lstrip('.')}-{_sha256(os.fsencode(target))[:12]}"
-    return os.path.join(home, "backups", name)
+    first, second = (os.path.join(home, "backups", folder) for folder in (name, f"{name}-{purpose}"))
+    undo = _load_undo(os.path.join(first, "undo.json"))
+    is_taken = undo is not None and undo.purpose != purpose
+    return second if is_taken or os.path.exists(os.path.join(second, "undo.json")) else first
 
 
 def _sha256(content: bytes) -> str:

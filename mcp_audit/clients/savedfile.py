@@ -41,8 +41,13 @@ class SavedFile(NamedTuple):
 
 
 def read(path: str, missing_ok: bool = False) -> SavedFile:
+    content = content_of(path, missing_ok)
+    return SavedFile(path, None, "", {}) if content is None else parse(path, content)
+
+
+def content_of(path: str, missing_ok: bool = False) -> bytes | None:
     if missing_ok and not os.path.exists(path):
-        return SavedFile(path, None, "", {})
+        return None
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
@@ -50,7 +55,7 @@ def read(path: str, missing_ok: bool = False) -> SavedFile:
         if status.st_size > MAX_SIZE:
             raise AuditError(f"{path}: at over {MAX_SIZE // MIB} MiB, this is too large for a config file")
         with open(path, "rb") as file:
-            return parse(path, file.read())
+            return file.read()
     except OSError as error:
         raise AuditError(f"{path}: {error.strerror}") from None
 

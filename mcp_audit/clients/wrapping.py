@@ -87,9 +87,7 @@ def plan_wrap(home: str, files: Sequence[str], config_path: str | None) -> Plan:
             )
         again = changes and backups.undo_for(home, config.place.path)
         original = _without_us(config, home) if again else config.file
-        return FilePlan(
-            config, FileChange(config.file, config.file.edited(changes), ("wrap", original)), steps
-        )
+        return FilePlan(config, FileChange(config.file, config.file.edited(changes), "wrap", original), steps)
 
     return _plan(found, plan_file)
 
@@ -103,7 +101,7 @@ def plan_unwrap(home: str, files: Sequence[str]) -> Plan:
             for server in config.servers
             if server.tap
         ]
-        return FilePlan(config, FileChange(config.file, after), steps)
+        return FilePlan(config, FileChange(config.file, after, "wrap"), steps)
 
     return _plan(discover(home, files, partial(backups.read_for_undo, home)), plan_file)
 

@@ -103,14 +103,12 @@ def commands_for(place: HookLocation, options: HookOptions, program: str | None)
 
 def plan_install(place: HookLocation, commands: dict[str, str], home: str) -> FileChange:
     file = savedfile.read(place.path, missing_ok=True)
-    return FileChange(
-        file, _with(file, place.agent, commands), ("hook", _without_us(file, place.agent, home))
-    )
+    return FileChange(file, _with(file, place.agent, commands), "hook", _without_us(file, place.agent, home))
 
 
 def plan_uninstall(place: HookLocation, home: str) -> FileChange:
-    file = backups.read_for_undo(home, place.path, missing_ok=True)
-    return FileChange(file, _without_us(file, place.agent, home))
+    file = backups.read_for_undo(home, place.path, missing_ok=True, purpose="hook")
+    return FileChange(file, _without_us(file, place.agent, home), "hook")
 
 
 def try_hook(place: HookLocation, commands: dict[str, str]) -> str | None:
@@ -188,5 +186,5 @@ def _with(file: SavedFile, agent: Agent, commands: dict[str, str]) -> SavedFile:
 
 
 def _without_us(file: SavedFile, agent: Agent, home: str) -> SavedFile:
-    undo = backups.undo_for(home, file.path)
+    undo = backups.undo_for(home, file.path, "hook")
     return undo.original_file() if undo and undo.fits(file) else _with(file, agent, {})
