@@ -24,7 +24,7 @@ _COLOURS = {
 def command(config: str | None, log: str | None, as_json: bool) -> None:
     """Say which servers and agents are covered, what is not healthy, and how to fix it.
 
-    Exits 1 if there is a problem. It changes nothing, and starts nothing.
+    Exits 1 if there is a problem. It starts nothing, and changes nothing but the index of the log.
     """
     report = examine(config, log)
     if as_json:
@@ -33,9 +33,9 @@ def command(config: str | None, log: str | None, as_json: bool) -> None:
         _print_rows(report.servers, "")
         _print_rows(report.hooks, " hook")
         for check in report.checks:
-            click.echo(f"{_coloured(check.status, 7)}  {check.area:<7}  {visible(check.message)}")
+            click.echo(f"{_coloured(check.status, 7)}  {check.area:<8}  {visible(check.message)}")
             if check.fix:
-                click.echo(f"{'':18}{'fix' if check.status == 'problem' else 'try'}: {visible(check.fix)}")
+                click.echo(f"{'':19}{'fix' if check.status == 'problem' else 'try'}: {visible(check.fix)}")
     sys.exit(0 if report.ok else 1)
 
 

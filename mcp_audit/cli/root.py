@@ -31,6 +31,7 @@ SECTIONS = {
         "ui": "Open the dashboard.",
     },
     "Review": {
+        "findings": "List, read and close findings.",
         "scan": "Check a server's tools before you trust it.",
         "pins": "Review and accept changed tools.",
         "verify": "Prove that the log is whole.",

@@ -12,7 +12,7 @@ from mcp_audit.approvals.queue import Queue, approval_rate
 from mcp_audit.approvals.request import ApprovalRequest as Approval
 from mcp_audit.dashboard.replies import get, post, text_in
 from mcp_audit.errors import AuditError
-from mcp_audit.index import detail, listing, overview
+from mcp_audit.index import detail, findings, listing, overview
 from mcp_audit.index.envelope import storable
 from mcp_audit.index.filters import Filter, now, parse_filter
 from mcp_audit.index.outline import outline
@@ -26,6 +26,7 @@ T = TypeVar("T")
 RANGES = {"24h": (1, 24), "7d": (4, 42), "30d": (24, 30), "90d": (72, 30)}
 PAGE_SIZE = 50
 RECENT_CALLS = 500
+_MAX_FINDINGS = 500
 _SEARCH_SECONDS = 0.25
 
 
@@ -45,6 +46,8 @@ def routes(backend: Backend) -> list[BaseRoute]:
         "/api/overview": _overview,
         "/api/calls": _calls,
         "/api/call": _call,
+        "/api/findings": _findings,
+        "/api/finding": _finding,
         "/api/names": _names,
         "/api/servers": _servers,
         "/api/stats": _stats,
@@ -67,6 +70,7 @@ def _pulse(backend: Backend, request: Request) -> dict[str, Any]:
         "user": request.state.user,
         "entries": entries,
         "newest": str(newest),
+        "findings": backend.ask(findings.count_open),
         "approvals": backend.queue.counts(),
         **backend.pulse(),
     }
@@ -83,10 +87,32 @@ def _overview(backend: Backend, request: Request) -> dict[str, Any]:
     return backend.ask(
         lambda view: {
             "activity": overview.activity(view, first_hour, step, steps, machine),
-            "findings": overview.open_findings(view, first_hour * HOUR, machine),
+            "findings": _open_findings(view, machine),
+            "open_findings": findings.count_open(view, machine),
             "servers": overview.servers(view, machine),
         }
     )
+
+
+def _open_findings(view: View, machine: str) -> list[dict[str, Any]]:
+    """The gravest open findings, with the names that the overview has always given to two of their fields."""
+    wanted = findings.FindingFilter(machine=[machine] if machine else [])
+    return [
+        {**finding, "server_name": finding["server"], "timestamp": finding["last_seen"]}
+        for finding in findings.list_findings(view, wanted, _MAX_FINDINGS)
+    ]
+
+
+def _findings(backend: Backend, request: Request) -> dict[str, Any]:
+    given = {name: request.query_params.getlist(name) for name in request.query_params}
+    wanted = findings.parse_finding_filter(given | {"severity": parameter(request, "severity")})
+    found = backend.ask(lambda view: findings.list_findings(view, wanted))
+    return {"findings": found[:_MAX_FINDINGS], "total": len(found)}
+
+
+def _finding(backend: Backend, request: Request) -> findings.FindingDetail:
+    finding_id, machine = parameter(request, "id"), parameter(request, "machine")
+    return backend.ask(lambda view: findings.finding_detail(view, finding_id, machine))
 
 
 def filter_in(request: Request) -> Filter:
@@ -126,7 +152,7 @@ def _servers(backend: Backend, request: Request) -> dict[str, Any]:
     return backend.ask(
         lambda view: {
             "servers": overview.servers(view, machine),
-            "findings": overview.open_findings(view, machine=machine),
+            "findings": _open_findings(view, machine),
         }
     )
 

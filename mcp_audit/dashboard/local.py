@@ -1,8 +1,9 @@
-"""One machine's backend, and the routes that only it has: pins, and the state of the chain."""
+"""One machine's backend, and the routes that only it has: pins, reviews of findings, and the state of the chain."""
 
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from starlette.requests import Request
@@ -14,6 +15,7 @@ from mcp_audit.dashboard.chain import ChainCheck
 from mcp_audit.dashboard.replies import get, post, text_in
 from mcp_audit.detection.poisoning import PoisonCheck
 from mcp_audit.errors import AuditError
+from mcp_audit.index import findings
 from mcp_audit.index.detail import listed_tools
 from mcp_audit.index.local import LocalIndex
 from mcp_audit.index.outline import outline
@@ -50,6 +52,10 @@ class LocalBackend:
         return [
             get("/api/changes", lambda request: self._pending_changes()[0]),
             post("/api/changes/accept", self._accept),
+            *(
+                post(f"/api/findings/{{id}}/{action}", partial(self._review, action))
+                for action in findings.ACTIONS
+            ),
             get("/api/definitions", self._definitions),
             get("/api/chain", lambda request: self.chain.status()),
             post("/api/chain/verify", lambda request, sent: self.chain.start()),
@@ -82,6 +88,16 @@ class LocalBackend:
             self.settings, PoisonCheck, server, name, kind, fingerprint=fingerprint, by=request.state.user
         )
         return {"accepted": len(accepted)}
+
+    def _review(self, action: str, request: Request, sent: dict[str, Any]) -> dict[str, str]:
+        finding_id, by = request.path_params["id"], request.state.user
+        reason, evidence = text_in(sent, "reason", ""), text_in(sent, "evidence", "")
+        finding = self.ask(
+            lambda view: findings.review_locally(
+                view, self.settings, finding_id, action, by, reason, evidence
+            )
+        )
+        return {"id": finding.id, "status": findings.ACTIONS[action]}
 
     def _definitions(self, request: Request) -> list[dict[str, Any]]:
         server = request.query_params.get("server", "")

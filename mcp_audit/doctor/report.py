@@ -6,6 +6,7 @@ from mcp_audit.config.load import load_settings
 from mcp_audit.doctor import health
 from mcp_audit.doctor.check import Check
 from mcp_audit.doctor.coverage import Coverage, Covered
+from mcp_audit.doctor.findings import finding_checks
 from mcp_audit.errors import AuditError
 from mcp_audit.settings import home_dir
 
@@ -14,6 +15,7 @@ _AREAS = {
     "log": health.log_checks,
     "chain": health.chain_checks,
     "pins": health.pin_checks,
+    "findings": finding_checks,
     "sinks": health.sink_checks,
 }
 

@@ -22,12 +22,31 @@ _NUL = b"\\u0000"
 _UNFIT = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
+class ChangedPin(msgspec.Struct, gc=False):
+    kind: Name = ""
+    name: Name = ""
+
+
+class DismissalCopy(msgspec.Struct, gc=False):
+    by: Name = ""
+    reason: str = ""
+    at: Name = ""
+
+
 class Finding(msgspec.Struct, gc=False):
     rule: Name = ""
     severity: Name = ""
     tool: Name = ""
     excerpt: str = ""
     why: str = ""
+    id: Name = ""
+    evidence: Name = ""
+    path: str = ""
+    fingerprint: Name = ""
+    source_server: Name = ""
+    source_tool: Name = ""
+    changes: tuple[ChangedPin, ...] = ()
+    dismissed: DismissalCopy | None = None
 
 
 class Decision(msgspec.Struct, gc=False):
@@ -62,6 +81,11 @@ class Envelope(msgspec.Struct, gc=False):
     decision: Decision | None = None
     synthetic: bool = False
     mcp_call: bool = False
+    # Of `accept` and `review` lines.
+    user: Name = ""
+    reason: str = ""
+    pin: Raw = _ABSENT
+    review: Raw = _ABSENT
 
 
 _decode = msgspec.json.Decoder(Envelope).decode

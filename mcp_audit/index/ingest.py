@@ -6,25 +6,20 @@ from copy import copy
 from typing import Any
 
 from msgspec.structs import astuple
-from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, delete, select, text, update
+from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, delete, select, text
 
 from mcp_audit.index import tables
 from mcp_audit.index.duplicates import LONGEST_WAIT, link_twins
-from mcp_audit.index.entry import HOOKED_CALL, Entry, Series, id_of, rank_of
-from mcp_audit.index.envelope import Finding, storable
-from mcp_audit.index.pairing import CALL_METHODS, Line, Pairing, missing_keys
-from mcp_audit.index.tables import HOUR, entries, findings, hours
+from mcp_audit.index.entry import HOOKED_CALL, Entry, Series
+from mcp_audit.index.finding_rows import note_findings
+from mcp_audit.index.pairing import Line, Pairing, missing_keys
+from mcp_audit.index.tables import HOUR, entries, hours
 from mcp_audit.index.upsert import upsert
 
 InsertRows = Callable[[Connection, Table, list[tuple[Any, ...]]], None]
 
 _LOOK_BACK = 256  # how many entries of earlier batches are loaded besides those looked up by key
 _COUNTS = ("calls", "errors", "denied", "flagged")
-# The Go tool logs these flags without saying what it found.
-_BARE_FLAGS = {
-    "rug_pull": "A tool changed after it was first seen.",
-    "poisoning_suspect": "A tool's description looks like an instruction to the model.",
-}
 
 # Built once: a team's batches are small, and building a statement costs more than running it.
 _WAITING = select(entries).where(text("waits <> ''"))
@@ -45,7 +40,6 @@ _SERIES_BY_ID = select(_NAMES.id, *(_NAMES[name] for name in Series._fields)).wh
 )
 _ADD_TO_SERIES = upsert(tables.series, summed=(*_COUNTS, "entries"), raised=["last_at"])
 _ADD_TO_HOURS = upsert(hours, summed=_COUNTS)
-_NOTE_FINDING = upsert(findings, ("excerpt", "why", "event_id", "severity", "in_call", "ref", "at"))
 
 
 def insert_rows(connection: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:
@@ -79,16 +73,15 @@ def ingest(connection: Connection, machine: str, lines: list[Line], insert: Inse
     if written:
         insert(connection, entries, list(map(astuple, written)))
     _count(connection, pairing.series, written, [before[entry.ref] for entry in changed])
-    _note_findings(connection, machine, lines)
+    note_findings(connection, machine, lines)
 
 
-def forget(connection: Connection, which: ColumnElement[bool], which_findings: ColumnElement[bool]) -> None:
-    """Delete entries and findings whose lines are gone, and take them out of the counts."""
+def forget(connection: Connection, which: ColumnElement[bool]) -> None:
+    """Delete entries whose lines are gone, and take them out of the counts."""
     while gone := _load(connection, select(entries).where(which).limit(5000)):
         _count(connection, _series(connection, gone), [], gone)
         for refs in chunks([entry.ref for entry in gone]):
             connection.execute(delete(entries).where(entries.c.ref.in_(refs)))
-    connection.execute(delete(findings).where(which_findings))
     connection.execute(delete(tables.series).where(tables.series.c.entries == 0))
     connection.execute(delete(hours).where(hours.c.calls == 0, hours.c.flagged == 0))
 
@@ -159,44 +152,3 @@ def _count(
     hourly = [dict(zip(hours.c.keys(), (*key, *totals), strict=True)) for key, totals in by_hour.items()]
     if hourly:
         connection.execute(_ADD_TO_HOURS, hourly)
-
-
-def _note_findings(connection: Connection, machine: str, lines: list[Line]) -> None:
-    latest: dict[int, dict[str, Any]] = {}
-    accepts = []
-    for ref, _, line in lines:
-        if not (line.findings or line.policy_flags or line.kind == "accept") or line.timestamp is None:
-            continue
-        at = round(line.timestamp.timestamp() * 1e6)
-        if line.kind == "accept":
-            accepts.append((line.server_name, line.tool_name, at))
-            continue
-        bare = [flag for flag in line.policy_flags if flag in _BARE_FLAGS]
-        found = line.findings or [Finding(flag, "high", why=_BARE_FLAGS[flag]) for flag in bare]
-        for finding in sorted(found, key=lambda finding: rank_of(finding.severity)):
-            names = {
-                "machine": machine,
-                "server": line.server_name,
-                "tool": finding.tool,
-                "rule": finding.rule,
-            }
-            key = id_of(*names.values())
-            latest[key] = names | {
-                "id": key,
-                "excerpt": storable(finding.excerpt, 400),
-                "why": storable(finding.why, 400),
-                "event_id": line.event_id,
-                "severity": rank_of(finding.severity),
-                "in_call": int(line.method in CALL_METHODS),
-                "ref": ref,
-                "at": at,
-                "accepted_at": 0,
-            }
-    if latest:
-        connection.execute(_NOTE_FINDING, list(latest.values()))
-    for server, tool, at in accepts:
-        # Accepting a definition says nothing about what a call returned.
-        scope = [findings.c.machine == machine, findings.c.server == server, findings.c.in_call == 0]
-        if tool:
-            scope.append(findings.c.tool.in_([tool, ""]))
-        connection.execute(update(findings).where(*scope).values(accepted_at=at))

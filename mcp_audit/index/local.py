@@ -18,6 +18,7 @@ from mcp_audit import diagnostics
 from mcp_audit.errors import AuditError
 from mcp_audit.index import tables
 from mcp_audit.index.envelope import read_envelopes
+from mcp_audit.index.finding_rows import forget_findings
 from mcp_audit.index.ingest import chunks, forget, ingest, insert_rows
 from mcp_audit.index.loglines import LogLines, ref_of
 from mcp_audit.index.pairing import Line
@@ -31,7 +32,7 @@ T = TypeVar("T")
 Progress = Callable[[int, int], None]  # bytes done, bytes in all
 
 # Raise this when the tables or what goes into them change: a file of another version is built anew.
-VERSION = 1
+VERSION = 2
 
 _BATCH_BYTES = 4 << 20
 _LONG_RUN = 16 << 20
@@ -65,6 +66,7 @@ class _Stale(Exception):
 
 class LocalIndex:
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self.log_path = settings.log_path
         name = hashlib.sha256(os.fsencode(os.path.realpath(self.log_path))).hexdigest()[:16]
         self.path = os.path.join(settings.state_dir, "index", f"{name}.sqlite")
@@ -95,7 +97,14 @@ class LocalIndex:
                     self._catch_up(connection, progress)
                 self._seen = state
         with self._engine.connect() as connection:
-            return query(View(connection, self._lines))
+            return query(View(connection, self._lines, self._silence_check()))
+
+    def _silence_check(self) -> Callable[[str, str, str, str], bool] | None:
+        if not (self._settings.detectors or {}).get("silence"):
+            return None
+        from mcp_audit.detection.silences import silence_check
+
+        return silence_check(self._settings)
 
     def _unusable(self, error: Exception) -> AuditError:
         cause = getattr(error, "orig", "the log keeps being rewritten")
@@ -188,7 +197,10 @@ def _drop_pruned(connection: Connection, present: dict[str, str]) -> list[Any]:
             # Rows quote arguments, and what was pruned should not linger in free pages.
             connection.exec_driver_sql("PRAGMA secure_delete = ON")
             span = ref_of(row.number), ref_of(row.number + 1) - 1
-            forget(connection, tables.entries.c.ref.between(*span), tables.findings.c.ref.between(*span))
+            forget(connection, tables.entries.c.ref.between(*span))
+            forget_findings(
+                connection, tables.findings.c.ref.between(*span), tables.sightings.c.ref.between(*span)
+            )
             connection.execute(files.delete().where(files.c.number == row.number))
             connection.commit()
     return [row for row in known if row.segment in present]

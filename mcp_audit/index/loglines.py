@@ -19,6 +19,10 @@ def ref_of(number: int, offset: int = 0) -> int:
     return number << _OFFSET_BITS | offset
 
 
+def file_of(ref: int) -> int:
+    return ref >> _OFFSET_BITS
+
+
 class LogLines:
     def __init__(self, log_path: str, segment_of: dict[int, str], path_of: dict[str, str]) -> None:
         self._log_path = log_path
@@ -28,7 +32,7 @@ class LogLines:
     def read(
         self, refs: Iterable[int], wanted: Callable[[bytes], object] | None = None
     ) -> Iterator[tuple[int, bytes]]:
-        for number, some in groupby(sorted(set(refs)), lambda ref: ref >> _OFFSET_BITS):
+        for number, some in groupby(sorted(set(refs)), file_of):
             with ExitStack() as stack:
                 if pieces := self._open(self._segment_of.get(number, ""), stack):
                     try:

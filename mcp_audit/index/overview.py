@@ -4,11 +4,10 @@ from typing import Any
 
 from sqlalchemy import Integer, Table, func, literal_column, select
 
-from mcp_audit.index.entry import rank_of, severity_of
 from mcp_audit.index.envelope import UNREADABLE
 from mcp_audit.index.filters import format_moment
 from mcp_audit.index.listing import Row
-from mcp_audit.index.tables import HOUR, findings, hours, series
+from mcp_audit.index.tables import HOUR, hours, series
 from mcp_audit.index.view import View
 
 COUNTS = ("calls", "errors", "denied", "flagged")
@@ -41,34 +40,14 @@ def servers(view: View, machine: str = "") -> list[Row]:
     tools = func.count(func.nullif(series.c.tool, "").distinct())
     query = select(series.c.server, last, tools, *(func.sum(series.c[name]) for name in COUNTS))
     named = (series.c.server != "") | (series.c.calls > 0)
-    heard = series.c.kind.not_in(("accept", "approval"))  # a person causes those lines, not the server
+    heard = series.c.kind.not_in(
+        ("accept", "review", "approval")
+    )  # a person causes those lines, not the server
     query = query.where(named, heard, *_on(series, machine)).group_by(series.c.server)
     return [
         {"server_name": name, "last_seen": format_moment(at), "tools_used": used}
         | dict(zip(COUNTS, map(int, counts), strict=True))
         for name, at, used, *counts in view.connection.execute(query.order_by(last.desc()).limit(_MOST_NAMES))
-    ]
-
-
-def open_findings(view: View, since: int = 0, machine: str = "", limit: int = 200) -> list[Row]:
-    """The latest finding of each rule on each tool, worst first, unless its definition was accepted since."""
-    c = findings.c
-    query = select(findings).where(c.at > c.accepted_at, c.at >= since, c.severity >= rank_of("medium"))
-    query = query.where(*_on(findings, machine)).order_by(c.severity.desc(), c.at.desc()).limit(limit)
-    return [
-        {
-            "machine": row.machine,
-            "server_name": row.server,
-            "tool": row.tool,
-            "rule": row.rule,
-            "severity": severity_of(row.severity),
-            "excerpt": row.excerpt,
-            "why": row.why,
-            "in_call": bool(row.in_call),
-            "event_id": row.event_id,
-            "timestamp": format_moment(row.at),
-        }
-        for row in view.connection.execute(query)
     ]
 
 

@@ -91,7 +91,7 @@ hours = Table(
     sqlite_with_rowid=False,
 )
 
-# The latest finding of each rule on each tool.
+# A finding with its repeats folded. The text, severity, `ref` and `at` are those of the latest.
 findings = Table(
     "findings",
     metadata,
@@ -101,5 +101,20 @@ findings = Table(
     _column("in_call", SmallInteger),
     _column("ref", BigInteger),
     _column("at", BigInteger),
-    _column("accepted_at", BigInteger),
+    _column("accepted_at", BigInteger),  # when it was closed, in whatever way; 0 while it is open
+    _column("public_id", Text),
+    _column("place", Text),
+    _column("times", BigInteger),
+    _column("first_at", BigInteger),
+    _column("state", Text),  # see `finding_rows.FindingState`
+)
+
+# When and how often a finding was seen with one piece of evidence. `ref` and `at` are of the latest line.
+sightings = Table(
+    "sightings",
+    metadata,
+    Column("id", _KEY, primary_key=True, autoincrement=False),
+    *(_column(name, Text) for name in ("machine", "evidence")),
+    *(_column(name, BigInteger) for name in ("finding", "times", "first_at", "ref", "at")),
+    Index("sightings_by_finding", "finding"),
 )

@@ -21,6 +21,8 @@ class Lines(Protocol):
 class View(NamedTuple):
     connection: Connection
     lines: Lines
+    # Whether the config silences a finding with this server, tool, rule and fingerprint; None if it has no such entry.
+    is_silenced: Callable[[str, str, str, str], bool] | None = None
 
 
 class NotFound(AuditError):

@@ -11,6 +11,7 @@ import pytest
 
 from mcp_audit.index import local, overview
 from mcp_audit.index.detail import detail
+from mcp_audit.index.findings import FindingFilter, list_findings
 from mcp_audit.log import seekable, segments
 from mcp_audit.wire import exact
 from tests.support.logbook import Logbook, call
@@ -62,7 +63,7 @@ def test_what_is_pruned_from_the_log_leaves_the_index(home):
     assert [(s["server_name"], s["calls"]) for s in book.ask(overview.servers)] == [
         ("files", len(book.rows("kind")))
     ]
-    assert book.ask(overview.open_findings) == []
+    assert book.ask(list_findings, FindingFilter(status=())) == []
     assert not any(b"forgettable" in file.read_bytes() for file in Path(book.index.path).parent.iterdir())
 
 

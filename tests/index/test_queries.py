@@ -13,7 +13,7 @@ from mcp_audit.index.stats import stats
 from mcp_audit.index.tables import HOUR
 from mcp_audit.wire import exact
 from tests.support import traffic
-from tests.support.logbook import START, call, event
+from tests.support.logbook import START, call
 
 FINDING = {"rule": "concealment", "severity": "high", "tool": "send", "excerpt": "do not tell"}
 
@@ -132,14 +132,6 @@ def test_activity_is_counted_by_the_hour(book):
     found = book.ask(overview.activity, START // 1000 // HOUR, 1, 3)
     assert [(span["calls"], span["errors"]) for span in found["spans"]] == [(1, 0), (0, 0), (2, 1)]
     assert found["servers"]["files"]["trend"] == [1, 0, 1]
-
-
-def test_a_finding_is_open_until_its_definition_is_accepted(day):
-    day.write(*call("send", 45, server_name="mail", reply={"findings": [FINDING | {"rule": "injection"}]}))
-    day.write(event("accept", 50, server_name="mail", tool_name="send", method=None))
-    assert [found["rule"] for found in day.ask(overview.open_findings)] == ["injection"]
-    day.write(*call(None, 60, method="tools/list", server_name="mail", reply={"findings": [FINDING]}))
-    assert len(day.ask(overview.open_findings)) == 2
 
 
 def test_an_id_may_be_a_prefix_of_the_request_or_the_reply(book):

@@ -12,6 +12,7 @@ from mcp_audit.index.filters import format_moment, now
 from mcp_audit.index.ingest import chunks
 from mcp_audit.index.tables import findings
 from mcp_audit.index.upsert import upsert
+from mcp_audit.log.findings import digest
 from mcp_audit.team.db.continuity import GAP, RULES, Break, Chain, read_spans
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.tables import chains
@@ -108,7 +109,7 @@ def breaks_by_machine(connection: Connection) -> dict[str, list[dict[str, Any]]]
 
 
 def _finding_id(machine: str, rule: str, log_id: str, n: int) -> int:
-    # The findings in events have ids made of four names, so no event can overwrite one of these.
+    # The findings in events have ids made of two names, so no event can overwrite one of these.
     return id_of("chain", machine, rule, log_id, str(n))
 
 
@@ -124,9 +125,14 @@ def _raise(connection: Connection, key: int, machine: str, evidence: Evidence, a
         "why": found.why,
         "event_id": event_id,
         "severity": rank_of("high" if found.rule == GAP else "critical"),
-        "in_call": 1,  # so that an `accept` line from the machine itself cannot close it
+        "in_call": 1,
         "ref": ref,
         "at": at,
         "accepted_at": 0,
+        "public_id": digest(str(key)),
+        "place": "",  # so that no line from the machine itself can close it
+        "times": 1,
+        "first_at": at,
+        "state": "",
     }
     return connection.execute(_RAISE, finding).rowcount > 0

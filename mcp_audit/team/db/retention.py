@@ -4,8 +4,9 @@ from itertools import takewhile
 
 from sqlalchemy import and_, delete, func, select, update
 
+from mcp_audit.index.finding_rows import forget_findings
 from mcp_audit.index.ingest import forget
-from mcp_audit.index.tables import entries, findings
+from mcp_audit.index.tables import entries, findings, sightings
 from mcp_audit.team.db.chains import is_open_break
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.tables import approvals, backlog, chains, definitions, lines
@@ -35,10 +36,11 @@ def prune_some(database: Database, before: int) -> int:
         reached = select(lines.c.chain, func.max(lines.c.n)).where(doomed).group_by(lines.c.chain)
         for key, n in connection.execute(reached).all():
             connection.execute(update(chains).where(chains.c.id == key, chains.c.pruned < n).values(pruned=n))
-        forget(
+        forget(connection, and_(entries.c.ref <= last, entries.c.machine.in_(names)))
+        forget_findings(
             connection,
-            and_(entries.c.ref <= last, entries.c.machine.in_(names)),
             and_(findings.c.ref <= last, findings.c.machine.in_(names), ~is_open_break()),
+            and_(sightings.c.ref <= last, sightings.c.machine.in_(names)),
         )
         stale = and_(definitions.c.machine.in_(names), definitions.c.received_at < before)
         connection.execute(delete(definitions).where(stale))

@@ -1,5 +1,6 @@
-"""The index gains sessions. It is derived from the stored lines, so it is emptied and built again from them."""
+"""The index gains sessions and reviews of findings. It is emptied, and built again from the stored lines."""
 
+from hashlib import sha256
 from typing import Any
 
 from alembic import op
@@ -13,13 +14,35 @@ _ID = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 def upgrade() -> None:
+    _fold_findings()
     _queue_all_lines()
+
+
+def _fold_findings() -> None:
+    """Findings gain ids, counts and reviews. Those that came from lines are deleted here, and indexed again."""
+    op.execute("DELETE FROM findings WHERE NOT (server = '' AND rule LIKE 'chain%')")
+    _add_columns("findings", Text, "''", "public_id", "place", "state")
+    _add_columns("findings", BigInteger, "1", "times")
+    _add_columns("findings", BigInteger, "0", "first_at")
+    connection = op.get_bind()
+    for key in connection.scalars(text("SELECT id FROM findings")).all():
+        names = {"key": key, "public_id": sha256(str(key).encode()).hexdigest()[:12]}
+        connection.execute(text("UPDATE findings SET public_id = :public_id WHERE id = :key"), names)
+    op.create_table(
+        "sightings",
+        Column("id", _KEY, primary_key=True, autoincrement=False),
+        *(Column(name, Text, nullable=False) for name in ("machine", "evidence")),
+        *(Column(name, BigInteger, nullable=False) for name in ("finding", "times", "first_at", "ref", "at")),
+    )
+    op.create_index("sightings_by_finding", "sightings", ["finding"])
+    if connection.dialect.name == "postgresql":
+        op.execute("ALTER TABLE sightings ENABLE ROW LEVEL SECURITY")
 
 
 def _queue_all_lines() -> None:
     """Empty the index, and put every stored line back in the backlog, in batches of consecutive refs.
 
-    `findings` stays: it also holds breaks in chains, which no line records, and indexing replaces the rest.
+    `findings` stays: what is left in it are breaks in chains, which no line records.
     """
     for table in ("entries", "series", "hours", "backlog"):
         op.execute(f"DELETE FROM {table}")

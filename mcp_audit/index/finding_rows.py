@@ -1,0 +1,283 @@
+"""Folding a batch of lines into the rows of `findings` and `sightings`. The order of the lines decides each status."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import cast
+
+import msgspec
+from sqlalchemy import ColumnElement, Connection, delete, func, select, update
+
+from mcp_audit.index.entry import id_of, rank_of
+from mcp_audit.index.envelope import Envelope, Finding, Name, storable
+from mcp_audit.index.loglines import file_of
+from mcp_audit.index.pairing import CALL_METHODS, Line
+from mcp_audit.index.tables import findings, sightings
+from mcp_audit.index.upsert import upsert
+from mcp_audit.log.event import LoggedFinding
+from mcp_audit.log.findings import Identity, identify
+from mcp_audit.units import format_time
+
+MAX_EVIDENCE = 1000  # how many digests one dismissal can cover
+
+# The Go tool logs these flags without saying what it found.
+_BARE_FLAGS = {
+    "rug_pull": "A tool changed after it was first seen.",
+    "poisoning_suspect": "A tool's description looks like an instruction to the model.",
+}
+_IDENTIFYING = (
+    "id",
+    "evidence",
+    "rule",
+    "tool",
+    "path",
+    "excerpt",
+    "fingerprint",
+    "source_server",
+    "source_tool",
+)
+_MAX_TEXT = 400
+
+_SAVE_FINDING = upsert(findings, findings.c.keys()[1:])
+_ADD_SIGHTING = upsert(sightings, ["ref", "at"], summed=["times"])
+
+
+class FindingState(msgspec.Struct, omit_defaults=True):
+    """The `state` column of a finding, as JSON."""
+
+    evidence: str = ""  # the latest
+    fingerprint: str = ""  # of the definition, as the config's `silence` names it
+    dismissed: list[str] = []  # the evidence that a person has dismissed
+    unaccepted: list[
+        tuple[str, str]
+    ] = []  # for a change, the kind and name of each pin that awaits `pins accept`
+    closed_as: str = ""
+    # The latest review.
+    reviewed_by: str = ""
+    reason: str = ""
+    reviewed_at: str = ""
+
+
+class _Row(msgspec.Struct):
+    """A row of `findings`."""
+
+    id: int
+    machine: str
+    server: str
+    tool: str
+    rule: str
+    excerpt: str = ""
+    why: str = ""
+    event_id: str = ""
+    severity: int = 0
+    in_call: int = 0
+    ref: int = 0
+    at: int = 0
+    accepted_at: int = 0
+    public_id: str = ""
+    place: str = ""
+    times: int = 0
+    first_at: int = 0
+    state: FindingState = msgspec.field(default_factory=FindingState)
+
+    def close(self, status: str, at: int) -> None:
+        self.state.closed_as, self.accepted_at = status, max(at, 1)
+
+    def reopen(self) -> None:
+        self.state.closed_as, self.accepted_at = "", 0
+
+
+class _Sighting(msgspec.Struct):
+    id: int
+    finding: int
+    machine: str
+    evidence: str
+    first_at: int
+    times: int = 0
+    ref: int = 0
+    at: int = 0
+
+
+class _LoggedReview(msgspec.Struct):
+    id: Name
+    status: Name
+    evidence: list[Name] = []
+
+
+class _AcceptedPin(msgspec.Struct):
+    kind: Name = "tool"
+
+
+def read_state(text: str) -> FindingState:
+    return msgspec.json.decode(text or "{}", type=FindingState)
+
+
+def findings_in(line: Envelope) -> Iterator[tuple[Identity, Finding, int]]:
+    """A line's findings, the gravest last, each with its position in the line."""
+    found: Sequence[Finding] = line.findings
+    if not found and not (line.kind and line.method in CALL_METHODS):
+        found = [
+            Finding(flag, "high", why=_BARE_FLAGS[flag]) for flag in line.policy_flags if flag in _BARE_FLAGS
+        ]
+    ranks = [rank_of(finding.severity) for finding in found]
+    for position in sorted(range(len(found)), key=lambda position: (ranks[position], -position)):
+        fields = cast(LoggedFinding, {name: getattr(found[position], name) for name in _IDENTIFYING})
+        yield identify(line.server_name, line.method, fields), found[position], position
+
+
+def note_findings(connection: Connection, machine: str, lines: list[Line]) -> None:
+    batch = _Batch(connection, machine)
+    for ref, _, line in lines:
+        if (
+            not (line.findings or line.policy_flags or line.kind in ("accept", "review"))
+            or line.timestamp is None
+        ):
+            continue
+        at = round(line.timestamp.timestamp() * 1e6)
+        # A damaged or foreign review changes nothing.
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            if line.kind == "accept":
+                batch.accept(line, msgspec.json.decode(line.pin or b"{}", type=_AcceptedPin).kind, at)
+            elif line.kind == "review":
+                batch.review(line, msgspec.json.decode(line.review, type=_LoggedReview), at)
+            else:
+                batch.see(line, ref, at)
+    batch.save()
+
+
+def forget_findings(
+    connection: Connection, which: ColumnElement[bool], which_sightings: ColumnElement[bool]
+) -> None:
+    """Delete the findings and sightings whose lines are gone, and count the remaining findings again."""
+    kept = (sightings.c.finding == findings.c.id, ~which_sightings)
+    connection.execute(delete(findings).where(which))
+    connection.execute(
+        update(findings)
+        .where(findings.c.id.in_(select(sightings.c.finding).where(which_sightings)))
+        .values(
+            times=select(func.coalesce(func.sum(sightings.c.times), 1)).where(*kept).scalar_subquery(),
+            first_at=select(func.coalesce(func.min(sightings.c.first_at), 0)).where(*kept).scalar_subquery(),
+        )
+    )
+    connection.execute(delete(sightings).where(which_sightings))
+
+
+class _Batch:
+    def __init__(self, connection: Connection, machine: str) -> None:
+        self._connection = connection
+        self._machine = machine
+        self._rows: dict[int, _Row] = {}
+        self._sightings: dict[int, _Sighting] = {}
+        self._loaded_servers: set[str] = set()
+
+    def see(self, line: Envelope, ref: int, at: int) -> None:
+        """A line counts once for a finding, however many times the rule matched in it."""
+        matches: dict[str, dict[str, Finding]] = {}
+        places: dict[str, str] = {}
+        for identity, finding, _ in findings_in(line):
+            matches.setdefault(identity.id, {})[identity.evidence] = finding
+            places[identity.id] = identity.place
+        for public_id, by_evidence in matches.items():
+            evidence, finding = list(by_evidence.items())[-1]
+            key = self._key(public_id)
+            if (row := self._row(key)) is None:
+                row = self._rows[key] = _Row(key, self._machine, line.server_name, finding.tool, finding.rule)
+                row.public_id, row.place, row.first_at = public_id, places[public_id], at
+            _update_status(row, by_evidence, at)
+            row.excerpt, row.why = storable(finding.excerpt, _MAX_TEXT), storable(finding.why, _MAX_TEXT)
+            row.event_id, row.ref, row.at, row.times = line.event_id, ref, at, row.times + 1
+            row.severity, row.in_call = rank_of(finding.severity), int(line.method in CALL_METHODS)
+            row.state.evidence, row.state.fingerprint = evidence, finding.fingerprint
+            if row.place == "change":
+                row.state.unaccepted = _pins_in(finding)
+            for each in by_evidence:
+                # Each file of a local log has its own rows, so that the counts are right once a file is pruned.
+                part = id_of(str(key), each, str(file_of(ref)))
+                sighting = self._sightings.setdefault(part, _Sighting(part, key, self._machine, each, at))
+                sighting.ref, sighting.at = ref, at
+                sighting.times += each == evidence
+
+    def review(self, line: Envelope, review: _LoggedReview, at: int) -> None:
+        row = self._row(self._key(review.id))
+        if row is None or review.status not in ("dismissed", "resolved", "open"):
+            return
+        _note_review(row, line.user, line.reason, format_time(at * 1000))
+        row.state.dismissed = review.evidence[:MAX_EVIDENCE] if review.status == "dismissed" else []
+        # New evidence may have arrived while the person was reading.
+        is_outdated = review.status == "dismissed" and row.state.evidence not in row.state.dismissed
+        if review.status == "open" or is_outdated:
+            row.reopen()
+        else:
+            row.close(review.status, at)
+
+    def accept(self, line: Envelope, kind: str, at: int) -> None:
+        """Close the findings in that one definition, and the changes that now await nothing more."""
+        if line.server_name not in self._loaded_servers:
+            self._loaded_servers.add(line.server_name)
+            self._load((findings.c.machine == self._machine) & (findings.c.server == line.server_name))
+        for row in self._rows.values():
+            if row.server != line.server_name or row.accepted_at:
+                continue
+            if row.place == "change":
+                accepted = ((kind, line.tool_name), ("", line.tool_name), ("", ""))
+                row.state.unaccepted = [pin for pin in row.state.unaccepted if pin not in accepted]
+                is_closed = not row.state.unaccepted
+            else:
+                is_closed = row.place == kind and (kind == "instructions" or row.tool == line.tool_name)
+            if is_closed:
+                _note_review(row, line.user, "The definition was accepted.", format_time(at * 1000))
+                row.close("resolved", at)
+
+    def save(self) -> None:
+        if self._rows:
+            rows = [
+                msgspec.structs.asdict(row) | {"state": msgspec.json.encode(row.state).decode()}
+                for row in self._rows.values()
+            ]
+            self._connection.execute(_SAVE_FINDING, rows)
+        if self._sightings:
+            self._connection.execute(
+                _ADD_SIGHTING, list(map(msgspec.structs.asdict, self._sightings.values()))
+            )
+
+    def _key(self, public_id: str) -> int:
+        return id_of(self._machine, public_id)
+
+    def _row(self, key: int) -> _Row | None:
+        if key not in self._rows:
+            self._load(findings.c.id == key)
+        return self._rows.get(key)
+
+    def _load(self, which: ColumnElement[bool]) -> None:
+        # A team server's own findings, about a machine's chain, have no place. No line from a machine changes them.
+        for stored in self._connection.execute(select(findings).where(which, findings.c.place != "")):
+            if stored.id not in self._rows:
+                self._rows[stored.id] = msgspec.convert(
+                    stored._asdict() | {"state": read_state(stored.state)}, _Row
+                )
+
+
+def _update_status(row: _Row, by_evidence: dict[str, Finding], at: int) -> None:
+    """Open the finding unless all that this line shows has been dismissed."""
+    state = row.state
+    for evidence, finding in by_evidence.items():
+        # The line of the dismissal may have been pruned, and this copy of it is then all that the log has.
+        dismissal = finding.dismissed
+        if dismissal and evidence not in state.dismissed and dismissal.at >= state.reviewed_at:
+            state.dismissed = [*state.dismissed[1 - MAX_EVIDENCE :], evidence]
+            _note_review(row, dismissal.by, dismissal.reason, dismissal.at)
+    if not all(evidence in state.dismissed for evidence in by_evidence):
+        row.reopen()
+    elif not row.times:
+        row.close("dismissed", at)
+
+
+def _note_review(row: _Row, by: str, reason: str, at: str) -> None:
+    row.state.reviewed_by, row.state.reason, row.state.reviewed_at = by, storable(reason, 2000), at
+
+
+def _pins_in(finding: Finding) -> list[tuple[str, str]]:
+    """The pins that a change is about. Older lines have a finding for each pin, and the Go tool's name none."""
+    if finding.changes:
+        return [(change.kind, change.name) for change in finding.changes]
+    kinds = (kind for kind in ("tool", "prompt", "instructions") if finding.path.startswith(f"result.{kind}"))
+    return [(next(kinds, ""), finding.tool)]

@@ -1,0 +1,306 @@
+"""Queries on findings, for the terminal, `doctor`, the dashboard and the team server alike."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple, TypedDict
+
+from sqlalchemy import ColumnElement, func, select
+
+from mcp_audit.detection.reviews import Reviewed, ReviewStatus, record_review, saved_review
+from mcp_audit.errors import AuditError
+from mcp_audit.index.entry import rank_of, severity_of
+from mcp_audit.index.envelope import read_envelope, storable
+from mcp_audit.index.filters import format_moment, parse_filter
+from mcp_audit.index.finding_rows import MAX_EVIDENCE, findings_in, read_state
+from mcp_audit.index.tables import findings, sightings
+from mcp_audit.index.view import NotFound, View
+from mcp_audit.log.event import SEVERITIES, LoggedFinding, decode
+from mcp_audit.log.findings import ID_DIGITS
+from mcp_audit.settings import Settings
+from mcp_audit.system.shell import command_line
+
+STATUSES = ("open", "dismissed", "resolved", "silenced")
+SUMMARY_FIELDS = ("id", "status", "rule", "severity", "server", "tool", "count", "first_seen", "last_seen")
+ACTIONS: Mapping[str, ReviewStatus] = {"dismiss": "dismissed", "resolve": "resolved", "reopen": "open"}
+
+_SHORTEST_ID = 4
+_SHOWN_EVIDENCE = 20
+
+
+class FindingFilter(NamedTuple):
+    """Of several values for one field, any may match. None at all means no condition."""
+
+    status: Sequence[str] = ("open",)
+    machine: Sequence[str] = ()
+    server: Sequence[str] = ()
+    tool: Sequence[str] = ()
+    rule: Sequence[str] = ()
+    min_severity: str = ""
+    since: int | None = None  # last seen then or later
+    until: int | None = None  # first seen before then
+
+
+class LatestReview(TypedDict):
+    by: str
+    reason: str
+    at: str
+
+
+class FoldedFinding(TypedDict):
+    """A finding with its repeats. The severity, excerpt and event are those of the latest."""
+
+    id: str
+    status: str
+    rule: str
+    severity: str
+    server: str
+    tool: str
+    count: int
+    first_seen: str
+    last_seen: str
+    machine: str
+    place: str  # see `log.findings.Place`; empty for a team server's findings about a machine's chain
+    excerpt: str
+    why: str
+    event_id: str
+    in_call: bool
+    review: LatestReview | None
+
+
+class SeenEvidence(TypedDict):
+    digest: str
+    dismissed: bool
+    first_seen: str
+    last_seen: str
+    event_id: str  # of the latest line that shows it
+    matches: list[LoggedFinding]  # as that line has them; empty if the line is gone
+
+
+class FindingDetail(FoldedFinding):
+    evidence: list[SeenEvidence]  # the latest first
+    evidence_count: int
+    next_step: str
+    commands: list[str]
+
+
+def parse_finding_filter(given: Mapping[str, Any]) -> FindingFilter:
+    """Build a filter from options or query parameters. `status` and `rule` are lists."""
+    shared, severity = parse_filter(given), given.get("severity") or ""
+    status = tuple(given.get("status") or (() if shared.everything else ("open",)))
+    for value, known in [*((one, STATUSES) for one in status), (severity or "info", SEVERITIES)]:
+        if value not in known:
+            raise AuditError(f"{value!r} is not one of {', '.join(known)}")
+    rule = tuple(given.get("rule") or ())
+    return FindingFilter(
+        status, shared.machine, shared.server, shared.tool, rule, severity, shared.since, shared.until
+    )
+
+
+def list_findings(view: View, wanted: FindingFilter, limit: int | None = None) -> list[FoldedFinding]:
+    """The open ones first, then the gravest, then the latest."""
+    return list(islice(_matching(view, wanted), limit))
+
+
+def count_open(view: View, machine: str = "") -> dict[str, int]:
+    """How many findings are open, by severity."""
+    counts = dict.fromkeys(SEVERITIES, 0)
+    wanted = FindingFilter(machine=[machine] if machine else [])
+    if view.is_silenced:
+        for finding in _matching(view, wanted):
+            counts[finding["severity"]] += 1
+        return counts
+    query = (
+        select(findings.c.severity, func.count()).where(*_conditions(wanted)).group_by(findings.c.severity)
+    )
+    for rank, count in view.connection.execute(query):
+        counts[severity_of(rank) or "info"] += count
+    return counts
+
+
+def finding_detail(view: View, id_start: str, machine: str = "") -> FindingDetail:
+    row = _find(view, id_start, machine)
+    folded, seen = _folded(view, row), _evidence_of(view, row)
+    shown, dismissed = seen[:_SHOWN_EVIDENCE], read_state(row.state).dismissed
+    lines = dict(view.lines.read(one.ref for one in shown))
+    evidence: list[SeenEvidence] = []
+    for one in shown:
+        event_id, matches = _matches_in(lines.get(one.ref, b""), row.public_id, one.evidence)
+        evidence.append(
+            {
+                "digest": one.evidence,
+                "dismissed": one.evidence in dismissed,
+                "first_seen": format_moment(one.first_at),
+                "last_seen": format_moment(one.at),
+                "event_id": event_id,
+                "matches": matches,
+            }
+        )
+    next_step, commands = _advice(folded)
+    return {
+        **folded,
+        "evidence": evidence,
+        "evidence_count": len(seen),
+        "next_step": next_step,
+        "commands": commands,
+    }
+
+
+def to_review(view: View, id_start: str, machine: str = "", last_seen_evidence: str = "") -> Reviewed:
+    """What a review of this finding is about. With the evidence that the person saw last, newer is refused."""
+    row = _find(view, id_start, machine)
+    seen = [one.evidence for one in _evidence_of(view, row)]
+    if last_seen_evidence and seen[:1] != [last_seen_evidence]:
+        raise AuditError(f"finding {row.public_id} has newer evidence than you saw; look at it again")
+    evidence = list(dict.fromkeys([read_state(row.state).evidence, *seen, *read_state(row.state).dismissed]))
+    return Reviewed(row.public_id, row.server, row.tool, row.rule, evidence[:MAX_EVIDENCE])
+
+
+def review_locally(
+    view: View,
+    settings: Settings,
+    id_start: str,
+    action: str,
+    by: str,
+    reason: str,
+    last_seen_evidence: str = "",
+) -> Reviewed:
+    """Dismiss, resolve or reopen a finding of this machine. `action` is a key of `ACTIONS`."""
+    try:
+        finding = to_review(view, id_start, last_seen_evidence=last_seen_evidence)
+    except NotFound:
+        # A dismissal outlives the lines that it was about, and can still be undone.
+        if not (saved := saved_review(settings, id_start.strip().lower())):
+            raise
+        finding = saved.finding
+    record_review(settings, finding, ACTIONS[action], by, reason)
+    return finding
+
+
+def _matching(view: View, wanted: FindingFilter) -> Iterator[FoldedFinding]:
+    c = findings.c
+    order = (c.accepted_at > 0, c.severity.desc(), c.at.desc(), c.rule, c.id)
+    silenced = []
+    for row in view.connection.execute(select(findings).where(*_conditions(wanted)).order_by(*order)).all():
+        folded = _folded(view, row)
+        if wanted.status and folded["status"] not in wanted.status:
+            continue
+        if folded["status"] == "silenced":
+            silenced.append(folded)
+        else:
+            yield folded
+    yield from silenced
+
+
+def _conditions(wanted: FindingFilter) -> Iterator[ColumnElement[bool]]:
+    c = findings.c
+    for name in ("machine", "server", "tool", "rule"):
+        if values := getattr(wanted, name):
+            yield c[name].in_([storable(value) for value in values])
+    if list(wanted.status) == ["open"]:
+        yield c.accepted_at == 0
+    if wanted.min_severity:
+        yield c.severity >= rank_of(wanted.min_severity)
+    if wanted.since is not None:
+        yield c.at >= wanted.since
+    if wanted.until is not None:
+        yield c.first_at < wanted.until
+
+
+def _folded(view: View, row: Any) -> FoldedFinding:
+    state = read_state(row.state)
+    status = (state.closed_as or "resolved") if row.accepted_at else "open"
+    if (
+        status == "open"
+        and view.is_silenced
+        and view.is_silenced(row.server, row.tool, row.rule, state.fingerprint)
+    ):
+        status = "silenced"
+    review: LatestReview = {"by": state.reviewed_by, "reason": state.reason, "at": state.reviewed_at}
+    return {
+        "id": row.public_id,
+        "status": status,
+        "rule": row.rule,
+        "severity": severity_of(row.severity) or "info",
+        "server": row.server,
+        "tool": row.tool,
+        "count": row.times,
+        "first_seen": format_moment(row.first_at or row.at),
+        "last_seen": format_moment(row.at),
+        "machine": row.machine,
+        "place": row.place,
+        "excerpt": row.excerpt,
+        "why": row.why,
+        "event_id": row.event_id,
+        "in_call": bool(row.in_call),
+        "review": review if state.reviewed_at else None,
+    }
+
+
+def _find(view: View, id_start: str, machine: str) -> Any:
+    start = storable(id_start.strip().lower())
+    if len(start) < _SHORTEST_ID:
+        raise AuditError(f"give at least {_SHORTEST_ID} digits of the id that `mcp-audit findings` lists")
+    query = select(findings).where(findings.c.public_id.startswith(start, autoescape=True))
+    rows = view.connection.execute(
+        query.where(*_conditions(FindingFilter((), [machine] if machine else [])))
+    ).all()
+    if not rows:
+        raise NotFound(f"no finding has the id {start}; `mcp-audit findings --all` lists them")
+    if len(rows) > 1:
+        advice = "name the machine" if len(start) == ID_DIGITS else "give more of the id"
+        raise AuditError(f"{len(rows)} findings have an id that begins with {start}; {advice}")
+    return rows[0]
+
+
+def _evidence_of(view: View, row: Any) -> Sequence[Any]:
+    """Each piece of evidence, ordered by when it first appeared, the newest first."""
+    c = sightings.c
+    first_at = func.min(c.first_at).label("first_at")
+    query = select(c.evidence, first_at, func.max(c.at).label("at"), func.max(c.ref).label("ref"))
+    query = query.where(c.finding == row.id).group_by(c.evidence).order_by(first_at.desc(), c.evidence)
+    return view.connection.execute(query).all()
+
+
+def _matches_in(line: bytes, public_id: str, evidence: str) -> tuple[str, list[LoggedFinding]]:
+    """The line's event id, and those of its findings that are this one with this evidence."""
+    envelope = read_envelope(line)
+    logged = (decode(line) or {}).get("findings") if envelope.findings else None
+    matches: list[LoggedFinding] = [
+        logged[position]
+        if logged
+        else {"rule": finding.rule, "severity": finding.severity, "why": finding.why}
+        for identity, finding, position in findings_in(envelope)
+        if (identity.id, identity.evidence) == (public_id, evidence)
+    ]
+    return envelope.event_id if matches else "", matches[::-1]
+
+
+def _advice(finding: FoldedFinding) -> tuple[str, list[str]]:
+    """What to do next, and the commands for it."""
+    own = f"mcp-audit findings {{}} {finding['id']}"
+    if finding["status"] == "silenced":
+        return "Your config silences it. To hear of it again, remove its entry from `detectors.silence`.", []
+    if finding["status"] != "open":
+        again = "its evidence changes" if finding["status"] == "dismissed" else "it is seen again"
+        return f"Nothing is left to do. It opens again if {again}.", [own.format("reopen")]
+    dismiss = own.format("dismiss") + ' --reason "…"'
+    if finding["place"] == "change":
+        server = command_line([finding["server"]])
+        step = "Read the difference, and accept it if you trust it. If the server has changed back, resolve this."
+        return step, [
+            f"mcp-audit pins diff {server}",
+            f"mcp-audit pins accept {server}",
+            own.format("resolve"),
+        ]
+    steps = {
+        "result": "The model has read this text. Check what the agent did afterwards.",
+        "flow": "Check what was sent, and replace any credential that left.",
+    }
+    in_definition = (
+        "The model reads this whenever it uses the server. Unless you trust it, remove the server."
+    )
+    step = (
+        steps.get(finding["place"], in_definition)
+        + " Then resolve this, or dismiss it if it is a false alarm."
+    )
+    return step, [f"mcp-audit show {command_line([finding['event_id']])}", own.format("resolve"), dismiss]
