@@ -2,8 +2,11 @@
 
 import sys
 
+from mcp_audit.system.interpreter import isolate
+
 
 def main() -> None:
+    isolate()
     words = sys.argv[1:]
     # Clients start a dozen taps at once and a hook on every tool call, so neither waits for click to load.
     if words[:1] == ["run"]:

@@ -84,8 +84,9 @@ def _session(home: Path, version: str, request: dict[str, Any]) -> "subprocess.C
 
 
 def _command(home: Path, *words: str, stdin: str = "") -> "subprocess.CompletedProcess[str]":
-    env = os.environ | {"MCP_AUDIT_HOME": str(home), "MCP_AUDIT_CONFIG": "", "PYTHONIOENCODING": "utf-8"}
+    env = os.environ | {"MCP_AUDIT_HOME": str(home), "MCP_AUDIT_CONFIG": ""}
     command = own_command("mcp_audit", *words)
+    command.insert(1, "-Xutf8")
     done = subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", env=env, cwd=home)
     if done.returncode not in (0, 1):
         raise AuditError(f"the demo's `mcp-audit {words[0]}` failed: {done.stderr.strip()}")

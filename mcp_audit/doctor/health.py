@@ -2,15 +2,20 @@
 
 import os
 import shutil
+import subprocess
+from collections import Counter
 from collections.abc import Iterator
 
 from mcp_audit.doctor.check import Check, count
-from mcp_audit.log import reading, signing
+from mcp_audit.log import owed, reading, signing
+from mcp_audit.log.gaps import cause_of
 from mcp_audit.log.verify import verify
 from mcp_audit.pins.files import PinFiles
+from mcp_audit.recorder.frames import FAILED
 from mcp_audit.settings import MIB, Settings
 from mcp_audit.shipper.status import sink_statuses
 from mcp_audit.system.folders import is_open_to_others
+from mcp_audit.system.processes import own_command
 from mcp_audit.system.shell import command_line
 
 _LITTLE_SPACE = 256 * MIB
@@ -29,6 +34,36 @@ def config_checks(settings: Settings) -> Iterator[Check]:
 
 
 def log_checks(settings: Settings) -> Iterator[Check]:
+    yield from _file_checks(settings)
+    yield from _recorder_checks()
+    yield from _owed_checks(settings)
+
+
+def _recorder_checks() -> Iterator[Check]:
+    """Given no input, a recorder loads its code and exits."""
+    trial = subprocess.run(own_command("mcp_audit.recorder"), input=b"", capture_output=True)
+    if trial.returncode:
+        said = (trial.stdout.removeprefix(FAILED) or trial.stderr).decode(errors="replace").strip()
+        cause = said.rpartition("\n")[2] or f"exit {trial.returncode}"
+        message = f"the recorder cannot start, so taps record nothing: {cause}"
+        yield Check("log", "problem", message, "install mcp-audit again")
+
+
+def _owed_checks(settings: Settings) -> Iterator[Check]:
+    fix = "remove the cause; the log's next writer then adds what was kept, and a gap line for the rest"
+    causes: Counter[str] = Counter()
+    for path in owed.waiting(settings):
+        if path.endswith(owed.LINES):
+            causes["a tap ended while the log could not be written"] += 1
+        elif found := owed.read_shortfall(path):
+            shortfall, details = found
+            whose = f"traffic of {shortfall.server_name}" if shortfall.server_name else "a hook's call"
+            causes[f"{whose} is not in the log: {cause_of(shortfall, details)}"] += 1
+    for cause, times in causes.items():
+        yield Check("log", "problem", cause + (f" ({times:,} times)" if times > 1 else ""), fix)
+
+
+def _file_checks(settings: Settings) -> Iterator[Check]:
     path = nearest = settings.log_path
     while not os.path.exists(nearest) and nearest != os.path.dirname(nearest):
         nearest = os.path.dirname(nearest)

@@ -17,13 +17,14 @@ from mcp_audit.hooks.actions import call_of
 from mcp_audit.hooks.dialects import NAMES, agent_named
 from mcp_audit.hooks.dialects.agent import Payload, ToolUse
 from mcp_audit.hooks.options import HookOptions
+from mcp_audit.log import owed
 from mcp_audit.log.event import Event
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.log.session_keys import SessionKeys, usable_id
 from mcp_audit.pipeline.events import Caller, unparsed_event, verdict_fields
 from mcp_audit.pipeline.recording import Pipeline
 from mcp_audit.policy.verdict import BUILTIN, Call, Verdict
-from mcp_audit.settings import MIB, Settings, absolute, home_dir
+from mcp_audit.settings import MIB, Settings, absolute, defaults, home_dir
 from mcp_audit.system.ancestry import starter_key
 from mcp_audit.text import shorten, visible
 from mcp_audit.wire import exact
@@ -193,13 +194,20 @@ class HookRun:
     def _fail(self, cause: str) -> NoReturn:
         cause = visible(shorten(cause, 1000))
         if not (self._is_recorded or self._is_trial):
-            state.note_missed(home_dir(), cause)
+            self._note_missed(cause)
         if self._phase not in ("post", "other") and self._fails_closed():
             reason = f"blocked, because the hook failed: {cause}"
             diagnostics.say("error", reason)
             self._end("deny", f"mcp-audit: {reason}", 0 if self._agent.blocks_on_exit else 2)
         diagnostics.say("error", cause if self._is_recorded else f"this call is not recorded: {cause}")
         self._end("pass", "")
+
+    def _note_missed(self, cause: str) -> None:
+        if self._settings:
+            owed.leave_hook_run(self._settings, cause)
+        # Without settings the log is not known, so the note is for the next hook, whichever log that writes.
+        elif not state.note_missed(home_dir(), cause):
+            owed.leave_hook_run(defaults(), cause)
 
     def _end(self, verdict: str, reason: str, status: int = 0) -> NoReturn:
         # Whichever comes second, the deadline or the answer, waits here until the process is gone.

@@ -40,11 +40,13 @@ def note_call(home: str, use: ToolUse, event_id: str) -> PriorCall:
     )
 
 
-def note_missed(home: str, cause: str) -> None:
-    """Remember a call that could not be recorded, for the next hook that can to say so."""
+def note_missed(home: str, cause: str) -> bool:
+    """Remember a call that could not be recorded, for the next hook that can to say so. False if that fails too."""
+    note = b"\n" + exact.dumps([format_time(time.time_ns()), cause]) + b"\n"
     with suppress(OSError), locked(_missed(home), 1) as fd:
         os.lseek(fd, 0, os.SEEK_END)
-        os.write(fd, exact.dumps([format_time(time.time_ns()), cause]) + b"\n")
+        return os.write(fd, note) == len(note)
+    return False
 
 
 @contextmanager

@@ -9,16 +9,18 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import islice
 
 from mcp_audit import diagnostics
-from mcp_audit.log import chain, reading, segments, tail
+from mcp_audit.log import chain, owed, reading, segments, tail
 from mcp_audit.log.event import Event, new_event
 from mcp_audit.settings import MIB, Settings
-from mcp_audit.system.files import locked, open_private
+from mcp_audit.system.files import HeldFile, locked, open_private
 from mcp_audit.units import format_time
 from mcp_audit.wire import exact
 
 CHECKPOINT_INTERVAL = 3.0
+_OWED_INTERVAL = 1.0  # seconds between looks at what other processes owe the log
 _QUICK_TO_COMPRESS = 16 * MIB
 _APPEND = os.O_RDWR | os.O_APPEND
 
@@ -42,9 +44,11 @@ class LogWriter:
             self._signer = load_signer(settings.sign_key)
         self._unsigned_since: float | None = None
         self._compressor: threading.Thread | None = None
+        self._owed_due = 0.0
         self._fd = -1
         self._size = 0
         self._head = chain.new_chain()
+        owed.prepare(settings)
         self.written = 0  # how many events of the last batch reached the log, even if it then failed
         self.cursor = reading.Cursor()  # just past our last line
 
@@ -52,15 +56,13 @@ class LogWriter:
         """Chain and write encoded events. Raises OSError."""
         self.written = 0
         with self._open(lock_timeout):
-            while self.written < len(events):
-                if self._rotation_is_due():
-                    self._rotate()
-                before = self._head.n
+            if time.monotonic() >= self._owed_due:
                 try:
-                    self._write(self._fitting(events))
+                    self._add_owed()
                 finally:
-                    self.written += self._head.n - before
-                self._unsigned_since = self._unsigned_since or time.monotonic()
+                    self.written = 0
+                self._owed_due = time.monotonic() + _OWED_INTERVAL
+            self._write_batch(events)
             if self.checkpoint_due_in() == 0:
                 self._sign("interval")
 
@@ -101,6 +103,60 @@ class LogWriter:
                         )
             finally:
                 self._close_file()
+
+    def _write_batch(self, events: Sequence[bytes]) -> None:
+        self.written = 0
+        while self.written < len(events):
+            if self._rotation_is_due():
+                self._rotate()
+            before = self._head.n
+            try:
+                self._write(self._fitting(events))
+            finally:
+                self.written += self._head.n - before
+            self._unsigned_since = self._unsigned_since or time.monotonic()
+
+    def _add_owed(self) -> None:
+        """Append what other processes could not. The log's lock keeps two writers from both doing it."""
+        paths = owed.waiting(self._settings)
+        for path in paths:
+            if path.endswith(owed.LINES):
+                self._add_owed_lines(path)
+        abandoned = filter(None, (HeldFile.take(path) for path in paths if path.endswith(owed.SHORTFALL)))
+        # Each file that is held takes a descriptor, so only some are held at a time.
+        while files := list(islice(abandoned, 128)):
+            try:
+                self._add_gaps(files)
+            finally:
+                for file in files:
+                    file.release()
+
+    def _add_owed_lines(self, path: str) -> None:
+        """If the disk fills up again, the file's name keeps the number of its lines that are in the log."""
+        stem, _, count = os.path.basename(path).removesuffix(owed.LINES).partition("+")
+        done = int(count) if count.isdecimal() else 0
+        try:
+            with open(path, "rb") as file:
+                lines = file.read().split(b"\n")[done:-1]
+        except OSError:
+            return
+        try:
+            self._write_batch(lines)
+        except OSError:
+            os.rename(path, os.path.join(os.path.dirname(path), f"{stem}+{done + self.written}{owed.LINES}"))
+            raise
+        os.unlink(path)
+
+    def _add_gaps(self, files: list[HeldFile]) -> None:
+        from mcp_audit.log.gaps import gaps_for
+        from mcp_audit.log.redaction import Redactor
+
+        shortfalls = {file: found for file in files if (found := owed.read_shortfall(file.path))}
+        redactor = Redactor(self._settings)
+        for gap, sources in gaps_for(self._path, shortfalls):
+            self._write_batch([exact.dumps(redactor.masked(gap))])
+            for file in sources:
+                file.remove()
 
     def _close_file(self) -> None:
         fd, self._fd = self._fd, -1

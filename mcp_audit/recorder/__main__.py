@@ -1,6 +1,12 @@
-from mcp_audit.recorder.context import Context
-from mcp_audit.recorder.process import main
-from mcp_audit.recorder.traffic import Traffic
+from mcp_audit.recorder.frames import report_failure
+
+try:
+    from mcp_audit.recorder.context import Context
+    from mcp_audit.recorder.process import main
+    from mcp_audit.recorder.traffic import Traffic
+except Exception as error:
+    report_failure(f"{type(error).__name__}: {error}")
+    raise SystemExit(1) from None
 
 
 def traffic_for(context: Context) -> Traffic:

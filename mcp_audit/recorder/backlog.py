@@ -1,22 +1,18 @@
 """Events on their way to the log, and what happens to them while it cannot be written.
 
 They wait in memory, up to a limit. Past it they are counted instead, and when the log works again a `gap`
-line says what is missing.
+line says what is missing. Meanwhile a `Shortfall` says the same on disk, in case this process does not live that long.
 """
 
-import os
 import time
 from contextlib import suppress
-from hashlib import sha256
 from typing import Any, Unpack
 
 from mcp_audit import diagnostics
+from mcp_audit.log import gaps, owed
 from mcp_audit.log.append import LogWriter
-from mcp_audit.log.event import Event, Kind, new_event
-from mcp_audit.log.ids import new_id
-from mcp_audit.recorder.frames import DIRECTIONS
+from mcp_audit.log.event import Event, Kind, decode, new_event
 from mcp_audit.settings import MIB, Settings
-from mcp_audit.system.files import write_atomic
 from mcp_audit.units import format_time
 from mcp_audit.wire import exact
 
@@ -33,6 +29,8 @@ class Backlog:
         self.writer = LogWriter(settings)
         self._lines: list[bytes] = []
         self.accounted = [0, 0]  # bytes of traffic that have a line, or a place in a gap
+        self._logged = [0, 0]  # the part of `accounted` that has reached the log
+        self._shortfall: owed.ShortfallFile | None = None
         self._failure: tuple[str, int] | None = None  # the cause, and since when
         self._held = 0
         self._retry_at = 0.0
@@ -45,6 +43,10 @@ class Backlog:
     @property
     def is_long(self) -> bool:
         return len(self._lines) >= _LONG
+
+    def resume(self, logged: list[int]) -> None:
+        """Go on from an earlier recorder, whose lines account for this much."""
+        self.accounted, self._logged = list(logged), list(logged)
 
     def add(self, line: bytes, direction: int, size: int) -> None:
         """Queue a line that accounts for `size` bytes of traffic."""
@@ -61,9 +63,8 @@ class Backlog:
         self._lines.append(exact.dumps(new_event(kind, **self._identity | fields)))
 
     def missing(self, direction: int, size: int) -> dict[str, Any]:
-        """The next `size` bytes of traffic, as a `gap` line lists them. Only stdio is one stream with offsets."""
-        offset = {"offset": self.accounted[direction]} if self._identity["source"] == "stdio" else {}
-        return {"direction": DIRECTIONS[direction], **offset, "bytes": size}
+        """The next `size` bytes of traffic, as a `gap` line lists them."""
+        return gaps.missing_span(self._identity["source"], direction, self.accounted[direction], size)
 
     def add_gap(self, reason: str, cause: str, sizes: dict[int, int]) -> None:
         """Say that the next bytes of traffic, per direction, have no line."""
@@ -81,18 +82,23 @@ class Backlog:
     def flush(self) -> bool:
         """Write the waiting lines. Returns True if something was written and nothing is left."""
         if self._failure and self.due_in():
+            self._note_shortfall()
             return False
         if not self._lines and self.due_in() != 0:
             return False
         try:
             self._append(RETRY_INTERVAL / 10 if self._failure else None)
             if self._failure:
+                self._logged = self._accounted_before_drops()
                 self._close_outage()
                 self._append(None)
                 diagnostics.say("warning", "the log can be written again")
         except OSError as error:
             self._fail(error)
+            self._note_shortfall()
             return False
+        self._logged = list(self.accounted)
+        self._remove_shortfall()
         return True
 
     def close(self) -> None:
@@ -101,45 +107,46 @@ class Backlog:
         self.flush()
         with suppress(OSError):
             self.writer.close()
-        if self._failure:
-            self._close_outage()
-            path = os.path.join(_owed_dir(self._settings), f"{time.time_ns()}-{new_id()}.jsonl")
-            try:
-                self._leave(path)
-                diagnostics.say(
-                    "alert", f"the log still cannot be written; the next run will add {path} to it"
-                )
-            except OSError:
-                diagnostics.say(
-                    "alert", f"the log still cannot be written; {len(self._lines)} lines are lost"
-                )
+        if not self._failure:
+            return
+        is_noted = self._note_shortfall(is_final=True)
+        self._close_outage()
+        try:
+            then = f"its next writer will add {owed.leave_lines(self._settings, self._lines)} to it"
+            self._remove_shortfall()
+        except OSError:
+            then = f"{len(self._lines)} lines are lost"
+            then += ", and its next writer will add a gap line" if is_noted else ""
+        diagnostics.say("alert", f"the log still cannot be written; {then}")
 
-    def adopt_owed(self) -> None:
-        """Append the lines that an earlier recorder could not write."""
-        folder = _owed_dir(self._settings)
-        with suppress(OSError):
-            for name in sorted(name for name in os.listdir(folder) if name.endswith(".jsonl")):
-                path, claimed = os.path.join(folder, name), os.path.join(folder, name + ".claimed")
-                os.rename(path, claimed)
-                with open(claimed, "rb") as file:
-                    self._lines += file.read().split(b"\n")[:-1]
-                if self.flush():
-                    os.unlink(claimed)
-                    continue
-                # The lines are safer on disk than in our memory.
-                self._leave(path)
-                os.unlink(claimed)
-                return
+    def _note_shortfall(self, is_final: bool = False) -> bool:
+        assert self._failure
+        cause, since = self._failure
+        self._shortfall = self._shortfall or owed.ShortfallFile(self._settings, {"cause": cause})
+        whose = self._identity
+        names = whose["source"], whose["session_id"] or "", whose["server_name"] or ""
+        return self._shortfall.update(
+            owed.Shortfall("log_unwritable", *names, since, self._logged, self.accounted, is_final)
+        )
 
-    def _leave(self, path: str) -> None:
-        write_atomic(path, b"".join(line + b"\n" for line in self._lines))
-        self._lines, self._held = [], 0
+    def _remove_shortfall(self) -> None:
+        if self._shortfall:
+            self._shortfall.remove()
+            self._shortfall = None
 
     def _append(self, lock_timeout: float | None) -> None:
         try:
             self.writer.append(self._lines, lock_timeout)
+        except OSError:
+            for event in filter(None, map(decode, self._lines[: self.writer.written])):
+                gaps.count_traffic(event, self._logged)
+            raise
         finally:
             del self._lines[: self.writer.written]
+
+    def _accounted_before_drops(self) -> list[int]:
+        dropped = [self._dropped[side]["bytes"] if side in self._dropped else 0 for side in range(2)]
+        return [total - lost for total, lost in zip(self.accounted, dropped, strict=True)]
 
     def _hold(self, line: bytes) -> bool:
         self._held += len(line) + 100
@@ -167,7 +174,3 @@ class Backlog:
             bytes=size,
             missing=missing or None,
         )
-
-
-def _owed_dir(settings: Settings) -> str:
-    return os.path.join(settings.state_dir, "owed", sha256(os.fsencode(settings.log_path)).hexdigest()[:16])

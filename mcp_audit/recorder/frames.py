@@ -1,10 +1,13 @@
 """What a tap and its recorder say to each other. A tap that outlives an upgrade may start a newer recorder,
 so add to this format only at the end, with a default.
 
-Down the pipe go frames. Back come `Progress`s, one JSON line each.
+Down the pipe go frames. Back come `Progress`s, one JSON line each, and from a recorder that fails a last line
+with the cause.
 """
 
+import os
 import struct
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 if TYPE_CHECKING:
@@ -22,12 +25,21 @@ CLOSED = 5  # the TCP connection of this number is gone
 HELLO = 6  # `RecorderSetup`, as JSON; always first
 SERVER = 7  # the process id of the server, which must not outlive a killed tap; empty once it has exited
 END = 8  # the fields of the `end` line, as JSON; always last
+STDERR = 9  # bytes of the server's stderr; in place of an exchange, how many were left out just before them
+
+FAILED = b"failed: "
 
 REQUEST, RESPONSE = 0, 1
 DIRECTIONS: Final = ("request", "response")
 
 # Type, direction, exchange, bytes of traffic, payload.
 Frame = tuple[int, int, int, int, bytes]
+
+
+def report_failure(cause: str) -> None:
+    """Tell the tap why this recorder is about to exit."""
+    with suppress(OSError):
+        os.write(1, FAILED + " ".join(cause.split())[:300].encode(errors="replace") + b"\n")
 
 
 class Progress(NamedTuple):

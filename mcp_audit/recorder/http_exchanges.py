@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import orjson
 
 from mcp_audit.log import secrets
+from mcp_audit.log.gaps import SHARED_FROM
 from mcp_audit.log.redaction import mask_url
 from mcp_audit.recorder import frames
 from mcp_audit.recorder.context import Context
 from mcp_audit.recorder.frames import REQUEST, RESPONSE
-from mcp_audit.recorder.takeover import SHARED_FROM
 from mcp_audit.recorder.traffic import Traffic
 from mcp_audit.wire import encoding
 from mcp_audit.wire.framing import Oversize, Pieces, size_of

@@ -12,6 +12,7 @@ from mcp_audit.recorder.reply_pairing import link_to_request
 from mcp_audit.recorder.session import Session
 from mcp_audit.recorder.traffic import record_gated
 from mcp_audit.units import format_time
+from mcp_audit.wire.jsonrpc import NEEDS_NO_REPLY
 from mcp_audit.wire.pairing import OpenRequest
 
 MAX_SESSIONS = 1024
@@ -93,7 +94,7 @@ class McpTraffic(HttpTraffic):
         error = cut.get("cause", f"HTTP {status}") if failed else None
         if requests or not left_a_line or (failed and cut):
             for request in requests or (None,):
-                self._add_line(session, exchange, request, error, time_ns)
+                self._add_line(session, exchange, request, error, time_ns, status < 400 and "by" in cut)
 
     def disconnected(self, connection: int) -> None:
         self._sessions.pop(f"tcp {connection}", None)
@@ -131,6 +132,7 @@ class McpTraffic(HttpTraffic):
         request: OpenRequest | None,
         error: str | None,
         time_ns: int,
+        by_client: bool,
     ) -> None:
         line: Event = {
             "timestamp": format_time(time_ns),
@@ -144,6 +146,8 @@ class McpTraffic(HttpTraffic):
         if request:
             link_to_request(line, request, time_ns)
             line["rpc_id"] = request.rpc_id
+            if by_client:
+                line["outcome"] = "ok" if request.method in NEEDS_NO_REPLY else "cancelled"
         self.context.emit_own("http", **line)
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from mcp_audit import diagnostics
 from mcp_audit._version import __version__
 from mcp_audit.errors import AuditError
+from mcp_audit.log.gaps import catch_up
 from mcp_audit.log.reading import Cursor, end_cursor
 from mcp_audit.recorder import frames
 from mcp_audit.recorder.context import Context
@@ -19,6 +20,7 @@ from mcp_audit.recorder.traffic import Traffic
 from mcp_audit.system import pipes, processes, signals
 from mcp_audit.units import format_time
 from mcp_audit.wire import exact
+from mcp_audit.wire.jsonrpc import NEEDS_NO_REPLY, outcome_at_end
 
 if TYPE_CHECKING:
     from mcp_audit.shipper.wake import Waker
@@ -81,15 +83,15 @@ class Recorder:
             self._waker = wake.Waker(context.settings)
             self._waker.prepare()
         started = False
-        if hello.takeover:
-            from mcp_audit.recorder.takeover import catch_up
-
-            log_path = context.settings.log_path
-            self._backlog.accounted, started = catch_up(log_path, hello.session_id, hello.takeover.report)
+        if hello.takeover and (report := hello.takeover.report):
+            logged, started = catch_up(
+                context.settings.log_path, hello.session_id, report.cursor, report.settled
+            )
+            started = started or report.started
+            self._backlog.resume(logged)
         self._report = Progress(0, False, list(self._end_of_log()), list(self._backlog.accounted), started)
         self._reporter = Reporter(self._report, context.settings.stall_timeout)
         self._reporter.busy()
-        self._backlog.adopt_owed()
         if not started:
             self._add_start()
         if hello.target:
@@ -103,7 +105,8 @@ class Recorder:
         self._batch(reader)
         self._reporter.send()
         while self._ending is None:
-            due_in = self._backlog.due_in()
+            waits = self._backlog.due_in(), self._traffic.due_in()
+            due_in = min((wait for wait in waits if wait is not None), default=None)
             arrived = reader.fill() if due_in is None or pipes.wait_readable(0, due_in) else None
             if arrived == 0:
                 break
@@ -122,7 +125,7 @@ class Recorder:
             if (now := time.time_ns()) > turn_ends and now - frame[4] < _BEHIND_NS:
                 processes.give_way()
                 turn_ends = time.time_ns() + _TURN_NS
-            if frame[0] < frames.HELLO:
+            if frame[0] < frames.HELLO or frame[0] == frames.STDERR:
                 handle(*frame)
             else:
                 self._control(frame[0], frame[5])
@@ -160,6 +163,9 @@ class Recorder:
             processes.kill(self._server)
         ending = {"reason": "tap_killed"} if self._ending is None else self._ending
         unfinished = self._traffic.finish(time.time_ns())
+        outcome = outcome_at_end(ending.get("exit_code"), ending.get("signal"))
+        if any(map(_awaits_server, unfinished.get("unanswered") or ())):
+            unfinished["outcome"] = outcome
         totals = dict(zip(frames.DIRECTIONS, self._backlog.accounted, strict=True))
         self._context.emit_own("end", **ending, **unfinished, traffic=totals)
         self._reporter.appending()
@@ -189,6 +195,14 @@ class Recorder:
         return Cursor()
 
 
+def _awaits_server(request: dict[str, Any]) -> bool:
+    return (
+        request["direction"] == "request"
+        and request["method"] not in NEEDS_NO_REPLY
+        and "cancelled" not in request
+    )
+
+
 def main(make_traffic: Callable[[Context], Traffic]) -> None:
     signals.ignore_stop()
     pipes.prepare_stdio()
@@ -215,6 +229,6 @@ def main(make_traffic: Callable[[Context], Traffic]) -> None:
 
         place = traceback.extract_tb(error.__traceback__)[-1]
         bug = f"{type(error).__name__} at {os.path.basename(place.filename)}:{place.lineno}"
-        diagnostics.say("error", f"the recorder failed: {error if isinstance(error, AuditError) else bug}")
+        frames.report_failure(str(error) if isinstance(error, AuditError | OSError) else bug)
     diagnostics.flush(0.3)
     os._exit(status)

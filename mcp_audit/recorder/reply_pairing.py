@@ -10,13 +10,14 @@ from mcp_audit.wire.jsonrpc import Message
 from mcp_audit.wire.pairing import MAX_OPEN, OpenRequest, OpenRequests, brief
 
 _NAMED_AT_END = 100
-_TASK_ENDINGS: dict[str, Outcome] = {"failed": "error", "cancelled": "error"}
+_TASK_ENDINGS: dict[str, Outcome] = {"failed": "error", "cancelled": "cancelled"}
 
 
 class ReplyPairing:
     def __init__(self, tasks: "OrderedDict[str, OpenRequest]") -> None:
         self.open = OpenRequests()
         self._tasks = tasks
+        self._cancelled: OrderedDict[str, None] = OrderedDict()  # event ids of requests
 
     def opened(self, event: Event, message: Message, direction: int, time_ns: int, exchange: int) -> None:
         """Remember a request. `event` is redacted by now, so its names can be repeated on the reply."""
@@ -37,7 +38,9 @@ class ReplyPairing:
         if request is None:
             return None
         link_to_request(event, request, time_ns)
-        if outcome == "pending" and (task_id := jsonrpc.task_begun(message["result"])):
+        if request.method == jsonrpc.PROBE and _is_method_not_found(message):
+            event["outcome"] = "ok"
+        elif outcome == "pending" and (task_id := jsonrpc.task_begun(message["result"])):
             self._tasks[brief(task_id)] = request
             if len(self._tasks) > MAX_OPEN:
                 self._tasks.popitem(last=False)
@@ -48,7 +51,9 @@ class ReplyPairing:
         return request.params
 
     def notified(self, event: Event, message: Message, time_ns: int) -> None:
-        if event["method"] in ("notifications/tasks", "notifications/tasks/status"):
+        if event["method"] == jsonrpc.CANCELLED:
+            self._cancel(event, message.get("params"), time_ns)
+        elif event["method"] in ("notifications/tasks", "notifications/tasks/status"):
             self._task_status(event, message.get("params"), time_ns)
 
     def waiting_in(self, exchange: int, give_up: bool) -> list[OpenRequest]:
@@ -65,9 +70,21 @@ class ReplyPairing:
             {"direction": DIRECTIONS[direction], "event_id": request.event_id, "rpc_id": request.rpc_id}
             | {"method": request.method}
             | ({"tool_name": request.tool_name} if request.tool_name else {})
+            | ({"cancelled": True} if request.event_id in self._cancelled else {})
             for direction, request in waiting[-_NAMED_AT_END:]
         ]
         return {"unanswered": named or None, "unanswered_count": len(waiting) + self.open.forgotten or None}
+
+    def _cancel(self, event: Event, params: Any, time_ns: int) -> None:
+        """The request stays open, since the other side may answer it all the same."""
+        rpc_id = params.get("requestId") if isinstance(params, dict) else None
+        request = self.open.find(DIRECTIONS.index(event["direction"]), rpc_id)
+        if request and request.method not in jsonrpc.NEEDS_NO_REPLY:
+            link_to_request(event, request, time_ns)
+            event |= {"method": jsonrpc.CANCELLED, "outcome": "cancelled"}
+            self._cancelled[request.event_id] = None
+            if len(self._cancelled) > MAX_OPEN:
+                self._cancelled.popitem(last=False)
 
     def _task_status(self, event: Event, task: Any, time_ns: int) -> None:
         if not isinstance(task, dict):
@@ -92,6 +109,11 @@ def link_to_request(event: Event, request: OpenRequest, time_ns: int) -> None:
         event["tool_name"] = request.tool_name
     event["request_event_id"] = request.event_id
     event["duration_ms"] = request.milliseconds_until(time_ns)
+
+
+def _is_method_not_found(message: Message) -> bool:
+    error = message.get("error")
+    return isinstance(error, dict) and error.get("code") == jsonrpc.METHOD_NOT_FOUND
 
 
 def _is_small(value: Any) -> bool:

@@ -5,8 +5,9 @@ from typing import Any
 from mcp_audit.log.redaction import mask_command
 from mcp_audit.recorder.context import Context
 from mcp_audit.recorder.fast_path import LONGEST_LINE, FastPath, Line
-from mcp_audit.recorder.frames import DATA, EOF, REQUEST, RESPONSE
+from mcp_audit.recorder.frames import DATA, EOF, REQUEST, RESPONSE, STDERR
 from mcp_audit.recorder.session import Session
+from mcp_audit.recorder.stderr import StderrLines
 from mcp_audit.recorder.traffic import Traffic, record_gated
 from mcp_audit.wire.framing import LineReader, Oversize, size_of
 
@@ -21,6 +22,7 @@ class StdioTraffic(Traffic):
         self._small: list[Line] = []
         self._readers = [LineReader(context.settings.max_message_size) for _ in range(2)]
         self._began_unseen = [False, False]
+        self._stderr = StderrLines(context)
         self._command = mask_command(context.redactor, context.hello.command or [])
 
     def describe(self) -> dict[str, Any]:
@@ -37,6 +39,8 @@ class StdioTraffic(Traffic):
                         self.settle()
                 else:
                     self._line(direction, line, size_of(line) + 1, time_ns)
+        elif kind == STDERR:
+            self._stderr.feed(payload, exchange, time_ns)
         elif kind == EOF:
             self._last_line(direction, time_ns)
         else:
@@ -47,6 +51,11 @@ class StdioTraffic(Traffic):
         small, self._small = self._small, []
         if small:
             self._fast_path.record(small)
+        if self._stderr.due_in() == 0:
+            self._stderr.flush()
+
+    def due_in(self) -> float | None:
+        return self._stderr.due_in()
 
     def resume(self, unfinished: list[list[int]]) -> None:
         self._began_unseen = [[direction, 0] in unfinished for direction in (REQUEST, RESPONSE)]
@@ -55,6 +64,7 @@ class StdioTraffic(Traffic):
         self.settle()
         for direction in (REQUEST, RESPONSE):
             self._last_line(direction, time_ns)
+        self._stderr.finish()
         self._session.pipeline.close()
         return self._session.links.unanswered()
 

@@ -28,6 +28,10 @@ class Traffic(ABC):
     def settle(self) -> None:  # noqa: B027
         """No more frames are at hand: log whatever was put off."""
 
+    def due_in(self) -> float | None:
+        """Seconds until `settle` has work even if no frame comes; None if it never will."""
+        return None
+
     @abstractmethod
     def resume(self, unfinished: list[list[int]]) -> None:
         """An earlier recorder saw the start of a message in each of these (direction, exchange)."""

@@ -117,3 +117,64 @@ def locked(path: StrPath, timeout: float) -> Iterator[int]:
             _unlock(fd)
     finally:
         os.close(fd)
+
+
+class HeldFile:
+    """A file that is this process's own until it lets go or dies, whatever name it gives the file meanwhile."""
+
+    def __init__(self, path: str, fd: int) -> None:
+        self.path, self._fd = path, fd
+
+    @classmethod
+    def create(cls, folder: str, name: str, content: bytes) -> "HeldFile":
+        """The content is left out if there is no room for it. Raises OSError."""
+        draft = os.path.join(folder, f"{os.urandom(4).hex()}.tmp")
+        file = cls(draft, open_private(draft, os.O_RDWR | os.O_EXCL))
+        with suppress(OSError):
+            os.write(file._fd, content)
+        try:
+            _try_lock(file._fd)
+            file.rename(name)
+        except OSError:
+            file.remove()
+            raise
+        return file
+
+    @classmethod
+    def take(cls, path: str) -> "HeldFile | None":
+        """None if another process holds the file, or it is gone."""
+        try:
+            file = cls(path, os.open(path, os.O_RDWR | _BINARY))
+        except OSError:
+            return None
+        with suppress(OSError):
+            if _try_lock(file._fd) and os.path.exists(path):
+                if sys.platform == "win32":
+                    _unlock(file._fd)  # a lock there would keep us from reading the file too
+                return file
+        file.release()
+        return None
+
+    def rename(self, name: str) -> None:
+        path = os.path.join(os.path.dirname(self.path), name)
+        if path == self.path:
+            return
+        if sys.platform == "win32":
+            self.release()  # Windows cannot rename an open file
+        os.rename(self.path, path)
+        self.path = path
+        if sys.platform == "win32":
+            self._fd = os.open(path, os.O_RDWR | _BINARY)
+            _try_lock(self._fd)
+
+    def remove(self) -> None:
+        if sys.platform == "win32":
+            self.release()
+        with suppress(OSError):
+            os.unlink(self.path)
+        self.release()
+
+    def release(self) -> None:
+        fd, self._fd = self._fd, -1
+        if fd >= 0:
+            os.close(fd)

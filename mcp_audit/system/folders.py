@@ -1,7 +1,9 @@
 """Where other programs keep their settings, and who can read ours."""
 
 import os
+import stat
 import sys
+from contextlib import suppress
 
 
 def app_config_dir() -> str:
@@ -12,6 +14,23 @@ def app_config_dir() -> str:
         # Its apps take no notice of $XDG_CONFIG_HOME.
         return os.path.expanduser("~/Library/Application Support")
     return os.environ.get("XDG_CONFIG_HOME", "").strip() or os.path.expanduser("~/.config")
+
+
+def spare_dir(name: str, create: bool) -> str | None:
+    """A private folder that is unlikely to share a disk with the home; None if there is none.
+
+    $TMPDIR is not used, since the processes that meet here are started with different environments.
+    """
+    if sys.platform == "win32":
+        return None
+    path = os.path.join("/dev/shm" if sys.platform == "linux" else "/tmp", f"{name}-{os.getuid()}")
+    with suppress(OSError):
+        if create and not os.path.lexists(path):
+            os.mkdir(path, 0o700)
+        found = os.lstat(path)
+        if stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077:
+            return path
+    return None
 
 
 def is_open_to_others(path: str) -> bool:

@@ -9,6 +9,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from mcp_audit.system.interpreter import inherited_environment as inherited_environment
+from mcp_audit.system.interpreter import own_command as own_command
+
 # Popen arguments that put a child out of reach of the terminal and of signals sent to our group.
 APART: dict[str, Any]
 # Popen arguments that leave a server the descriptors that it would have inherited without us.
@@ -19,11 +22,6 @@ if sys.platform == "win32":
 else:
     APART = {"start_new_session": True}
     INHERIT = {"close_fds": False}
-
-
-def own_command(module: str, *args: str) -> list[str]:
-    """Runs one of our modules in this Python; -P keeps the working directory's modules out of it."""
-    return [sys.executable, "-P", "-m", module, *args]
 
 
 def spawn_detached(
@@ -40,6 +38,20 @@ def spawn_detached(
     return child
 
 
+def keep_copying(source: int, sink: int) -> None:
+    """Leave a process behind that copies from one descriptor to the other until the source ends. Not on Windows."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            subprocess.Popen(
+                ["cat"],
+                stdin=source,
+                stdout=sink,
+                stderr=subprocess.DEVNULL,
+                env={"PATH": os.defpath},
+                **APART,
+            )
+
+
 def resolve_command(argv: Sequence[str]) -> list[str]:
     """Windows does not find `npx.cmd` under the name `npx` by itself."""
     if sys.platform == "win32":
@@ -50,19 +62,6 @@ def resolve_command(argv: Sequence[str]) -> list[str]:
         found = next(filter(None, map(shutil.which, names or [argv[0] + end for end in endings])), None)
         return [found or argv[0], *argv[1:]]
     return list(argv)
-
-
-def inherited_environment() -> dict[str, str]:
-    """Our environment, less the LC_CTYPE that Python adds when it starts in the C locale (PEP 538)."""
-    env = dict(os.environ)
-    if sys.platform == "linux" and "LC_CTYPE" in env:
-        with suppress(OSError), open("/proc/self/environ", "rb") as file:
-            given = [entry for entry in file.read().split(b"\0") if entry.startswith(b"LC_CTYPE=")]
-            if given:
-                env["LC_CTYPE"] = os.fsdecode(given[0].partition(b"=")[2])
-            else:
-                del env["LC_CTYPE"]
-    return env
 
 
 def kill(pid: int) -> None:

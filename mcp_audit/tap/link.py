@@ -1,7 +1,8 @@
 """The pipe to the recorder, and keeping a recorder at the other end of it.
 
 A full pipe holds traffic back. A recorder that dies, or makes no progress for `stall_timeout`, is replaced;
-traffic flows on meanwhile, and the new one works out from the totals kept here what was missed.
+traffic flows on meanwhile, and the new one works out from the totals kept here what was missed. Until it has,
+those totals are kept on disk as a `Shortfall`, in case no recorder ever does.
 """
 
 import json
@@ -11,13 +12,17 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from time import sleep, time_ns
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mcp_audit import diagnostics
 from mcp_audit.recorder import frames
 from mcp_audit.recorder.frames import DATA, HEADER, Frame, Progress, RecorderSetup, Takeover
+from mcp_audit.settings import from_plain
 from mcp_audit.system import pipes, processes
 from mcp_audit.system.signals import signal_name
+
+if TYPE_CHECKING:
+    from mcp_audit.log.owed import Shortfall, ShortfallFile
 
 _TICKS = 10  # per stall timeout; counted, not timed, so that a suspended laptop is no stall
 _START_TIMEOUT = 5.0
@@ -42,7 +47,11 @@ class RecorderPipe:
         self._healthy = False
         self._health_known = threading.Event()
         self._stalled = False
+        self._closing = threading.Event()
         self._ending = False
+        self._why_failed = ""  # as the current recorder, or the attempt to start it, said
+        self._has_worked = False  # whether any recorder got as far as trying the log
+        self._shortfall: tuple[ShortfallFile, Shortfall] | None = None
         self._recorder = self._start(None)
         self._watcher = threading.Thread(target=self._watch, name="recorder", daemon=True)
         self._watcher.start()
@@ -58,6 +67,8 @@ class RecorderPipe:
         with self._lock:
             self._forwarded[direction] += size
             self._last_chunk[direction] = chunk
+            if self._shortfall:
+                self._update_shortfall()
             self._write(HEADER.pack(DATA, direction, 0, size, time_ns(), size) + chunk)
 
     def send(self, batch: Iterable[Frame]) -> None:
@@ -88,6 +99,7 @@ class RecorderPipe:
     def close(self, ending: dict[str, Any]) -> None:
         """Have the `end` line written, and wait until the log is complete."""
         self.send([(frames.END, 0, 0, 0, json.dumps(ending).encode())])
+        self._closing.set()
         self._watcher.join()
 
     def _pack(self, batch: Iterable[Frame]) -> bytes:
@@ -106,6 +118,7 @@ class RecorderPipe:
                     self._replayed.pop((frames.OPEN, frames.REQUEST, exchange), None)
                     self._replayed.pop((frames.OPEN, frames.RESPONSE, exchange), None)
             parts += [HEADER.pack(kind, direction, exchange, size, now, len(payload)), payload]
+        self._update_shortfall()
         return b"".join(parts)
 
     def _write(self, data: bytes | memoryview) -> None:
@@ -120,6 +133,7 @@ class RecorderPipe:
             if self._fd >= 0:
                 os.close(self._fd)
             self._fd, self._sent, self._reports, self._stalled = -1, 0, 0, False
+            self._why_failed = ""
             try:
                 theirs, self._fd = os.pipe()
                 try:
@@ -131,7 +145,7 @@ class RecorderPipe:
                 finally:
                     os.close(theirs)
             except OSError as error:
-                diagnostics.say("alert", f"cannot start the recorder: {error}")
+                self._why_failed = str(error)
                 return None
             self._recorder = recorder
             self._nonblocking = pipes.make_nonblocking(self._fd)
@@ -154,33 +168,76 @@ class RecorderPipe:
         ]
 
     def _watch(self) -> None:
-        pause, last_tries = 0.0, _LAST_TRIES
+        pause, last_tries, said = 0.0, _LAST_TRIES, ""
         while True:
             status = self._listen(self._recorder) if self._recorder else 1
             self._recorder, self._healthy = None, False
             self._health_known.set()
             last_tries -= self._ending
-            if self._ending and (status == 0 or not last_tries):
-                return
-            if self._stalled:
-                failure = "recorder_stalled", f"the recorder made no progress for {self._stall_timeout:g} s"
-            else:
-                failure = "recorder_died", f"the recorder died ({signal_name(status) or f'exit {status}'})"
-            diagnostics.say("alert", f"{failure[1]}; starting another. A gap line will say what is missing")
+            if self._ending and status == 0:
+                return self._remove_shortfall()
+            reason, cause = failure = self._failure(status)
+            self._begin_shortfall(reason, cause)
+            # A recorder that fails in the same way at every start gets one alarm.
+            if cause != said or self._reports > 1:
+                diagnostics.say("alert", f"{cause}; starting another. A gap line will say what is missing")
+            said = cause
+            if self._ending and not last_tries:
+                with self._lock:
+                    self._update_shortfall(is_final=True)
+                return None
             pause = 0.0 if self._reports > 2 or self._ending else min(pause * 2 + 0.02, 2.0)
-            sleep(pause)
+            self._closing.wait(pause)
             self._start(failure)
+
+    def _failure(self, status: int) -> tuple[str, str]:
+        """The `reason` and `cause` of the gap that a recorder's end leaves."""
+        if self._stalled:
+            return "recorder_stalled", f"the recorder made no progress for {self._stall_timeout:g} s"
+        how = self._why_failed or signal_name(status) or f"exit {status}"
+        if self._has_worked or signal_name(status):
+            return "recorder_died", f"the recorder died ({how})"
+        return "recorder_not_started", f"the recorder cannot start ({how})"
+
+    def _begin_shortfall(self, reason: str, cause: str) -> None:
+        from mcp_audit.log import owed
+
+        hello, report, settings = self._hello, self._report, from_plain(self._hello.settings)
+        if not self._shortfall:
+            details: owed.Details = {"cause": cause, "cursor": report.cursor} if report else {"cause": cause}
+            since, logged = (time_ns(), report.settled) if report else (hello.began, [0, 0])
+            names = hello.source, hello.session_id, hello.name_of_server()
+            shortfall = owed.Shortfall(reason, *names, since, logged)
+            with self._lock:
+                self._shortfall = owed.ShortfallFile(settings, details), shortfall
+                self._update_shortfall()
+        owed.remove_abandoned(settings, hello.session_id)
+
+    def _update_shortfall(self, is_final: bool = False) -> None:
+        """The caller holds the lock."""
+        if current := self._shortfall:
+            file, shortfall = current
+            file.update(shortfall._replace(forwarded=self._forwarded, is_final=is_final))
+
+    def _remove_shortfall(self) -> None:
+        # This does not wait for the lock, which a write to a stalled recorder may hold.
+        shortfall, self._shortfall = self._shortfall, None
+        if shortfall:
+            shortfall[0].remove()
 
     def _listen(self, recorder: "subprocess.Popen[bytes]") -> int:
         assert recorder.stdout
         with recorder.stdout:
             for line in recorder.stdout:
+                if line.startswith(frames.FAILED):
+                    self._why_failed = line.removeprefix(frames.FAILED).decode(errors="replace").strip()
                 with suppress(ValueError, TypeError):
                     self._report = Progress(*json.loads(line))
                     self._reports += 1
                     # The first report comes before the first append, so it says nothing of the log yet.
                     if self._reports > 1:
-                        self._healthy = self._report.healthy
+                        self._remove_shortfall()
+                        self._healthy, self._has_worked = self._report.healthy, True
                         self._health_known.set()
         return recorder.wait()
 

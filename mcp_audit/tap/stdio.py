@@ -14,6 +14,7 @@ from mcp_audit.settings import Settings
 from mcp_audit.system import pipes, processes, signals
 from mcp_audit.tap.link import RecorderPipe
 from mcp_audit.tap.options import prepare
+from mcp_audit.tap.stderr import StderrRelay
 
 # How long, after the server's exit, we wait on an output pipe that some process it started still holds open.
 _GRACE_TICKS, _TICK = 10, 0.03
@@ -82,6 +83,7 @@ def run(command: list[str], options: TapOptions) -> NoReturn:
             _plain_pump(link, REQUEST, 0, to_server),
             _plain_pump(link, RESPONSE, from_server, 1),
         )
+    stderr = StderrRelay(server.stderr.fileno(), link) if server.stderr else None
     inward.start()
     outward.start()
     relay.summon_witness()
@@ -93,9 +95,13 @@ def run(command: list[str], options: TapOptions) -> NoReturn:
     # Whatever the server left running must not talk to the client once the log is closed.
     pipes.hang_up(1)
     pipes.hang_up(to_server)
+    if stderr:
+        stderr.drain()
     killed_by = signals.signal_name(status)
     link.close({"signal": killed_by} if killed_by else {"exit_code": status})
     diagnostics.flush(0.3)
+    if stderr:
+        stderr.hand_over()
     signals.exit_as(status)
 
 
@@ -118,6 +124,8 @@ def _start(command: list[str], settings: Settings) -> "subprocess.Popen[bytes]":
             processes.resolve_command(command),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            # A server may draw on a terminal or ask a question there, so it keeps one.
+            stderr=None if os.isatty(2) else subprocess.PIPE,
             bufsize=0,
             env=env,
             **processes.INHERIT,

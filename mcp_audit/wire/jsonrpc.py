@@ -4,11 +4,17 @@ from typing import Any, Literal
 
 Message = dict[str, Any]
 MessageKind = Literal["request", "notification", "result", "error"]
-Outcome = Literal["ok", "tool_error", "error", "pending"]
+Outcome = Literal["ok", "tool_error", "error", "pending", "crashed", "cancelled"]
 
 TOOL_CALL = "tools/call"
 # The methods that ask for something by name, and the member of `params` that holds the name.
 NAMED_BY = {TOOL_CALL: "name", "prompts/get": "name", "resources/read": "uri"}
+CANCELLED = "notifications/cancelled"
+# A client sends this to learn whether a server speaks a newer revision; "method not found" is a proper answer.
+PROBE = "server/discover"
+METHOD_NOT_FOUND = -32601
+# Requests that are no failure if they end unanswered: a subscription stays open, and a probe may be ignored.
+NEEDS_NO_REPLY = ("subscriptions/listen", PROBE)
 
 
 def kind_of(message: Any) -> MessageKind | None:
@@ -34,6 +40,11 @@ def outcome_of(message: Message) -> Outcome:
     if result.get("isError") is True:
         return "tool_error"
     return "pending" if result.get("resultType") == "input_required" or task_begun(result) else "ok"
+
+
+def outcome_at_end(exit_code: object, signal: object) -> Outcome:
+    """What becomes of open requests when a connection ends: either the server exited, or the tap was stopped."""
+    return "cancelled" if exit_code is None and not signal else "crashed"
 
 
 def task_begun(result: Message) -> str | None:

@@ -51,6 +51,11 @@ class OpenRequests:
             return self._open.pop(key)[0]
         return same.pop(next((i for i, request in enumerate(same) if request.exchange == exchange), 0))
 
+    def find(self, direction: int, rpc_id: Any) -> OpenRequest | None:
+        """The latest open request with this id that went in `direction`. It stays open."""
+        same = self._open.get((direction, _key(rpc_id)))
+        return same[-1] if same else None
+
     def answer_tool_call(self, rpc_id: int) -> OpenRequest | None:
         """`answer` for the server's reply, but only if it is for one named tool call and nothing else."""
         same = self._open.get((0, rpc_id))
