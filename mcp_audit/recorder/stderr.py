@@ -43,8 +43,11 @@ class StderrLines:
         if not (self._lines or self._dropped):
             return
         text = self._masked(b"".join(self._lines)).decode(errors="backslashreplace")
-        self._context.backlog.add_own(
-            "stderr", timestamp=format_time(self._time_ns), text=text, dropped=self._dropped or None
+        self._context.backlog.add_own(  # type: ignore[call-arg]
+            "stderr",  # type: ignore[arg-type]
+            timestamp=format_time(self._time_ns),
+            text=text,
+            dropped=self._dropped or None,
         )
         self._lines, self._dropped, self._due = [], 0, time.monotonic() + _INTERVAL
 
