@@ -4,8 +4,8 @@ from collections import Counter
 import click
 
 from mcp_audit import diagnostics
-from mcp_audit.cli.findings import count_of
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
+from mcp_audit.cli.views.findings import count_of
 from mcp_audit.errors import AuditError
 from mcp_audit.policy.verdict import STRICTNESS
 from mcp_audit.replay.calls import read_calls

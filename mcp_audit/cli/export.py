@@ -4,8 +4,8 @@ import sys
 import click
 
 from mcp_audit import diagnostics
-from mcp_audit.cli.findings import count_of
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
+from mcp_audit.cli.views.findings import count_of
 from mcp_audit.log.export import BrokenLog, export_session
 from mcp_audit.text import visible
 

@@ -3,8 +3,8 @@ import sys
 import click
 
 from mcp_audit.cli.export import echo_how_to_verify, key_option
-from mcp_audit.cli.findings import count_of
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
+from mcp_audit.cli.views.findings import count_of
 from mcp_audit.imports.openshell import import_logs
 from mcp_audit.text import visible
 

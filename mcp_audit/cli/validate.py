@@ -2,8 +2,8 @@ import sys
 
 import click
 
-from mcp_audit.cli.findings import count_of
 from mcp_audit.cli.options import config_option, echo_json, json_option
+from mcp_audit.cli.views.findings import count_of
 from mcp_audit.config.validation import validate
 from mcp_audit.errors import AuditError
 from mcp_audit.text import visible

@@ -52,6 +52,10 @@ class RedactionSection(Section):
     keys: list[str] = Field(default_factory=list)
 
 
+class NotificationsSection(Section):
+    desktop: bool = True
+
+
 class Config(Section):
     mode: str = ""  # the Go tool's; it never had an effect
     on_log_failure: Literal["continue", "block"] = "continue"
@@ -62,6 +66,7 @@ class Config(Section):
     policy: PolicySection = PolicySection()
     approvals: ApprovalsSection = ApprovalsSection()
     detectors: DetectorsSection = DetectorsSection()
+    notifications: NotificationsSection = NotificationsSection()
     sinks: Sinks = Sinks()
 
 
@@ -124,6 +129,7 @@ def _plain_keys(config: Config, path: str | None, base_dir: str) -> Settings:
         redact_keys=tuple(config.redaction.keys),
         poisoning=config.policy.poisoning_heuristics,
         rug_pulls=config.policy.rug_pull_detection,
+        notify_desktop=config.notifications.desktop,
     )
 
 

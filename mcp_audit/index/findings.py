@@ -278,6 +278,11 @@ def _matches_in(line: bytes, public_id: str, evidence: str) -> tuple[str, list[L
 def _advice(finding: FoldedFinding) -> tuple[str, list[str]]:
     """What to do next, and the commands for it."""
     own = f"mcp-audit findings {{}} {finding['id']}"
+    if not finding["place"]:
+        return (
+            "Find out why the machine's log does not continue as it should, then acknowledge the break.",
+            [],
+        )
     if finding["status"] == "silenced":
         return "Your config silences it. To hear of it again, remove its entry from `detectors.silence`.", []
     if finding["status"] != "open":

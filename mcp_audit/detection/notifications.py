@@ -1,0 +1,62 @@
+"""One desktop notification for the new high and critical findings of an event."""
+
+import os
+import time
+from collections import deque
+
+from mcp_audit import diagnostics
+from mcp_audit.detection.reviews import claim_notification
+from mcp_audit.log.event import Event, LoggedFinding
+from mcp_audit.log.findings import is_digest
+from mcp_audit.settings import Settings
+from mcp_audit.system import desktop
+from mcp_audit.text import shorten, visible
+
+_GRAVE = ("critical", "high")
+_MAX_NAME = 60
+# A server could flood the desktop by inventing tools. A finding that is held back is announced when it is next seen.
+_MAX_PER_MINUTE = 10
+
+_sent_at: deque[float] = deque(maxlen=_MAX_PER_MINUTE)
+
+
+def announce(settings: Settings, event: Event) -> None:
+    """Notify of a redacted event's findings. It does not wait for the desktop, and never raises OSError."""
+    grave = [
+        finding
+        for severity in _GRAVE
+        for finding in event["findings"]
+        if finding["severity"] == severity and "dismissed" not in finding and is_digest(finding.get("id", ""))
+    ]
+    if not (grave and is_on(settings)) or _is_flooding():
+        return
+    try:
+        if new := [finding for finding in grave if claim_notification(settings, finding["id"])]:
+            _sent_at.append(time.monotonic())
+            desktop.notify(*_wording(event.get("server_name") or "", new))
+    except OSError as error:
+        diagnostics.say("warning", f"cannot send a desktop notification: {error}")
+
+
+def is_on(settings: Settings) -> bool:
+    is_wanted = os.environ.get("MCP_AUDIT_NOTIFY", "").lower() not in ("0", "off", "false", "no")
+    return settings.notify_desktop and is_wanted and desktop.is_present()
+
+
+def _is_flooding() -> bool:
+    return len(_sent_at) == _MAX_PER_MINUTE and time.monotonic() - _sent_at[0] < 60
+
+
+def _wording(server: str, findings: list[LoggedFinding]) -> tuple[str, str]:
+    """A title and a body. The excerpt is left out: a server wrote it, and here it would seem to come from us."""
+    gravest = findings[0]
+    where = f' in "{_name(gravest["tool"])}"' if gravest.get("tool") else ""
+    more = f", and {len(findings) - 1} more" if len(findings) > 1 else ""
+    return (
+        f'mcp-audit: {gravest["severity"]} finding on server "{_name(server)}"',
+        f"Found {_name(gravest['rule'])}{where}{more}.\nRun: mcp-audit findings show {gravest['id']}",
+    )
+
+
+def _name(text: str) -> str:
+    return shorten(visible(text[: _MAX_NAME + 1]), _MAX_NAME)
