@@ -1,3 +1,4 @@
+import itertools
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,10 +11,13 @@ from rich.text import Text
 from mcp_audit import diagnostics
 from mcp_audit.cli.findings import COLOURS, count_of, print_finding
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
+from mcp_audit.cli.views.history import print_history
 from mcp_audit.detection.poisoning import PoisonCheck
-from mcp_audit.pins import diff, lockfile, review
+from mcp_audit.log.event import SEVERITIES
+from mcp_audit.pins import diff, history, lockfile, review
 from mcp_audit.pins.pin import KINDS
-from mcp_audit.pins.review import Review
+from mcp_audit.pins.review import Review, Upgrade
+from mcp_audit.pins.upgrade import describe_versions, summary
 from mcp_audit.text import visible
 from mcp_audit_detectors import Finding
 
@@ -29,7 +33,10 @@ def selection(function: Command) -> Command:
         config_option,
         json_option,
         click.option(
-            "--kind", type=click.Choice(KINDS, case_sensitive=False), help="Only pins of this kind."
+            "--kind",
+            type=click.Choice(KINDS, case_sensitive=False),
+            multiple=True,
+            help="Only pins of this kind.",
         ),
         click.argument("tool", required=False),
         click.argument("server", required=False),
@@ -45,7 +52,9 @@ def command() -> None:
 
 @command.command("list")
 @selection
-def list_(server: str | None, tool: str | None, kind: str | None, as_json: bool, config: str | None) -> None:
+def list_(
+    server: str | None, tool: str | None, kind: tuple[str, ...], as_json: bool, config: str | None
+) -> None:
     """List the pins and their status; with a SERVER, its findings too."""
     pins = review.reviews(settings_for(config), PoisonCheck, server, tool, kind)
     if as_json:
@@ -62,45 +71,75 @@ def list_(server: str | None, tool: str | None, kind: str | None, as_json: bool,
 
 @command.command("diff")
 @selection
-def diff_(server: str | None, tool: str | None, kind: str | None, as_json: bool, config: str | None) -> None:
+def diff_(
+    server: str | None, tool: str | None, kind: tuple[str, ...], as_json: bool, config: str | None
+) -> None:
     """Show what was changed, added or removed, word by word. Exits 1 if there is anything."""
     pins = review.reviews(settings_for(config), PoisonCheck, server, tool, kind, pending=True)
     if as_json:
-        echo_json({"changes": [pin.as_json() for pin in pins]})
+        upgrades = [upgrade.as_json() for upgrade in review.upgrades(pins)]
+        echo_json({"changes": [pin.as_json() for pin in pins], "upgrades": upgrades})
     else:
-        console = Console(soft_wrap=True)
-        for pin in pins:
-            _print_change(console, pin)
-        click.echo("To trust a change: mcp-audit pins accept SERVER [TOOL]" if pins else _NOTHING_WAITS)
+        _print_changes(Console(soft_wrap=True), pins)
     sys.exit(1 if pins else 0)
 
 
 @command.command()
 @selection
 @click.option("--fingerprint", metavar="HEX", help="Only if this is still the new one, as `diff` showed it.")
+@click.option("--clean", is_flag=True, help="Only the changes that brought no poisoning finding.")
 @log_option
 def accept(
     server: str | None,
     tool: str | None,
-    kind: str | None,
+    kind: tuple[str, ...],
     fingerprint: str | None,
+    clean: bool,
     as_json: bool,
     config: str | None,
     log: str | None,
 ) -> None:
     """Trust what a server now sends. Each acceptance is a line in the log."""
-    if server is None and sys.stdin.isatty():
-        click.confirm("Accept every change of every server?", abort=True, err=True)
+    settings = settings_for(config, log)
+    if clean:
+        settings = settings._replace(poisoning=True)
+    waiting = review.reviews(settings, PoisonCheck, server, tool, kind, pending=True)
+    left = [pin for pin in waiting if clean and not pin.clean]
+    if len(left) < len(waiting) and sys.stdin.isatty():
+        if clean:
+            _confirm_clean([pin for pin in waiting if pin.clean])
+        elif server is None:
+            click.confirm("Accept every change of every server?", abort=True, err=True)
+    # What a server changes while the question is open must not be accepted with the rest.
+    reviewed = {pin.current_fingerprint for pin in waiting}
     accepted = review.accept(
-        settings_for(config, log), PoisonCheck, server, tool, kind, fingerprint=fingerprint
+        settings, PoisonCheck, server, tool, kind, fingerprint=fingerprint, clean=clean, reviewed=reviewed
     )
     if as_json:
-        echo_json({"accepted": [pin.as_json() for pin in accepted]})
+        echo_json({"accepted": [pin.as_json() for pin in accepted], "left": [pin.as_json() for pin in left]})
         return
     for pin in accepted:
         click.echo(visible(f"Accepted {_title(pin)}, {pin.status}: {diff.summary(pin.diff)}"))
-    if not accepted:
+    for pin in left:
+        rules = ", ".join(sorted({finding["rule"] for finding in pin.findings})) or "too large to check"
+        click.echo(visible(f"Left {_title(pin)}, {pin.status}: {rules}; see `mcp-audit pins diff`"))
+    if not (accepted or left):
         click.echo(_NOTHING_WAITS)
+
+
+@command.command("history")
+@click.argument("server")
+@click.argument("tool", required=False)
+@json_option
+@config_option
+@log_option
+def history_(server: str, tool: str | None, as_json: bool, config: str | None, log: str | None) -> None:
+    """Show each version of a definition, when it was in force, and the calls made under it."""
+    periods = history.read_history(settings_for(config, log), server, tool)
+    if as_json:
+        echo_json({"server": server, "versions": [period.as_json() for period in periods]})
+    else:
+        print_history(Console(soft_wrap=True), server, periods)
 
 
 @command.command()
@@ -121,6 +160,13 @@ def export(servers: tuple[str, ...], out: str | None, config: str | None) -> Non
         click.echo(visible(f"Wrote {count_of(len(pinned), 'server')} to {out}"))
     else:
         click.echo(text.encode(), nl=False)
+
+
+def _confirm_clean(clean: list[Review]) -> None:
+    for (server, kind), group in itertools.groupby(clean, lambda pin: (pin.server, pin.kind)):
+        pins = {pin.name: pin.pin for pin in group}
+        click.echo(visible(f"{server}: {summary(kind, pins)}"), err=True)
+    click.confirm(f"Accept {count_of(len(clean), 'change')}?", abort=True, err=True)
 
 
 def _title(pin: Review) -> str:
@@ -155,8 +201,40 @@ def _print_table(console: Console, pins: list[Review]) -> None:
         console.print(Text("  ".join(map(str.ljust, row, widths)).rstrip(), style))
 
 
-def _print_change(console: Console, pin: Review) -> None:
+def _print_changes(console: Console, pins: list[Review]) -> None:
+    """What stands alone comes first, the gravest at the top. Each upgrade follows as one item."""
+    upgrades = review.upgrades(pins)
+    grouped = {(upgrade.server, upgrade.kind) for upgrade in upgrades}
+    for pin in _gravest_first(pins):
+        if not (pin.clean and (pin.server, pin.kind) in grouped):
+            _print_change(console, pin, describe_versions(pin.server_version))
+    for upgrade in upgrades:
+        console.print(Text(_upgrade_title(upgrade), "bold"))
+        console.print(Text(f"  {upgrade.summary}\n"))
+        for pin in _gravest_first(upgrade.reviews):
+            _print_change(console, pin)
+    if any(pin.clean for pin in pins):
+        click.echo("To trust every change that brought no poisoning finding: mcp-audit pins accept --clean")
+    click.echo("To trust a change: mcp-audit pins accept SERVER [TOOL]" if pins else _NOTHING_WAITS)
+
+
+def _gravest_first(pins: list[Review]) -> list[Review]:
+    return sorted(pins, key=lambda pin: (pin.clean, -SEVERITIES.index(pin.severity or "info")))
+
+
+def _upgrade_title(upgrade: Upgrade) -> str:
+    hashes = f"{upgrade.fingerprint[:12]} -> {upgrade.current_fingerprint[:12]}"
+    parts = [
+        f"{upgrade.server}: its {upgrade.kind}s changed",
+        describe_versions(upgrade.server_version),
+        hashes,
+    ]
+    return visible("  ".join(filter(None, parts)))
+
+
+def _print_change(console: Console, pin: Review, versions: str = "") -> None:
     hashes = f"  {pin.fingerprint[:12]} -> {pin.current_fingerprint[:12]}" if pin.status == "changed" else ""
+    hashes += f"  {versions}" if versions else ""
     status = (_status(pin), COLOURS[pin.severity or "info"])
     console.print(Text.assemble((visible(_title(pin)), "bold"), "  ", status, (visible(hashes), "dim")))
     console.print(Text(f"  {pin.why}", "dim"))

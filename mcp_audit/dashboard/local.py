@@ -85,7 +85,7 @@ class LocalBackend:
         if not fingerprint:
             raise AuditError("`fingerprint` must name the definition that you reviewed")
         accepted = review.accept(
-            self.settings, PoisonCheck, server, name, kind, fingerprint=fingerprint, by=request.state.user
+            self.settings, PoisonCheck, server, name, [kind], fingerprint=fingerprint, by=request.state.user
         )
         return {"accepted": len(accepted)}
 

@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from mcp_audit.detection.alarms import Alarms
-from mcp_audit.log.event import Event, Flag, LoggedFinding
+from mcp_audit.log.event import Event, LoggedFinding, add_flag, new_event, only
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import Settings
 from mcp_audit.wire import exact
 from mcp_audit_detectors import Finding
 
 if TYPE_CHECKING:
-    from mcp_audit.detection.listings import Listings
+    from mcp_audit.detection.listings import Listings, Notice
     from mcp_audit.detection.poisoning import PoisonCheck
     from mcp_audit.pins.watch import PinWatch
 
@@ -23,6 +23,8 @@ _DEFINING_REQUESTS = frozenset({"sampling/createMessage", "elicitation/create"})
 
 _MAX_WATCHED = 256  # each costs a search through every later call
 _MIN_CREDENTIAL = 8  # a shorter one turns up in arguments by chance
+_MAX_TOOLS = 20_000
+_CONNECTION_FIELDS = ("source", "session_id", "client_id", "server_name")
 
 _TOOL_PATH = re.compile(r"\w+\.\w+\[\d+\]\.?")
 
@@ -39,6 +41,8 @@ class Inspector:
         self._alarms = Alarms(settings, server_name)
         self._pins: PinWatch | None = None
         self._watched = watched
+        self.has_unfinished_listing = False
+        self.poisoned: dict[str, bool] = {}  # for each tool that this connection listed
 
     def inspect(
         self, event: Event, kind: str, method: str, message: Any, request: Any, suspicious: bool
@@ -76,7 +80,14 @@ class Inspector:
         poison = self._poison.definitions(method, payload, path)
         alarms: dict[Finding, str] = {}
         if is_pinned and self._settings.rug_pulls and method in _PINNED:
-            alarms.update(self._listings.check(method, payload, request))
+            page = self._listings.check(method, payload, request, poison)
+            if page.holds_rug_pull:
+                add_flag(event, "rug_pull")
+            for notice in page.notices:
+                if notice.fields:
+                    self._report_changes(event, notice)
+                else:
+                    alarms[notice.finding] = notice.alarm
         for finding in poison:
             field = _TOOL_PATH.sub("", finding.path, 1) if finding.tool else finding.path
             noun = {"prompts": "prompt", "resources": "resource"}.get(method.partition("/")[0], "tool")
@@ -85,9 +96,20 @@ class Inspector:
                 f'possible tool poisoning on server "{self._server}": {subject} {_matched(finding)}'
             )
         for finding, fingerprint in silence_fingerprints(method, payload, list(alarms)).items():
-            flag: Flag = "rug_pull" if finding.rule == "rug_pull" else "poisoning_suspect"
             fields: LoggedFinding = {"fingerprint": fingerprint} if fingerprint else {}
-            self._alarms.report(event, finding, flag, alarms[finding], fields=fields)
+            self._alarms.report(event, finding, "poisoning_suspect", alarms[finding], fields=fields)
+        if is_pinned and method == "tools/list":
+            self._note_poisoned(event, payload.get("tools"))
+        self.has_unfinished_listing = "_listings" in self.__dict__ and self._listings.is_unfinished
+
+    def finish_listings(self, like: Event) -> Iterator[Event]:
+        """A line for the changes of each listing whose last page has not come. `like` is of that connection."""
+        self.has_unfinished_listing = False
+        for method, notice in self._listings.finish():
+            event = new_event("changes", **only(like, _CONNECTION_FIELDS))
+            event |= {"direction": "response", "method": method}
+            self._report_changes(event, notice)
+            yield event
 
     def check_output(self, event: Event, payload: Any, path: str, suspicious: bool = True) -> None:
         if not self._settings.poisoning:
@@ -128,6 +150,22 @@ class Inspector:
         """Saves the pins that a busy lock held up."""
         if self._pins:
             self._pins.close()
+
+    def _report_changes(self, event: Event, notice: "Notice") -> None:
+        finding, alarm, fields, seen, instance = notice
+        self._alarms.report(event, finding, "rug_pull", alarm, seen=seen, instance=instance, fields=fields)
+
+    def _note_poisoned(self, event: Event, tools: Any) -> None:
+        from mcp_audit.pins.fingerprint import by_name
+
+        suspect = {
+            found["tool"]
+            for found in event.get("findings", ())
+            if found["severity"] not in ("info", "low") and not ("changes" in found or "dismissed" in found)
+        }
+        if len(self.poisoned) > _MAX_TOOLS:
+            self.poisoned.clear()
+        self.poisoned |= {name: name in suspect for name in by_name(tools)}
 
     def _watch(self, credentials: set[str], source: str) -> None:
         for credential in credentials:

@@ -1,21 +1,44 @@
 """From a reply that lists tools, prompts or instructions to the findings that the pins give."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from mcp_audit.detection.poisoning import PoisonCheck
+from mcp_audit.log.event import LoggedFinding
 from mcp_audit.log.redaction import Redactor
+from mcp_audit.pins import upgrade
 from mcp_audit.pins.files import Index
 from mcp_audit.pins.pages import Pages
-from mcp_audit.pins.pin import KIND_OF_METHOD, Change, ListingPage, Pin, definitions_in, pin_name, version_of
-from mcp_audit.pins.severity import finding_for
+from mcp_audit.pins.pin import (
+    KIND_OF_METHOD,
+    MAX_PINS,
+    Change,
+    ListingPage,
+    Pin,
+    claimed_version,
+    definitions_in,
+    pin_name,
+    version_of,
+)
+from mcp_audit.pins.severity import finding_for, is_clean
 from mcp_audit.pins.shadowing import shadowing
-from mcp_audit_detectors import Finding
+from mcp_audit_detectors import Finding, is_suspect
 
 
 class Notice(NamedTuple):
+    """A finding, with what `Alarms.report` takes beside it."""
+
     finding: Finding
     alarm: str
+    fields: LoggedFinding | None = None
+    seen: str | None = None
+    instance: str = ""
+
+
+class CheckedPage(NamedTuple):
+    notices: list[Notice]
+    holds_rug_pull: bool  # the page has a changed definition whose notice waits for the listing's last page
 
 
 class Pins(Protocol):
@@ -26,6 +49,11 @@ class Pins(Protocol):
     def observe(self, page: ListingPage) -> list[Change]: ...
 
 
+class _Graded(NamedTuple):
+    change: Change
+    finding: Finding
+
+
 class Listings:
     def __init__(self, server: str, pins: Pins, redactor: Redactor, poison: PoisonCheck) -> None:
         self._server = server
@@ -33,26 +61,99 @@ class Listings:
         self._poison = poison
         self._pages = Pages()
         self._pins = pins
+        self._server_version = ""
+        self._held: dict[str, dict[str, _Graded]] = {}  # by kind and name, the changes on earlier pages
 
-    def check(self, method: str, result: dict[str, Any], request: Any) -> list[Notice]:
+    def check(
+        self, method: str, result: dict[str, Any], request: Any, poison: Sequence[Finding]
+    ) -> CheckedPage:
+        """`poison` is what the detectors found in this reply."""
         kind = KIND_OF_METHOD[method]
+        self._server_version = claimed_version(result, self._redactor) or self._server_version
         versions = {
-            pin_name(name, self._redactor): version_of(kind, definition, self._redactor)
+            pin_name(name, self._redactor): version_of(kind, definition, self._redactor, self._server_version)
             for name, definition in definitions_in(kind, result).items()
         }
         paths = self._paths(kind, result)
-        notices = []
-        for name, pin in self._pins.observe(self._pages.add(kind, versions, result, request)):
-            path = paths.get(name, "result.instructions" if kind == "instructions" else f"result.{kind}s")
-            finding = finding_for(kind, name, pin, self._poison.definition, path)
-            notices.append(Notice(finding, self._alarm(kind, pin, finding)))
+        shadows = []
         if kind == "tool" and self._poison.enabled:
-            for finding in self._poison.unsilenced(
-                list(shadowing(self._server, versions, self._pins.index()))
-            ):
-                alarm = f'possible tool shadowing on server "{self._server}": tool {finding.excerpt}'
-                notices.append(Notice(finding._replace(path=f"{paths[finding.tool]}.name"), alarm))
-        return notices
+            self._poison.know_tools(versions)
+            shadows = self._poison.unsilenced(list(shadowing(self._server, versions, self._pins.index())))
+        for found in (*poison, *shadows):
+            if found.tool in versions and is_suspect([found]):
+                versions[found.tool] = versions[found.tool]._replace(is_poisoned=True)
+
+        notices, has_rug_pull = [], False
+        imitations = {found.tool for found in shadows if is_suspect([found])}
+        page = self._pages.add(kind, versions, result, request)
+        for change in self._pins.observe(page._replace(server_version=self._server_version)):
+            name, pin, _ = change
+            path = paths.get(name, "result.instructions" if kind == "instructions" else f"result.{kind}s")
+            graded = _Graded(change, finding_for(kind, name, pin, self._poison.definition, path))
+            if is_clean(kind, name, pin, self._poison, name in imitations):
+                self._held.setdefault(kind, {})[name] = graded
+                has_rug_pull |= pin.status == "changed"
+            else:
+                notices += self._notices(kind, [graded])
+        is_last = kind == "instructions" or request is None or result.get("nextCursor") is None
+        if is_last or len(self._held.get(kind, ())) >= MAX_PINS:
+            notices += self._notices(kind, list(self._held.pop(kind, {}).values()))
+        for finding in shadows:
+            alarm = f'possible tool shadowing on server "{self._server}": tool {finding.excerpt}'
+            notices.append(Notice(finding._replace(path=f"{paths[finding.tool]}.name"), alarm))
+        return CheckedPage(notices, has_rug_pull and kind in self._held)
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether some changes still wait for the last page of their listing."""
+        return bool(self._held)
+
+    def finish(self) -> list[tuple[str, Notice]]:
+        """Stop waiting for last pages. Returns the notices that were held, each with its listing's method."""
+        held, self._held = self._held, {}
+        return [
+            (f"{kind}s/list", notice)
+            for kind, changes in held.items()
+            for notice in self._notices(kind, list(changes.values()))
+        ]
+
+    def _notices(self, kind: str, graded: list[_Graded]) -> list[Notice]:
+        """One notice for all these changes, or none if each has been reported for the last time."""
+        if all(each.change.is_reported for each in graded):
+            return []
+        pins = {each.change.name: each.change.pin for each in graded}
+        versions = upgrade.server_versions(list(pins.values()))
+        pair = upgrade.combined_fingerprints(pins)
+        if len(graded) == 1:
+            finding = graded[0].finding
+        else:
+            finding = upgrade.combined_finding(kind, pins, [each.finding for each in graded])
+        fields: LoggedFinding = {"changes": []}
+        for name, pin in sorted(pins.items()):
+            previous, current = pin.fingerprints
+            fields["changes"].append(
+                {
+                    "kind": kind,
+                    "name": name,
+                    "status": pin.status,
+                    "previous": previous,
+                    "fingerprint": current,
+                }
+            )
+        if versions:
+            fields["server_version"] = versions
+            finding = finding._replace(excerpt=f"{upgrade.describe_versions(versions)}: {finding.excerpt}")
+        if len(graded) == 1:
+            alarm = self._alarm(kind, graded[0].change.pin, finding)
+        else:
+            opening = "rug pull on server" if finding.rule == "rug_pull" else "server"
+            alarm = (
+                f'{opening} "{self._server}": its {kind}s changed (hash {pair[0][:12]} -> {pair[1][:12]}): '
+                f"{finding.excerpt}; review them with `mcp-audit pins diff`"
+            )
+        # Accepting some of the changes leaves the finding's id as it is. The next upgrade gets another.
+        instance = f"{kind} {versions['before'] if versions else ''}"
+        return [Notice(finding, alarm, fields, pair[1], instance)]
 
     def _paths(self, kind: str, result: dict[str, Any]) -> dict[str, str]:
         entries = result.get(f"{kind}s")
@@ -65,15 +166,14 @@ class Listings:
     def _alarm(self, kind: str, pin: Pin, finding: Finding) -> str:
         if pin.current is None:
             return f'server "{self._server}" {pin.status} {kind} "{finding.tool}"'
-        # Up to the closing parenthesis this is the Go tool's line, which people search their logs for.
-        before, after, what = pin.trusted.hash, pin.current.hash, "description or schema"
-        if before == after:
-            before, after, what = pin.trusted.fingerprint, pin.current.fingerprint, "definition"
+        # Up to the closing parenthesis this is the Go tool's wording, which people search their logs for.
+        what = "definition" if pin.trusted.hash == pin.current.hash else "description or schema"
         changed = (
             "its instructions changed"
             if kind == "instructions"
             else f'{kind} "{finding.tool}" changed its {what}'
         )
+        before, after = pin.fingerprints
         first_seen = re.sub(r"\.\d+", "", pin.first_seen)
         return (
             f'rug pull on server "{self._server}": {changed} (first seen {first_seen}, '

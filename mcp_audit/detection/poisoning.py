@@ -1,11 +1,13 @@
 """The poisoning detectors as one server meets them: with the user's rules, less what the user silenced."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 import mcp_audit_detectors as detectors
 from mcp_audit.log.redaction import Redactor
-from mcp_audit.pins.fingerprint import Definition, fingerprint
+from mcp_audit.pins.fingerprint import Definition, fingerprint, fingerprint_in_order
+from mcp_audit.pins.ordering import every_ordering
 from mcp_audit.pins.pin import KIND_OF_METHOD, Version, definitions_in
 from mcp_audit.pins.severity import is_change
 from mcp_audit.settings import Settings
@@ -19,10 +21,17 @@ class PoisonCheck:
         self._rules = config.get("rules", ())
         self._silences = [entry for entry in config.get("silence", ()) if entry["server"] in (None, server)]
         self._redactor = redactor
-        self._fingerprints: dict[str, str] = {}  # of the silenced tools, as they were last listed
+        # For each silenced tool as it was last listed, the fingerprints that a silence may name.
+        self._fingerprints: dict[str, list[str]] = {}
+        self._tools: set[str] = set()
+
+    def know_tools(self, names: Iterable[str]) -> None:
+        """Name the server's tools, so that `definition` does not take a mention of one for another server's."""
+        self._tools = set(names)
 
     def definitions(self, method: str, payload: Any, path: str) -> list[Finding]:
-        self._fingerprints |= _fingerprints_in(method, payload, {entry["tool"] for entry in self._silences})
+        silenced = _definitions_in(method, payload, {entry["tool"] for entry in self._silences})
+        self._fingerprints |= {name: _accepted_fingerprints(sent) for name, sent in silenced.items()}
         return self.unsilenced(self._scanner.definitions(method, payload, path)) if self.enabled else []
 
     def result(self, payload: Any, path: str, tool: str) -> list[Finding]:
@@ -39,12 +48,15 @@ class PoisonCheck:
         if kind == "instructions":
             found = self._scanner.definitions("initialize", definition, "")
         else:
-            found = self._scanner.tool(definition)
+            # Few tools have a finding, and only those need the slower reading with the other tools' names.
+            found = self._scanner.tool(definition) and self._scanner.tool(definition, "", self._tools)
         return [finding._replace(path=finding.path.removeprefix(".")) for finding in found]
 
     def kept(self, kind: str, name: str, version: Version) -> list[Finding]:
         """The findings in a definition as a pin keeps it."""
-        self._fingerprints[name] = version.fingerprint
+        if any(entry["tool"] == name for entry in self._silences):
+            definition = version.sent or version.definition or {}
+            self._fingerprints[name] = [version.fingerprint, *_accepted_fingerprints(definition)]
         return self.unsilenced(self.definition(kind, version.definition or {}))
 
     def unsilenced(self, findings: list[Finding]) -> list[Finding]:
@@ -54,7 +66,7 @@ class PoisonCheck:
         name = _subject(finding)
         return any(
             (entry["tool"], entry["rule"]) == (name, finding.rule)
-            and self._fingerprints.get(name, "").startswith(entry["fingerprint"])
+            and any(known.startswith(entry["fingerprint"]) for known in self._fingerprints.get(name, ()))
             for entry in self._silences
         )
 
@@ -66,16 +78,22 @@ class PoisonCheck:
 
 def silence_fingerprints(method: str, payload: Any, findings: list[Finding]) -> dict[Finding, str | None]:
     """For each finding about a listing, the fingerprint that silences it; None if nothing can."""
-    about_text = {found for found in findings if not is_change(found)}
-    known = _fingerprints_in(method, payload, set(map(_subject, about_text)))
+    about_text = {found for found in findings if not is_change(found.rule)}
+    listed = _definitions_in(method, payload, set(map(_subject, about_text)))
+    known = {name: fingerprint(definition) for name, definition in listed.items()}
     return {found: known.get(_subject(found)) if found in about_text else None for found in findings}
 
 
-def _fingerprints_in(method: str, payload: Any, names: set[str]) -> dict[str, str]:
+def _accepted_fingerprints(definition: Definition) -> list[str]:
+    """Today's fingerprint, and those that 0.2.0 gave, which depended on the order of lists."""
+    return [fingerprint(definition), *map(fingerprint_in_order, every_ordering(definition))]
+
+
+def _definitions_in(method: str, payload: Any, names: set[str]) -> dict[str, Definition]:
     if not (names and method in KIND_OF_METHOD and isinstance(payload, dict)):
         return {}
     listed = definitions_in(KIND_OF_METHOD[method], payload)
-    return {name: fingerprint(listed[name]) for name in names & listed.keys()}
+    return {name: listed[name] for name in names & listed.keys()}
 
 
 def _subject(finding: Finding) -> str:

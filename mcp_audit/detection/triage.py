@@ -1,11 +1,12 @@
 """Choosing what the detectors must see, and keeping their faults away from the record."""
 
+import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mcp_audit import diagnostics
-from mcp_audit.log.event import Event
+from mcp_audit.log.event import Event, add_flag
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import Settings
 from mcp_audit.wire import exact, jsonrpc
@@ -60,6 +61,10 @@ class Triage:
         self._settings, self._server, self._redactor = settings, server_name, redactor
         self._on = settings.poisoning or settings.rug_pulls
         self._watched: set[bytes] = set()  # credentials that results have held; the inspector fills it
+        self._poisoned: set[str] | None = None  # see `_poisoned_tools`
+        self._unfinished: Event | None = (
+            None  # the latest page of a listing whose changes are not reported yet
+        )
         rules = (settings.detectors or {}).get("rules", ()) if settings.poisoning else ()
         # No prefilter knows the user's patterns, so every call or result that they apply to is read.
         self._custom_places = {place for rule in rules for place in rule.get("applies_to", ())} - {
@@ -94,15 +99,32 @@ class Triage:
 
     def is_plain(self, everything: bytes, replies: bytes) -> bool:
         """Whether `check` would pass over tool calls and results with this JSON, given that it has no secret."""
+        # A listing may change what is known about the calls that follow it.
+        if self._unfinished or b'"tools":[' in replies or b'"prompts":[' in replies:
+            return False
+        if self._settings.poisoning and any(
+            exact.dumps(name) in everything for name in self._poisoned_tools()
+        ):
+            return False
         return not (self._custom_places or self._holds_watched(everything) or _may_inject(replies))
+
+    def overdue(self, before: Event | None = None) -> list[Event]:
+        """Lines for changes that waited for a listing's last page. The wait ends at a call, or with no event."""
+        if self._unfinished is None or (before and before.get("method") not in jsonrpc.NAMED_BY):
+            return []
+        page, self._unfinished = self._unfinished, None
+        return list(self._inspector.finish_listings(page))
 
     def close(self) -> None:
         if "_inspector" in self.__dict__:
             self._inspector.close()
 
     def _check_message(self, event: Event, subject: RpcMessage, may_hold_secret: bool) -> None:
-        message, compact, request_params = subject
+        message, compact, _ = subject
         kind, method = event["kind"], event["method"]
+        is_call = method == jsonrpc.TOOL_CALL and self._settings.poisoning
+        if is_call and event.get("tool_name") in self._poisoned_tools():
+            add_flag(event, "poisoned_tool")  # no finding and no alarm, since the listing had them
         suspicious = kind != "request" and event["direction"] == "response" and _may_inject(compact)
         if method == jsonrpc.TOOL_CALL and not (suspicious or may_hold_secret or "extra" in event):
             matters = self._holds_watched(compact) if kind == "request" else event.get("outcome") == "pending"
@@ -111,10 +133,29 @@ class Triage:
         result = message.get("result")
         if type(result) is dict and (not method or kind != "result"):
             guess = next((name for member, name in _METHOD_BY_MEMBER.items() if member in result), "")
-            self._inspector.inspect(event, "result", guess, message, None, suspicious)
+            self._inspect(event, "result", guess, subject._replace(request_params=None), suspicious)
             if kind == "result":
                 return
-        self._inspector.inspect(event, kind, method, message, request_params, suspicious)
+        self._inspect(event, kind, method, subject, suspicious)
+
+    def _inspect(self, event: Event, kind: str, method: str, subject: RpcMessage, suspicious: bool) -> None:
+        inspector = self._inspector
+        inspector.inspect(event, kind, method, subject.message, subject.request_params, suspicious)
+        if kind == "result" and method in ("tools/list", "prompts/list"):
+            self._unfinished = event if inspector.has_unfinished_listing else None
+            if method == "tools/list":
+                self._poisoned = None
+
+    def _poisoned_tools(self) -> set[str]:
+        """The tools whose definition is poisoned: as this connection listed them, or else as the pins say."""
+        if self._poisoned is None:
+            listed = self._inspector.poisoned if "_inspector" in self.__dict__ else {}
+            self._poisoned = {name for name, is_poisoned in listed.items() if is_poisoned}
+            if not listed and self._settings.rug_pulls and os.path.exists(self._settings.pins_path):
+                from mcp_audit.pins.files import poisoned_tools
+
+                self._poisoned.update(poisoned_tools(self._settings.pins_path, self._server))
+        return self._poisoned
 
     def _holds_watched(self, compact: bytes) -> bool:
         return any(secret in compact for secret in self._watched)

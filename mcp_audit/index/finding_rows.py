@@ -114,7 +114,9 @@ def read_state(text: str) -> FindingState:
 def findings_in(line: Envelope) -> Iterator[tuple[Identity, Finding, int]]:
     """A line's findings, the gravest last, each with its position in the line."""
     found: Sequence[Finding] = line.findings
-    if not found and not (line.kind and line.method in CALL_METHODS):
+    # The finding of a paged listing is on its last page, while each changed page has the flag.
+    is_early_page = line.method.endswith("/list") and "poisoning_suspect" not in line.policy_flags
+    if not found and not (line.kind and (line.method in CALL_METHODS or is_early_page)):
         found = [
             Finding(flag, "high", why=_BARE_FLAGS[flag]) for flag in line.policy_flags if flag in _BARE_FLAGS
         ]

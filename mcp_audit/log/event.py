@@ -26,6 +26,7 @@ Kind = Literal[
     "checkpoint",
     "prune",
     "accept",
+    "changes",
     "review",
     "approval",
     "sink",
@@ -37,6 +38,7 @@ Flag = Literal[
     "poisoning_suspect",
     "injection_suspect",
     "rug_pull",
+    "poisoned_tool",
     "rbac_denied",
     "policy_denied",
     "would_deny",
@@ -71,6 +73,21 @@ class Dismissal(TypedDict):
     at: str
 
 
+class ServerVersions(TypedDict):
+    """What a server claimed as its version. Either may be empty."""
+
+    before: str
+    after: str
+
+
+class LoggedChange(TypedDict):
+    kind: str
+    name: str
+    status: str
+    previous: str
+    fingerprint: str
+
+
 class LoggedFinding(TypedDict, total=False):
     id: str
     evidence: str
@@ -83,6 +100,9 @@ class LoggedFinding(TypedDict, total=False):
     why: str
     fingerprint: str
     enforced: bool
+    # What differs from the pins.
+    changes: list[LoggedChange]
+    server_version: ServerVersions
     # Where the data of a flow came from.
     source_event_id: str
     source_server: str
@@ -229,6 +249,11 @@ def new_event(kind: Kind, /, **fields: Unpack[Event]) -> Event:
         "kind": kind,
     }
     return event | cast(Event, {name: value for name, value in fields.items() if value is not None})
+
+
+def add_flag(event: Event, flag: Flag) -> None:
+    if flag not in (flags := event.get("policy_flags") or []):
+        event["policy_flags"] = [*flags, flag]
 
 
 def only(event: Event, names: Container[str]) -> Event:

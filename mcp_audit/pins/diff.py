@@ -9,6 +9,7 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from mcp_audit.pins.fingerprint import Definition, canonical
+from mcp_audit.pins.ordering import ordered_like
 from mcp_audit.text import shorten, visible
 from mcp_audit.wire import exact
 
@@ -35,7 +36,8 @@ class FieldChange(NamedTuple):
 
 def compare(before: Definition | None, after: Definition | None) -> list[FieldChange]:
     """The fields that differ between two definitions. None stands for a missing definition."""
-    return list(_compare(_present(before), _present(after), ""))
+    old = _present(before)
+    return list(_compare(old, ordered_like(_present(after), old, canonical), ""))
 
 
 def compare_changed(before: Definition | None, after: Definition | None) -> list[FieldChange]:

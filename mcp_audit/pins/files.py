@@ -141,6 +141,22 @@ class PinFiles:
         return [path for path in _paths_in(self.folder) if path.endswith(".json")]
 
 
+def poisoned_tools(path: str, server: str) -> frozenset[str]:
+    """The tools whose definition was poisoned when the server last listed them; none if that cannot be read."""
+    server_file = PinFiles(path)._server_file(server)
+    return _poisoned_in(server_file, _stamp(server_file))
+
+
+@functools.lru_cache(maxsize=1)  # an HTTP tap asks again for each session
+def _poisoned_in(path: str, stamp: object) -> frozenset[str]:
+    try:
+        stored = _load(path)
+    except (DamagedPins, OSError):
+        stored = None
+    pins = stored[1].pins if stored else {}
+    return frozenset(name for (kind, name), pin in pins.items() if kind == "tool" and pin.latest.is_poisoned)
+
+
 def _read(path: str) -> bytes | None:
     try:
         with open_shared(path) as file:
@@ -233,8 +249,10 @@ def _dump(server: str, state: ServerPins) -> bytes:
             "name": name,
             "status": pin.status,
             **_go_entry(pin),
-            **pin.trusted._asdict(),
-            "current": pin.current and pin.current._asdict(),
+            **pin.trusted.as_json(),
+            "current": pin.current and pin.current.as_json(),
+            "other_version": pin.other_version,
+            "is_new": pin.is_new,
         }
         for (kind, name), pin in sorted(state.pins.items())
     ]
@@ -253,7 +271,11 @@ def _load(path: str) -> tuple[str, ServerPins] | None:
                 raise ValueError("a pin has an unknown kind or status")
             current = Version.from_json(entry["current"]) if entry["status"] == "changed" else None
             pin = _go_pin(entry)._replace(
-                trusted=Version.from_json(entry), status=entry["status"], current=current
+                trusted=Version.from_json(entry),
+                status=entry["status"],
+                current=current,
+                other_version=str(entry.get("other_version", "")),
+                is_new=bool(entry.get("is_new", entry["status"] == "added")),
             )
             pins[entry["kind"], _checked(entry["name"], str)] = pin
         return _checked(document["server"], str), ServerPins(pins, set(document["listed"]) & set(KINDS))

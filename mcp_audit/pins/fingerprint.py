@@ -9,6 +9,7 @@ from decimal import Decimal, InvalidOperation
 from json.encoder import encode_basestring, encode_basestring_ascii
 from typing import Any
 
+from mcp_audit.pins.ordering import in_sorted_order
 from mcp_audit.wire import exact
 
 Definition = dict[str, Any]
@@ -20,9 +21,24 @@ _GO_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}
 
 
 def fingerprint(definition: Definition) -> str:
-    """SHA-256 of every member. Key order, the spelling of a number and a null member are no change."""
+    """SHA-256 of every member.
+
+    Key order, the spelling of a number, a null member and the order of a list such as `required` are no change.
+    """
+    return fingerprint_in_order(normalised(definition))
+
+
+def fingerprint_in_order(definition: Definition) -> str:
+    """The fingerprint of 0.2.0, to which every list's order mattered. Old pins, locks and silences hold these."""
     present = {key: value for key, value in definition.items() if value is not None}
     return hashlib.sha256(canonical(present).encode()).hexdigest()
+
+
+def normalised(definition: Definition) -> Definition:
+    """The definition without its null members, and with the lists sorted whose order carries no meaning."""
+    present = {key: value for key, value in definition.items() if value is not None}
+    ordered: Definition = in_sorted_order(present, canonical)
+    return ordered
 
 
 def canonical(value: Any) -> str:

@@ -1,8 +1,11 @@
 """The lock file: trusted definitions in a form that a team can commit and review."""
 
+import re
 from typing import Any
 
 from mcp_audit.errors import AuditError
+from mcp_audit.pins.fingerprint import canonical, fingerprint, fingerprint_in_order, go_hash, normalised
+from mcp_audit.pins.ordering import in_sorted_order
 from mcp_audit.pins.pin import KINDS, Pin, ServerPins, Version
 from mcp_audit.settings import MIB
 from mcp_audit.textfile import decode_utf8
@@ -12,6 +15,8 @@ VERSION = 1
 
 _MAX_SIZE = 64 * MIB
 _SECTIONS = {"instructions": "instructions", "tool": "tools", "prompt": "prompts"}
+_MASK = re.compile(r"(?:\[REDACTED:[\w.-]+\])+")
+_WORD = re.compile(r'[^ "\\]+')  # in JSON that escapes all but ASCII
 
 
 def export(servers: dict[str, ServerPins]) -> str:
@@ -26,7 +31,9 @@ def load(path: str) -> dict[str, ServerPins]:
     if len(data) > _MAX_SIZE:
         raise AuditError(f"{path}: larger than 64 MiB, which is the limit for a lock file")
     try:
-        document = exact.loads(decode_utf8(path, data).encode())
+        document, _, has_duplicates = exact.parse(decode_utf8(path, data).encode())
+        if has_duplicates:  # a reviewer would read the first, and we the last
+            raise ValueError("an object has the same key twice")
         if document["version"] != VERSION:
             raise AuditError(f"{path}: this lock file's version is not {VERSION}; upgrade mcp-audit")
         return {server: _state(sections) for server, sections in document["servers"].items()}
@@ -37,14 +44,46 @@ def load(path: str) -> dict[str, ServerPins]:
         ) from None
 
 
+def is_true_text(locked: Version, seen: Version) -> bool:
+    """Whether an entry's text is that of `seen`, the definition which its fingerprint matches."""
+    if locked.definition is None:
+        return not locked.fingerprint or seen.definition is None  # the Go tool's pin, or too large to keep
+    text = canonical(normalised(locked.definition))
+    copies = [canonical(normalised(copy)) for copy in (seen.definition, seen.sent) if copy is not None]
+    return any(text == copy or _is_masked_copy(text, copy) for copy in copies)
+
+
+def _is_masked_copy(text: str, original: str) -> bool:
+    """The file may come from a machine with other redaction rules. There a mask may stand for one word only."""
+    first, *pieces = _MASK.split(text)
+    if not (pieces and original.startswith(first)):
+        return False
+    position = len(first)
+    for piece in pieces:
+        start = original.find(piece, position)
+        if start < 0 or not _WORD.fullmatch(original, position, start):
+            return False
+        position = start + len(piece)
+    return position == len(original)
+
+
 def _sections(state: ServerPins) -> dict[str, Any]:
     # Write a section only if it was listed, so that prompts which no client asked for do not count as drift.
     sections: dict[str, Any] = {_SECTIONS[kind]: {} for kind in state.listed}
     for (kind, name), pin in state.pins.items():
         if pin.status != "added":
-            entry = {field: value for field, value in pin.trusted._asdict().items() if value}
-            sections.setdefault(_SECTIONS[kind], {})[name] = entry
+            sections.setdefault(_SECTIONS[kind], {})[name] = _entry(pin.trusted)
     return sections
+
+
+def _entry(version: Version) -> dict[str, Any]:
+    whole, go, definition = version[:3]
+    if definition and whole in (fingerprint(definition), fingerprint_in_order(definition)):
+        # Nothing is masked, so the entry can be the same in whichever order the server sent its lists.
+        definition = in_sorted_order(definition, canonical)
+        whole, go = fingerprint(definition), go and go_hash(definition)
+    entry = {"fingerprint": whole, "hash": go, "definition": definition}
+    return {field: value for field, value in entry.items() if value}
 
 
 def _state(sections: dict[str, Any]) -> ServerPins:

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from mcp_audit.log.event import Event
 from mcp_audit.pins.fingerprint import canonical
 from mcp_audit.pins.pin import MAX_PINS, ListingPage, Version
 
 _MAX_CHAINS = 16
+_MAX_UNANSWERED = 1000
 
 
 class Pages:
@@ -30,3 +32,20 @@ class Pages:
                 del self._awaited[next(iter(self._awaited))]
             self._awaited[kind, canonical(next_cursor)] = earlier | versions.keys()
         return ListingPage(kind, versions, earlier, completes=next_cursor is None)
+
+
+class LoggedRequests:
+    """The params of the requests for listings in a log, for a reader that replays their replies."""
+
+    def __init__(self) -> None:
+        self._params: dict[str, Any] = {}
+
+    def note(self, request: Event) -> None:
+        if request.get("method") in ("tools/list", "prompts/list"):
+            if len(self._params) >= _MAX_UNANSWERED:
+                del self._params[next(iter(self._params))]
+            self._params[str(request.get("event_id"))] = request.get("arguments") or {}
+
+    def params_for(self, reply: Event) -> Any:
+        """None if the request is not known, as in the Go tool's log."""
+        return self._params.pop(str(reply.get("request_event_id")), None)

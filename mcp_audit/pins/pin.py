@@ -4,7 +4,16 @@ from collections.abc import Set
 from typing import Any, NamedTuple
 
 from mcp_audit.log.redaction import Redactor
-from mcp_audit.pins.fingerprint import Definition, by_name, fingerprint, go_hash
+from mcp_audit.pins.fingerprint import (
+    Definition,
+    by_name,
+    canonical,
+    fingerprint,
+    fingerprint_in_order,
+    go_hash,
+)
+from mcp_audit.pins.ordering import every_ordering, ordered_like
+from mcp_audit.text import shorten
 from mcp_audit.wire import exact
 
 KINDS = ("instructions", "tool", "prompt")
@@ -20,6 +29,9 @@ KIND_OF_METHOD = {
 MAX_PINS = 10_000
 MAX_DEFINITION_SIZE = 1024 * 1024
 
+_LONGEST_SERVER_VERSION = 40
+_SERVER_INFO = "io.modelcontextprotocol/serverInfo"
+
 Key = tuple[str, str]  # kind, name
 
 
@@ -27,6 +39,9 @@ class Version(NamedTuple):
     fingerprint: str  # empty in a pin that the Go tool made
     hash: str  # the Go tool's hash; empty unless this is a tool
     definition: Definition | None  # redacted; None in a Go pin, and past the limit on size
+    server_version: str = ""  # what the server claimed when it last sent this
+    is_poisoned: bool = False  # it then had a finding of medium severity or higher
+    sent: Definition | None = None  # not redacted, so it is never stored
 
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> "Version":
@@ -36,10 +51,26 @@ class Version(NamedTuple):
             raise TypeError
         if not (whole or go):
             raise TypeError
-        return cls(whole, go, definition)
+        return cls(
+            whole, go, definition, str(entry.get("server_version", "")), bool(entry.get("is_poisoned"))
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        return {field: value for field, value in self._asdict().items() if field != "sent"}
 
     def matches(self, seen: "Version") -> bool:
-        return self.fingerprint == seen.fingerprint if self.fingerprint else self.hash == seen.hash
+        if self.fingerprint == seen.fingerprint if self.fingerprint else self.hash == seen.hash:
+            return True
+        if seen.sent is None:
+            return False
+        # Earlier releases hashed every list in the order in which it was sent, so that order must be found again.
+        if self.definition is None:
+            orderings = every_ordering(seen.sent)
+        else:
+            orderings = iter([seen.sent, ordered_like(seen.sent, self.definition, canonical)])
+        if self.fingerprint:
+            return self.fingerprint in map(fingerprint_in_order, orderings)
+        return self.hash in map(go_hash, orderings)
 
 
 class Pin(NamedTuple):
@@ -49,10 +80,25 @@ class Pin(NamedTuple):
     changes: int = 0
     status: str = "trusted"
     current: Version | None = None  # what the server sends instead, while the status is "changed"
+    other_version: str = ""  # the server's version before it added this, or when it removed it
+    is_new: bool = False  # it was added, and nobody has accepted it, whatever has happened to it since
 
     @property
     def latest(self) -> Version:
         return self.current or self.trusted
+
+    @property
+    def fingerprints(self) -> tuple[str, str]:
+        """Of the trusted definition and of the latest: the pair that alarms and reviews show."""
+        return self.trusted.fingerprint or self.trusted.hash, self.latest.fingerprint or self.latest.hash
+
+    @property
+    def version_before(self) -> str:
+        return self.other_version if self.status == "added" else self.trusted.server_version
+
+    @property
+    def version_now(self) -> str:
+        return self.other_version if self.status == "removed" else self.latest.server_version
 
 
 class ListingPage(NamedTuple):
@@ -62,11 +108,13 @@ class ListingPage(NamedTuple):
     versions: dict[str, Version]
     earlier: Set[str] = frozenset()  # the names on the pages before it
     completes: bool = False  # it ends a chain of pages that began without a cursor
+    server_version: str = ""
 
 
 class Change(NamedTuple):
     name: str
     pin: Pin  # its status says what happened
+    is_reported: bool = False  # an addition or removal that an earlier listing showed already
 
 
 class ServerPins:
@@ -75,8 +123,9 @@ class ServerPins:
         self.listed = set(listed)  # the kinds of which a complete listing was seen
 
     def observe(self, page: ListingPage, now: str) -> list[Change]:
-        """Compare a page with the pins. A change is returned every time; an addition or removal, only once."""
+        """Compare a page with the pins. Each difference is returned until it is accepted."""
         changes = []
+        earlier_version = self._earlier_version(page)
         for name, seen in page.versions.items():
             key = (page.kind, name)
             pin = self.pins.get(key)
@@ -85,14 +134,18 @@ class ServerPins:
                     continue
                 pin = Pin(seen, now, now, status="added" if page.kind in self.listed else "trusted")
                 if pin.status == "added":
+                    pin = pin._replace(other_version=earlier_version, is_new=True)
                     changes.append(Change(name, pin))
             elif not pin.trusted.matches(seen):
                 is_new = pin.current is None or not pin.current.matches(seen)
                 pin = pin._replace(changes=pin.changes + is_new, status="changed", current=seen)
                 changes.append(Change(name, pin))
             elif name not in page.earlier:  # a harmless duplicate on a later page must not hide a change
-                status = "added" if pin.status == "added" else "trusted"
+                status = "added" if pin.is_new else "trusted"
+                seen = seen._replace(server_version=seen.server_version or pin.trusted.server_version)
                 pin = pin._replace(trusted=seen, status=status, current=None)
+                if status == "added":
+                    changes.append(Change(name, pin, is_reported=True))
             self.pins[key] = pin._replace(last_seen=now)
         if page.completes:
             changes += self._note_removals(page)
@@ -104,7 +157,7 @@ class ServerPins:
         if pin.status == "removed":
             del self.pins[key]
         else:
-            self.pins[key] = pin._replace(trusted=pin.latest, status="trusted", current=None)
+            self.pins[key] = pin._replace(trusted=pin.latest, status="trusted", current=None, is_new=False)
 
     def merge(self, unsaved: "ServerPins") -> None:
         """Add what a recorder saw while it could not write. What is trusted on disk stays trusted."""
@@ -114,14 +167,24 @@ class ServerPins:
                 self.pins[key] = pin
         self.listed |= unsaved.listed
 
+    def _earlier_version(self, page: ListingPage) -> str:
+        """The server's version at the listing before the one that this page belongs to."""
+        versions = (
+            pin.trusted.server_version
+            for (kind, name), pin in self.pins.items()
+            if kind == page.kind and name not in page.earlier and pin.status in ("trusted", "changed")
+        )
+        return next(versions, "")
+
     def _note_removals(self, page: ListingPage) -> list[Change]:
         # The pin stays, or a server could change a tool by leaving it out once.
         changes = []
         for (kind, name), pin in self.pins.items():
             is_listed = name in page.versions or name in page.earlier
-            if kind == page.kind and not is_listed and pin.status in ("trusted", "added"):
-                self.pins[kind, name] = removed = pin._replace(status="removed")
-                changes.append(Change(name, removed))
+            if kind == page.kind and not is_listed and pin.status != "changed":
+                removed = pin._replace(status="removed", other_version=page.server_version)
+                self.pins[kind, name] = removed
+                changes.append(Change(name, removed, is_reported=pin.status == "removed"))
         return changes
 
 
@@ -138,9 +201,18 @@ def pin_name(name: str, redactor: Redactor) -> str:
     return name if masked == name else f"{masked}~{fingerprint({'name': name})[:16]}"
 
 
-def version_of(kind: str, definition: Definition, redactor: Redactor) -> Version:
+def claimed_version(result: dict[str, Any], redactor: Redactor) -> str:
+    """The version that a server gives for itself in a reply, if any. Nothing checks that it is true."""
+    meta = result.get("_meta")
+    info = result.get("serverInfo") or (meta.get(_SERVER_INFO) if isinstance(meta, dict) else None)
+    version = info.get("version") if isinstance(info, dict) else None
+    return shorten(redactor.text(version), _LONGEST_SERVER_VERSION) if isinstance(version, str) else ""
+
+
+def version_of(kind: str, definition: Definition, redactor: Redactor, server_version: str = "") -> Version:
     """A definition's version: the hashes are of the original, and the stored copy is redacted."""
     compact, kept = exact.dumps(definition), None
     if len(compact) <= MAX_DEFINITION_SIZE:
         kept = redactor.value(definition) if redactor.may_hold_secret(compact) else definition
-    return Version(fingerprint(definition), go_hash(definition) if kind == "tool" else "", kept)
+    go = go_hash(definition) if kind == "tool" else ""
+    return Version(fingerprint(definition), go, kept, server_version, sent=definition)

@@ -2,31 +2,24 @@
 
 import difflib
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
 
 from mcp_audit import journal
 from mcp_audit.errors import AuditError
-from mcp_audit.log.event import Event, new_event
+from mcp_audit.log.event import Event, ServerVersions, new_event
 from mcp_audit.log.redaction import Redactor
-from mcp_audit.pins import diff
+from mcp_audit.pins import diff, upgrade
 from mcp_audit.pins.files import PinFiles
 from mcp_audit.pins.fingerprint import Definition
 from mcp_audit.pins.pin import KINDS, Key, Pin, ServerPins, Version
-from mcp_audit.pins.severity import differences, finding_for
+from mcp_audit.pins.severity import DefinitionCheck, differences, finding_for, is_clean
+from mcp_audit.pins.shadowing import shadowing
 from mcp_audit.settings import Settings
 from mcp_audit.system.processes import host_and_user
-from mcp_audit_detectors import Finding
+from mcp_audit_detectors import Finding, is_suspect
 
 _LOCK_WAIT = 10.0
-
-
-class DefinitionCheck(Protocol):
-    """The detectors as they apply to one server. `detection.poisoning.PoisonCheck` is one."""
-
-    def definition(self, kind: str, definition: Definition) -> list[Finding]: ...
-
-    def kept(self, kind: str, name: str, version: Version) -> list[Finding]: ...
 
 
 CheckFor = Callable[[Settings, str, Redactor], DefinitionCheck]  # the str is the server's name
@@ -48,12 +41,47 @@ class Review(NamedTuple):
     current: Definition | None
     findings: list[dict[str, str]]  # in the current definition
     diff: list[diff.FieldChange]
+    clean: bool  # it waits for review, and brought no poisoning finding
+    server_version: ServerVersions | None
+    pin: Pin
 
     def as_json(self) -> dict[str, Any]:
         fields = [
             {**change._asdict(), "words": [list(word) for word in change.words]} for change in self.diff
         ]
-        return {**self._asdict(), "diff": fields}
+        return {name: value for name, value in self._asdict().items() if name != "pin"} | {"diff": fields}
+
+
+class Upgrade(NamedTuple):
+    """The clean changes to one server's tools, or to its prompts, where there are several."""
+
+    server: str
+    kind: str
+    summary: str
+    fingerprint: str
+    current_fingerprint: str
+    server_version: ServerVersions | None
+    reviews: list[Review]
+
+    def as_json(self) -> dict[str, Any]:
+        fields = {name: value for name, value in self._asdict().items() if name != "reviews"}
+        return fields | {"names": [review.name for review in self.reviews]}
+
+
+def upgrades(waiting: Sequence[Review]) -> list[Upgrade]:
+    """`waiting` is as `reviews` gives it."""
+    found = []
+    clean = (review for review in waiting if review.clean)
+    for (server, kind), group in itertools.groupby(clean, lambda review: (review.server, review.kind)):
+        members = list(group)
+        pins = {review.name: review.pin for review in members}
+        if len(members) > 1:
+            versions = upgrade.server_versions(list(pins.values()))
+            summary = upgrade.summary(kind, pins)
+            found.append(
+                Upgrade(server, kind, summary, *upgrade.combined_fingerprints(pins), versions, members)
+            )
+    return found
 
 
 def pinned(settings: Settings, servers: Sequence[str] = ()) -> dict[str, ServerPins]:
@@ -71,7 +99,7 @@ def reviews(
     check_for: CheckFor,
     server: str | None = None,
     name: str | None = None,
-    kind: str | None = None,
+    kinds: Collection[str] = (),
     *,
     pending: bool = False,
 ) -> list[Review]:
@@ -81,10 +109,15 @@ def reviews(
         poison = check_for(settings, each, Redactor(settings))
         keys = [
             key
-            for key in _select(each, state, name, kind)
+            for key in _select(each, state, name, kinds)
             if not pending or state.pins[key].status != "trusted"
         ]
-        found += [_review(each, key, state.pins[key], poison) for key in keys]
+        tools = {name: pin.latest for (kind, name), pin in state.pins.items() if kind == "tool"}
+        poison.know_tools(tools)
+        imitations = _imitations(settings, each, tools) if keys else {}
+        for key in keys:
+            imitation = imitations.get(key[1]) if key[0] == "tool" else None
+            found.append(_review(each, key, state.pins[key], poison, imitation))
     return found
 
 
@@ -93,18 +126,26 @@ def accept(
     check_for: CheckFor,
     server: str | None,
     name: str | None = None,
-    kind: str | None = None,
+    kinds: Collection[str] = (),
     *,
     fingerprint: str | None = None,
+    clean: bool = False,
+    reviewed: Collection[str] | None = None,
     by: str | None = None,
 ) -> list[Review]:
     """Trust what one server, or every server, last sent. Returns the accepted reviews as they were before.
 
     `fingerprint` is the start of the one that the person saw, so that a later change is not accepted unseen.
+    That of an `Upgrade` chooses its changes. `reviewed` does the same job with a whole fingerprint for each change.
+    `clean` leaves the changes that brought a poisoning finding, even if the config turns the detectors off.
     """
-    waiting = reviews(settings, check_for, server, name, kind, pending=True)
+    checked = settings._replace(poisoning=settings.poisoning or clean)
+    waiting = reviews(checked, check_for, server, name, kinds, pending=True)
+    waiting = [review for review in waiting if review.clean or not clean]
+    if fingerprint:
+        waiting = _with_fingerprint(waiting, fingerprint.lower())
     for review in waiting:
-        if fingerprint and not review.current_fingerprint.startswith(fingerprint.lower()):
+        if reviewed is not None and review.current_fingerprint not in reviewed:
             raise _changed_again(review)
     try:
         for each, group in itertools.groupby(waiting, lambda review: review.server):
@@ -114,11 +155,21 @@ def accept(
     return waiting
 
 
+def _with_fingerprint(waiting: list[Review], start: str) -> list[Review]:
+    for each in upgrades(waiting):
+        if each.current_fingerprint.startswith(start):
+            return each.reviews
+    for review in waiting:
+        if not review.current_fingerprint.startswith(start):
+            raise _changed_again(review)
+    return waiting
+
+
 def _accept(settings: Settings, server: str, waiting: list[Review], by: str) -> None:
     with PinFiles(settings.pins_path).editing(server, _LOCK_WAIT) as state:
         for review in waiting:
             pin = state.pins.get((review.kind, review.name))
-            if pin is None or (pin.status, _fingerprints(pin)[1]) != (
+            if pin is None or (pin.status, pin.fingerprints[1]) != (
                 review.status,
                 review.current_fingerprint,
             ):
@@ -133,11 +184,11 @@ def _changed_again(review: Review) -> AuditError:
     return AuditError(f"{what} is not what you reviewed; look at `mcp-audit pins diff` again")
 
 
-def _select(server: str, state: ServerPins, name: str | None, kind: str | None) -> list[Key]:
+def _select(server: str, state: ServerPins, name: str | None, kinds: Collection[str]) -> list[Key]:
     keys = [
         key
         for key, pin in state.pins.items()
-        if kind in (None, key[0]) and name in (None, key[1]) and not _is_blank(pin)
+        if (not kinds or key[0] in kinds) and name in (None, key[1]) and not _is_blank(pin)
     ]
     if name is not None and not keys:
         raise _unknown(f'server "{server}" has no pin named "{name}"', name, [key[1] for key in state.pins])
@@ -155,15 +206,20 @@ def _unknown(problem: str, name: str, known: list[str]) -> AuditError:
     )
 
 
-def _fingerprints(pin: Pin) -> tuple[str, str]:
-    return pin.trusted.fingerprint or pin.trusted.hash, pin.latest.fingerprint or pin.latest.hash
+def _imitations(settings: Settings, server: str, tools: dict[str, Version]) -> dict[str, Finding]:
+    """By name, the findings on tools whose names imitate those of another server."""
+    found = shadowing(server, tools, PinFiles(settings.pins_path).index()) if settings.poisoning else ()
+    return {finding.tool: finding._replace(path="name") for finding in found if is_suspect([finding])}
 
 
-def _review(server: str, key: Key, pin: Pin, poison: DefinitionCheck) -> Review:
+def _review(server: str, key: Key, pin: Pin, poison: DefinitionCheck, imitation: Finding | None) -> Review:
     kind, name = key
     current = None if pin.status == "removed" else pin.latest.definition
     findings = poison.kept(kind, name, pin.latest) if current else []
-    change = None if pin.status == "trusted" else finding_for(kind, name, pin, poison.definition)
+    is_waiting = pin.status != "trusted"
+    imitations = poison.unsilenced([imitation]) if imitation and current else []
+    findings += imitations
+    change = finding_for(kind, name, pin, poison.definition) if is_waiting else None
     return Review(
         server,
         kind,
@@ -171,7 +227,7 @@ def _review(server: str, key: Key, pin: Pin, poison: DefinitionCheck) -> Review:
         pin.status,
         change.severity if change else None,
         change.why if change else None,
-        *_fingerprints(pin),
+        *pin.fingerprints,
         pin.first_seen,
         pin.last_seen,
         pin.changes,
@@ -179,6 +235,9 @@ def _review(server: str, key: Key, pin: Pin, poison: DefinitionCheck) -> Review:
         current,
         [finding._asdict() for finding in findings],
         differences(pin),
+        is_waiting and is_clean(kind, name, pin, poison, bool(imitations)),
+        upgrade.server_versions([pin]) if is_waiting else None,
+        pin,
     )
 
 

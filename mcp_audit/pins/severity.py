@@ -1,18 +1,32 @@
 """How much a change matters, and the finding that reports it. No I/O."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from itertools import product
-from typing import Any
+from typing import Any, Protocol
 
 from mcp_audit.pins import diff
 from mcp_audit.pins.fingerprint import DUPLICATES, Definition
-from mcp_audit.pins.pin import KINDS, STATUSES, Pin
+from mcp_audit.pins.pin import KINDS, STATUSES, Pin, Version
 from mcp_audit_detectors import Finding, is_suspect
 
 Scan = Callable[[str, Definition], list[Finding]]  # kind, definition
 
 # What a client assumes where a hint is not given.
 _HINTS = {"readOnlyHint": False, "destructiveHint": True, "idempotentHint": False, "openWorldHint": True}
+_PARAMETER_PATH = re.compile(r"inputSchema.*\.properties(\.[^.]+|\[[^]]+\])?|arguments(\[\d+\])?")
+
+
+class DefinitionCheck(Protocol):
+    """The detectors as they apply to one server. `detection.poisoning.PoisonCheck` is one."""
+
+    def know_tools(self, names: Iterable[str]) -> None: ...
+
+    def definition(self, kind: str, definition: Definition) -> list[Finding]: ...
+
+    def kept(self, kind: str, name: str, version: Version) -> list[Finding]: ...
+
+    def unsilenced(self, findings: list[Finding]) -> list[Finding]: ...
 
 
 def finding_for(kind: str, name: str, pin: Pin, scan: Scan, path: str = "") -> Finding:
@@ -25,32 +39,66 @@ def finding_for(kind: str, name: str, pin: Pin, scan: Scan, path: str = "") -> F
     return Finding("rug_pull", severity, name, path, diff.summary(differences(pin)), why)
 
 
-def is_change(finding: Finding) -> bool:
-    """Whether a finding is of the kind that `finding_for` makes."""
-    return finding.rule == "rug_pull" or finding.rule.partition("_")[::2] in product(KINDS, STATUSES)
+def is_change(rule: str) -> bool:
+    """Whether a rule is one of the findings that `finding_for` makes."""
+    return rule == "rug_pull" or rule.partition("_")[::2] in product(KINDS, STATUSES)
+
+
+def is_clean(kind: str, name: str, pin: Pin, check: DefinitionCheck, imitates: bool) -> bool:
+    """Whether a change brought no poisoning finding. `imitates` says that the name is a look-alike."""
+    if pin.status == "removed":
+        return True
+    if pin.latest.definition is None or (imitates and pin.is_new):
+        return False  # a definition that is too large to keep cannot be reviewed
+    findings = check.kept(kind, name, pin.latest)
+    if not findings or pin.is_new or pin.trusted.definition is None:
+        return not findings
+    # More poison in a field that was already suspect may leave the finding's excerpt as it was.
+    changed = tuple(change.path for change in differences(pin))
+    if is_suspect(found for found in findings if found.path.startswith(changed)):
+        return False
+    return not _new_findings(kind, pin.trusted.definition, findings, check.definition)
+
+
+def new_parameters(before: Definition, after: Definition) -> list[str]:
+    return sorted(map(".".join, _parameters(after) - _parameters(before)))
+
+
+def flipped_hints(before: Definition, after: Definition) -> list[str]:
+    return [hint for hint in _HINTS if _hint(before, hint) != _hint(after, hint)]
 
 
 def differences(pin: Pin) -> list[diff.FieldChange]:
+    """The fields that differ. New parameters and safety hints come first."""
     if pin.current:
-        return diff.compare_changed(pin.trusted.definition, pin.current.definition)
+        return sorted(diff.compare_changed(pin.trusted.definition, pin.current.definition), key=_rank)
     if pin.status == "added":
         return diff.compare(None, pin.trusted.definition)
     return diff.compare(pin.trusted.definition, None) if pin.status == "removed" else []
 
 
-def _grade(kind: str, before: Definition | None, after: Definition | None, scan: Scan) -> tuple[str, str]:
-    findings = scan(kind, after) if after else []
+def _rank(change: diff.FieldChange) -> int:
+    if change.change == "added" and _PARAMETER_PATH.fullmatch(change.path):
+        return 0
+    return 1 if change.path in ("annotations", *(f"annotations.{hint}" for hint in _HINTS)) else 2
+
+
+def _new_findings(kind: str, before: Definition | None, findings: list[Finding], scan: Scan) -> list[Finding]:
     known = (
         {(old.rule, old.path, old.excerpt) for old in scan(kind, before)} if before and findings else set()
     )
-    if new := [found for found in findings if (found.rule, found.path, found.excerpt) not in known]:
+    return [found for found in findings if (found.rule, found.path, found.excerpt) not in known]
+
+
+def _grade(kind: str, before: Definition | None, after: Definition | None, scan: Scan) -> tuple[str, str]:
+    if new := _new_findings(kind, before, scan(kind, after) if after else [], scan):
         rules = ", ".join(sorted({found.rule for found in new}))
         return "critical" if is_suspect(new) else "high", f"the change brings a new finding ({rules})"
     if before is None or after is None:
         return "high", "the two definitions cannot be compared"
-    if _parameters(after) - _parameters(before):
+    if new_parameters(before, after):
         return "high", "it has a new parameter"
-    if flipped := [hint for hint in _HINTS if _hint(before, hint) != _hint(after, hint)]:
+    if flipped := flipped_hints(before, after):
         return "high", f"a safety hint flipped ({', '.join(flipped)})"
     if DUPLICATES in after and DUPLICATES not in before:
         return "high", "it is now listed twice"

@@ -79,6 +79,13 @@ class PinWatch:
 
 def _gist(state: ServerPins) -> object:
     pins = {
-        key: (pin.status, pin.trusted.fingerprint, pin.latest.fingerprint) for key, pin in state.pins.items()
+        key: (
+            pin.status,
+            pin.trusted.fingerprint,
+            pin.latest.fingerprint,
+            pin.version_now,
+            pin.latest.is_poisoned,
+        )
+        for key, pin in state.pins.items()
     }
     return pins, set(state.listed)

@@ -35,6 +35,8 @@ class Pipeline:
         `subjects` are what the detectors read; by default a tool call's arguments, result or error.
         `compact` is the JSON of all that the event holds from outside, if the caller has that already.
         """
+        for overdue in self._triage.overdue(event):
+            self.add(overdue, [])
         # `raw` may spell a secret in escapes that the quick look does not see through.
         may_hold_secret = "raw" in event or self._redactor.may_hold_secret(compact or exact.dumps(event))
         self.detect(event, _subjects_in(event) if subjects is None else subjects, may_hold_secret)
@@ -53,6 +55,8 @@ class Pipeline:
         return not self._redactor.may_hold_secret(everything) and self._triage.is_plain(everything, replies)
 
     def close(self) -> None:
+        for overdue in self._triage.overdue():
+            self.add(overdue, [])
         self._triage.close()
 
 

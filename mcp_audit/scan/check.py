@@ -12,9 +12,19 @@ from mcp_audit.detection.poisoning import PoisonCheck, silence_fingerprints
 from mcp_audit.errors import AuditError
 from mcp_audit.log.event import SEVERITIES
 from mcp_audit.log.redaction import Redactor
+from mcp_audit.pins import diff
 from mcp_audit.pins.files import Index, PinFiles
 from mcp_audit.pins.fingerprint import by_name, go_hash
-from mcp_audit.pins.pin import KIND_OF_METHOD, Change, ListingPage, ServerPins, pin_name
+from mcp_audit.pins.lockfile import is_true_text
+from mcp_audit.pins.pin import (
+    KIND_OF_METHOD,
+    Change,
+    ListingPage,
+    ServerPins,
+    definitions_in,
+    pin_name,
+    version_of,
+)
 from mcp_audit.scan.listing import Listing
 from mcp_audit.scan.targets import ScanTarget
 from mcp_audit.settings import Settings
@@ -24,6 +34,10 @@ Lock = dict[str, ServerPins]
 
 _AT_ONCE = 4
 _JUST_NOW = "9998"  # a `first_seen` that sorts after that of every pin
+_EDITED = (
+    "The lock file's text is not the text that its fingerprint locks. Export it again, or, if it masks text, "
+    "scan with the redaction rules that it was exported with."
+)
 
 
 class Outcome(NamedTuple):
@@ -50,19 +64,19 @@ def scan(settings: Settings, targets: Sequence[ScanTarget], lock: Lock | None) -
         pool.shutdown(cancel_futures=True)
 
 
-class _Baseline:
+class Baseline:
     """A copy of a server's pins to compare listings with. Changes to it are never saved."""
 
     def __init__(self, state: ServerPins | None, index: Index) -> None:
         self._index = index
         self.has_drifted = False
-        self._state = copy.deepcopy(state)
+        self.state = copy.deepcopy(state)
 
     def index(self) -> Index:
         return self._index
 
     def observe(self, page: ListingPage) -> list[Change]:
-        changes = self._state.observe(page, _JUST_NOW) if self._state else []
+        changes = self.state.observe(page, _JUST_NOW) if self.state else []
         self.has_drifted |= bool(changes)
         return changes
 
@@ -82,17 +96,21 @@ class _Check:
         tools = by_name(listing.entries("tools/list"))
         name = self._name_in_lock(target, set(tools)) or target.name or target.source
         pins = self._pinned if self._lock is None else self._lock
-        baseline = _Baseline(pins.get(name), self._index)
+        baseline = Baseline(pins.get(name), self._index)
         poison = PoisonCheck(self._settings, name, self._redactor)
         listings = Listings(name, baseline, self._redactor, poison)
         findings: dict[Finding, str | None] = {}
         for reply in listing.replies:
             found = poison.definitions(reply.method, reply.result, "result")
             if reply.method in KIND_OF_METHOD and (pins or self._index):
-                notices = listings.check(reply.method, reply.result, {"cursor": reply.cursor})
-                found += [notice.finding for notice in notices]
+                page = listings.check(reply.method, reply.result, {"cursor": reply.cursor}, found)
+                found += [notice.finding for notice in page.notices]
             for finding, fingerprint in silence_fingerprints(reply.method, reply.result, found).items():
                 findings[finding._replace(path=finding.path.removeprefix(reply.omits))] = fingerprint
+
+        findings |= {notice.finding: None for _, notice in listings.finish()}
+        edits = self._edits(self._lock[name], listing) if self._lock and name in self._lock else []
+        findings |= dict.fromkeys(edits)
 
         is_unlocked = self._lock is not None and name not in self._lock and bool(listing.replies)
         if is_unlocked:
@@ -110,9 +128,23 @@ class _Check:
             name,
             counts,
             dict(sorted(findings.items(), key=lambda item: -SEVERITIES.index(item[0].severity))),
-            is_unlocked or (self._lock is not None and baseline.has_drifted),
+            is_unlocked or bool(edits) or (self._lock is not None and baseline.has_drifted),
             listing.error,
         )
+
+    def _edits(self, locked: ServerPins, listing: Listing) -> list[Finding]:
+        """Findings for the entries whose fingerprint is that of the server's definition, and whose text is not."""
+        findings = []
+        for reply in listing.replies:
+            if (kind := KIND_OF_METHOD.get(reply.method)) is None:
+                continue
+            for name, definition in definitions_in(kind, reply.result).items():
+                name, seen = pin_name(name, self._redactor), version_of(kind, definition, self._redactor)
+                pin = locked.pins.get((kind, name))
+                if pin and pin.trusted.matches(seen) and not is_true_text(pin.trusted, seen):
+                    excerpt = diff.summary(diff.compare_changed(pin.trusted.definition, seen.definition))
+                    findings.append(Finding("lock_file_edited", "high", name, "", excerpt, _EDITED))
+        return findings
 
     def _read_pins(self) -> None:
         files = PinFiles(self._settings.pins_path)

@@ -80,6 +80,10 @@ def _subject(event: Event, found: list[dict[str, Any]]) -> str:
         listed = str(event.get("method")).partition("/")[0]
         noun = {"prompts": "prompt", "resources": "resource"}.get(listed, "tool")
         return f'{noun} "{plain(tools[0], 80)}"{others}'
+    for changes in (finding.get("changes") for finding in found):
+        if isinstance(changes, list) and len(changes) > 1:
+            noun = "prompts" if event.get("method") == "prompts/list" else "tools"
+            return f"{len(changes)} {noun} changed"
     name = (
         f'"{plain(event["tool_name"], 80)}"' if event.get("tool_name") else plain(event.get("method", ""), 80)
     )
@@ -115,8 +119,8 @@ def _labelled(details: dict[str, Any]) -> list[str]:
 
 def _review(event: Event, found: list[dict[str, Any]]) -> str:
     if "rug_pull" in selection.flags(event):
-        changed = _tools([finding for finding in found if finding.get("rule") == "rug_pull"])
-        return _command("pins diff", event.get("server_name"), changed[0] if len(changed) == 1 else None)
+        changed = {str(finding.get("tool", "")) for finding in found if finding.get("rule") == "rug_pull"}
+        return _command("pins diff", event.get("server_name"), changed.pop() if len(changed) == 1 else None)
     kind = event.get("kind")
     if kind in ("sink", "prune", "test"):
         return "mcp-audit ship --status"

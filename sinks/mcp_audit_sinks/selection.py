@@ -71,7 +71,15 @@ def is_flagged(event: Event) -> bool:
         "direction" in event and "policy_flags" not in event and "decision" not in event
     ):
         return False
-    return bool(event.get("policy_flags")) or is_denial(event) or awaits_approval(event) or is_trouble(event)
+    return _has_own_flag(event) or is_denial(event) or awaits_approval(event) or is_trouble(event)
+
+
+def _has_own_flag(event: Event) -> bool:
+    """False where another line has the finding: for a call to a poisoned tool, and an early page of a listing."""
+    told_elsewhere = {"poisoned_tool"}
+    if event.get("kind") and not findings(event):
+        told_elsewhere.add("rug_pull")
+    return not told_elsewhere.issuperset(flags(event))
 
 
 def rank(event: Event) -> int:

@@ -114,8 +114,8 @@ def test_a_held_lock_delays_saving_but_not_checking(index, said, monkeypatch):
     Connection().lists(tool())
     connection = Connection()
     with locked(f"{index}.lock", 1):
-        assert ("rug_pull", "echo") in rules(connection.lists(CHANGED, tool("b")))
-        assert ("rug_pull", "b") in rules(connection.lists(CHANGED, tool("b", "Other.")))
+        assert "changed: echo; added: b" in connection.lists(CHANGED, tool("b"))["findings"][0]["excerpt"]
+        assert "changed: b, echo" in connection.lists(CHANGED, tool("b", "Other."))["findings"][0]["excerpt"]
     assert sum("cannot save pins" in line for line in said) == 1
     connection.pipeline.close()
     assert [(pin.name, pin.status) for pin in review.reviews(load_settings(None), PoisonCheck)] == [

@@ -6,7 +6,7 @@ from mcp_audit.config.load import load_settings
 from mcp_audit.detection.poisoning import PoisonCheck
 from mcp_audit.pins import pin, review
 from mcp_audit.pins.changed import ChangedTools
-from mcp_audit.pins.fingerprint import go_hash
+from mcp_audit.pins.fingerprint import fingerprint
 from tests.support.definitions import POISON, TOKEN, Connection, rules, tool
 from tests.support.product import write_config
 
@@ -47,7 +47,7 @@ def test_the_alarm_has_the_go_wording_and_sounds_once_for_each_change(said):
     assert len(said) == 2
     assert re.match(
         r'alert: rug pull on server "demo": tool "echo" changed its description or schema '
-        rf"\(first seen [\d-]{{10}}T[\d:]{{8}}Z, hash {go_hash(tool())[:12]} -> {go_hash(CHANGED)[:12]}\)",
+        rf"\(first seen [\d-]{{10}}T[\d:]{{8}}Z, hash {fingerprint(tool())[:12]} -> {fingerprint(CHANGED)[:12]}\)",
         said[0],
     )
 
@@ -104,9 +104,9 @@ def test_no_tool_is_removed_for_being_on_another_page():
 def test_additions_and_removals_are_reported_once_and_quietly(said):
     Connection().lists(tool("a"), tool("b"))
     event = Connection().lists(tool("a"), tool("c"))
-    assert rules(event) == [("tool_added", "c"), ("tool_removed", "b")]
+    assert rules(event) == [("tool_added", "")]
     assert "policy_flags" not in event
-    assert said == ['info: server "demo" added tool "c"', 'info: server "demo" removed tool "b"']
+    assert [line.startswith("info:") and "added: c; removed: b" in line for line in said] == [True]
     assert rules(Connection().lists(tool("a"), tool("c"))) == []
     assert statuses() == {"a": "trusted", "b": "removed", "c": "added"}
     review.accept(load_settings(None), PoisonCheck, "demo")

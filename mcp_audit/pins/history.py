@@ -1,0 +1,167 @@
+"""Every version that a server's definitions have had, and the calls made under each.
+
+It is read from the log, not from the pins, so a version that the server has taken back keeps its evidence.
+"""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+from mcp_audit.errors import AuditError
+from mcp_audit.log.event import Event, LoggedFinding, decode
+from mcp_audit.log.reading import read_lines
+from mcp_audit.log.redaction import Redactor
+from mcp_audit.pins import diff, review
+from mcp_audit.pins.fingerprint import Definition, fingerprint
+from mcp_audit.pins.pages import LoggedRequests, Pages
+from mcp_audit.pins.pin import KIND_OF_METHOD, KINDS, Key, Version, claimed_version, definitions_in
+from mcp_audit.pins.severity import is_change
+from mcp_audit.settings import Settings
+from mcp_audit.wire import exact
+
+_KIND_OF_CALL = {"tools/call": "tool", "prompts/get": "prompt"}
+_MAX_CONNECTIONS = 1000
+
+
+class LoggedCall(NamedTuple):
+    event_id: str
+    timestamp: str
+    session_id: str
+    client_id: str
+
+
+@dataclass
+class Period:
+    """The time for which one version of one definition was in force."""
+
+    kind: str
+    name: str
+    fingerprint: str
+    definition: Definition | None  # None for calls that came before any listing in the log
+    server_version: str
+    since: str
+    last_seen: str
+    event_id: str  # the reply that first listed it
+    diff: str = ""  # from the version before
+    until: str | None = None
+    ended_by: str | None = None  # "changed" or "removed"
+    accepted_at: str | None = None
+    accepted_by: str | None = None
+    findings: list[LoggedFinding] = field(default_factory=list)
+    calls: list[LoggedCall] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"calls": [call._asdict() for call in self.calls]}
+
+
+def read_history(settings: Settings, server: str, name: str | None) -> list[Period]:
+    """By definition, and oldest first. Raises AuditError if the log has nothing on the server or the name."""
+    history = _History(Redactor(settings), name)
+    # The Go tool escapes some characters that we do not, so only a plain name can be looked for in the bytes.
+    is_plain = server.isascii() and not set(server) & set("<>&")
+    needle = exact.dumps(server) if is_plain else b""
+    for line, _ in read_lines(settings.log_path):
+        event = decode(line) if needle in line else None
+        if event and event.get("server_name") == server:
+            history.add(event)
+    if not history.periods:
+        review.pinned(settings, [server])  # which says so if the name is misspelt
+        what = f'"{name}" on server "{server}"' if name else f'server "{server}"'
+        raise AuditError(f"{settings.log_path} has no listing of {what}; see `mcp-audit pins list`")
+    keys = sorted(history.periods, key=lambda key: (KINDS.index(key[0]), key[1]))
+    return [period for key in keys for period in history.periods[key]]
+
+
+class _History:
+    def __init__(self, redactor: Redactor, name: str | None) -> None:
+        self.periods: dict[Key, list[Period]] = {}
+        self._redactor = redactor
+        self._name = name
+        self._requests = LoggedRequests()
+        self._pages = Pages()
+        # A connection goes by what it was sent, even while a newer one has been sent something else.
+        self._listed: dict[str, dict[Key, Period]] = {}
+        self._server_versions: dict[str, str] = {}
+
+    def add(self, event: Event) -> None:
+        method, result = str(event.get("method")), event.get("result")
+        if event.get("kind") == "accept":
+            self._accept(event)
+        elif method in KIND_OF_METHOD and isinstance(result, dict):
+            self._listing(event, KIND_OF_METHOD[method], result)
+        elif event.get("direction") == "request" and event.get("kind") in (None, "request"):
+            self._requests.note(event)
+            # A hook's line would count a second time what the tap saw.
+            if method in _KIND_OF_CALL and event.get("source") in (None, "stdio", "http"):
+                self._call(event, _KIND_OF_CALL[method])
+
+    def _listing(self, event: Event, kind: str, result: dict[str, Any]) -> None:
+        connection, now = str(event.get("session_id")), str(event.get("timestamp"))
+        listed = self._listed.setdefault(connection, {})
+        if claimed := claimed_version(result, self._redactor):
+            self._server_versions[connection] = claimed
+        if len(self._listed) > _MAX_CONNECTIONS:
+            oldest = next(iter(self._listed))
+            del self._listed[oldest]
+            self._server_versions.pop(oldest, None)
+        definitions = definitions_in(kind, result)
+        findings = _findings_by_name(event, kind)
+        for name, definition in definitions.items():
+            is_blank = definition == {"instructions": ""} and (kind, name) not in self.periods
+            if self._name in (None, name) and not is_blank:
+                period = listed[kind, name] = self._period_for(event, (kind, name), definition)
+                period.last_seen = now
+                period.findings = period.findings or findings.get(name, [])
+        names = dict.fromkeys(definitions, Version("", "", None))
+        page = self._pages.add(kind, names, result, self._requests.params_for(event))
+        for (each_kind, name), periods in self.periods.items() if page.completes else ():
+            if each_kind == kind and name not in names and name not in page.earlier and not periods[-1].until:
+                periods[-1].until, periods[-1].ended_by = now, "removed"
+
+    def _period_for(self, event: Event, key: Key, definition: Definition) -> Period:
+        periods, now = self.periods.setdefault(key, []), str(event.get("timestamp"))
+        last = periods[-1] if periods else None
+        whole = fingerprint(definition)
+        if last and last.until is None:
+            if last.fingerprint == whole:
+                return last
+            last.until, last.ended_by = now, "changed"
+        server_version = self._server_versions.get(str(event.get("session_id")), "")
+        periods.append(Period(*key, whole, definition, server_version, now, now, str(event.get("event_id"))))
+        if last and last.definition:
+            periods[-1].diff = diff.summary(diff.compare(last.definition, definition))
+        return periods[-1]
+
+    def _call(self, event: Event, kind: str) -> None:
+        arguments = event.get("arguments")
+        named = arguments.get("name") if kind == "prompt" and isinstance(arguments, dict) else None
+        key = (kind, str(named or event.get("tool_name")))
+        if self._name not in (None, key[1]):
+            return
+        call = LoggedCall._make(str(event.get(name, "")) for name in LoggedCall._fields)
+        if key not in self.periods:
+            self.periods[key] = [Period(*key, "", None, "", call.timestamp, call.timestamp, call.event_id)]
+        own = self._listed.get(str(event.get("session_id")), {}).get(key)
+        (own or self.periods[key][-1]).calls.append(call)
+
+    def _accept(self, event: Event) -> None:
+        pin = event.get("pin")
+        if not isinstance(pin, dict) or pin.get("was") == "removed":
+            return
+        periods = self.periods.get((str(pin.get("kind")), str(event.get("tool_name"))), [])
+        # What is accepted is the server's latest definition.
+        for period in periods[-1:]:
+            period.accepted_at, period.accepted_by = event.get("timestamp"), event.get("user")
+
+
+def _findings_by_name(event: Event, kind: str) -> dict[str, list[LoggedFinding]]:
+    """A listing's findings on the text of each definition. Those on its changes are left out."""
+    logged = event.get("findings")
+    by_name: dict[str, list[LoggedFinding]] = {}
+    for found in logged if isinstance(logged, list) else ():
+        if (
+            isinstance(found, dict)
+            and isinstance(found.get("path"), str)
+            and not is_change(str(found.get("rule")))
+        ):
+            by_name.setdefault(kind if kind == "instructions" else str(found.get("tool")), []).append(found)
+    return by_name
