@@ -11,7 +11,7 @@ from mcp_audit_sinks.entry import Event, as_text, epoch_micros, member
 VERSION = "1.8.0"
 _API_ACTIVITY, _DETECTION_FINDING = 6003, 2004
 _CREATE, _READ, _OTHER = 1, 2, 99
-_STATUS = {"ok": 1, "error": 2, "tool_error": 2}
+_STATUS = {"ok": 1, "error": 2, "tool_error": 2, "crashed": 2, "cancelled": 2}
 _MAPPED = ("timestamp", "event_id", "session_id")
 
 _hostname = functools.cache(socket.gethostname)

@@ -47,6 +47,9 @@ def _meta(event: Event) -> dict[str, Any]:
 def _recurring_attributes(values: bytes) -> list[dict[str, Any]]:
     event = dict(zip(_RECURRING, json.loads(values), strict=True))
     code = None if event["error_code"] is None else as_text(event["error_code"])
+    error_type = event["outcome"] if event["outcome"] in ("tool_error", "crashed", "cancelled") else None
+    if code and event["outcome"] != "ok":
+        error_type = code
     attributes = {
         "mcp.method.name": event["method"],
         "mcp.session.id": event["session_id"],
@@ -54,7 +57,7 @@ def _recurring_attributes(values: bytes) -> list[dict[str, Any]]:
         "gen_ai.tool.name": event["tool_name"],
         "gen_ai.operation.name": "execute_tool" if event["method"] == "tools/call" else None,
         "rpc.response.status_code": code,
-        "error.type": code or ("tool_error" if event["outcome"] == "tool_error" else None),
+        "error.type": error_type,
     }
     return _key_values(attributes | {f"mcp_audit.{name}": event[name] for name in _OURS})
 

@@ -12,8 +12,8 @@ from mcp_audit.units import parse_datetime
 
 STYLES = {
     **dict.fromkeys(("ok", "allow"), "green"),
-    **dict.fromkeys(("tool_error", "medium", "ask"), "yellow"),
-    **dict.fromkeys(("error", "high"), "red"),
+    **dict.fromkeys(("tool_error", "cancelled", "medium", "ask"), "yellow"),
+    **dict.fromkeys(("error", "crashed", "high"), "red"),
     **dict.fromkeys(("denied", "deny", "critical"), "bold red"),
     "pending": "blue",
 }

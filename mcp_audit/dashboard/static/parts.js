@@ -8,8 +8,8 @@ import { link } from "./route.js";
 const TONES = new Map(
   Object.entries({
     good: ["ok", "approved", "trusted", "allow", "intact"],
-    warn: ["tool_error", "medium", "ask", "added", "changed", "partial"],
-    bad: ["error", "high", "rejected", "deny", "denied"],
+    warn: ["tool_error", "cancelled", "medium", "ask", "added", "changed", "partial"],
+    bad: ["error", "crashed", "high", "rejected", "deny", "denied"],
     worst: ["critical", "broken"],
     note: ["pending", "low"],
   }).flatMap(([tone, names]) => names.map((name) => [name, tone])),
