@@ -1,7 +1,7 @@
 """How far each recorder has got, so that a call is not judged before the results that came ahead of it are known.
 
-Each tap shares a few bytes of memory, mapped from a file. The tap writes the time of the last frame that it sent,
-before the client can have those bytes. Its recorder writes the time up to which it has dealt with every frame.
+Each tap shares a few bytes of memory, mapped from a file. The tap writes the time of the server's latest bytes,
+before the client can have them. Its recorder writes the time up to which it has dealt with every frame.
 """
 
 import mmap
@@ -35,10 +35,10 @@ class TapProgress:
             self._counters = memoryview(mmap.mmap(fd, _SIZE)).cast("Q")
             self._counters[_AGENT] = _number_of(agent_process)
 
-    def sent(self, time_ns: int, size: int) -> None:
-        counters = self._counters
-        counters[_SENT_TIME] = time_ns
-        counters[_SENT_BYTES] += size
+    def sent(self, is_reply: bool, time_ns: int, size: int) -> None:
+        self._counters[_SENT_BYTES] += size
+        if is_reply:
+            self._counters[_SENT_TIME] = time_ns
 
     @property
     def bytes_sent(self) -> int:

@@ -44,6 +44,10 @@ class FrameReader:
         self.read = 0
         self._buffer = bytearray()
 
+    @property
+    def is_midframe(self) -> bool:
+        return bool(self._buffer)
+
     def fill(self) -> int:
         """Wait for more of the pipe; returns how much came, 0 at its end."""
         data = pipes.read_some(0, _READ_SIZE)
@@ -119,9 +123,9 @@ class Recorder:
 
     def _batch(self, reader: FrameReader) -> None:
         self._reporter.busy()
-        handle, oldest, turn_ends = self._traffic.frame, 0, 0
+        handle, oldest, newest, turn_ends = self._traffic.frame, 0, 0, 0
         for frame in reader.frames():
-            oldest = oldest or frame[4]
+            oldest, newest = oldest or frame[4], frame[4]
             if (now := time.time_ns()) > turn_ends and now - frame[4] < _BEHIND_NS:
                 processes.give_way()
                 turn_ends = time.time_ns() + _TURN_NS
@@ -133,6 +137,9 @@ class Recorder:
                 self._flush()
                 self._reporter.busy()
         self._traffic.settle()
+        if newest:
+            # Frames that the tap sent together have one time, and the rest of them may be on its way.
+            self._context.progress.done(newest - reader.is_midframe)
         self._flush()
         self._reporter.done(Progress(reader.read, self._backlog.healthy, *self._report[2:]))
         if self._context.metrics and oldest:
@@ -169,6 +176,8 @@ class Recorder:
         totals = dict(zip(frames.DIRECTIONS, self._backlog.accounted, strict=True))
         self._context.emit_own("end", **ending, **unfinished, traffic=totals)
         self._reporter.appending()
+        self._context.progress.done(time.time_ns())
+        self._context.progress.remove()
         self._backlog.close()
         if self._waker:
             self._waker.close()

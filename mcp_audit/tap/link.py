@@ -15,6 +15,7 @@ from time import sleep, time_ns
 from typing import TYPE_CHECKING, Any
 
 from mcp_audit import diagnostics
+from mcp_audit.flows.progress import TapProgress
 from mcp_audit.recorder import frames
 from mcp_audit.recorder.frames import DATA, HEADER, Frame, Progress, RecorderSetup, Takeover
 from mcp_audit.settings import from_plain
@@ -52,6 +53,8 @@ class RecorderPipe:
         self._why_failed = ""  # as the current recorder, or the attempt to start it, said
         self._has_worked = False  # whether any recorder got as far as trying the log
         self._shortfall: tuple[ShortfallFile, Shortfall] | None = None
+        self._progress = TapProgress(from_plain(hello.settings).state_dir, hello.session_id)
+        self._progress.create("")
         self._recorder = self._start(None)
         self._watcher = threading.Thread(target=self._watch, name="recorder", daemon=True)
         self._watcher.start()
@@ -69,7 +72,9 @@ class RecorderPipe:
             self._last_chunk[direction] = chunk
             if self._shortfall:
                 self._update_shortfall()
-            self._write(HEADER.pack(DATA, direction, 0, size, time_ns(), size) + chunk)
+            now = time_ns()
+            self._progress.sent(direction == frames.RESPONSE, now, size)
+            self._write(HEADER.pack(DATA, direction, 0, size, now, size) + chunk)
 
     def send(self, batch: Iterable[Frame]) -> None:
         """Returns once the frames are in the pipe, or there is no recorder to take them."""
@@ -107,6 +112,7 @@ class RecorderPipe:
         for frame in batch:
             kind, direction, exchange, size, payload = frame
             self._forwarded[direction] += size
+            self._progress.sent(direction == frames.RESPONSE and kind != frames.STDERR, now, len(payload))
             if kind == DATA:
                 self._last_bytes[direction, exchange] = payload[-4:]
             elif kind in (frames.OPEN, frames.SERVER, frames.END):
