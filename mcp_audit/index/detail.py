@@ -5,17 +5,20 @@ from typing import Any
 from sqlalchemy import select
 
 from mcp_audit.errors import AuditError
+from mcp_audit.index.entry import ERRORS
 from mcp_audit.index.envelope import read_envelope, storable
 from mcp_audit.index.filters import parse_filter
 from mcp_audit.index.listing import Row, page, rows_at, starting_with
 from mcp_audit.index.outline import Field, outline
 from mcp_audit.index.pairing import role_of
 from mcp_audit.index.search import BOOKKEEPING, IDS
-from mcp_audit.index.tables import entries
+from mcp_audit.index.tables import entries, series
 from mcp_audit.index.view import NotFound, View
 from mcp_audit.log.event import Event, decode
 
 _SHOWN_CHOICES = 5
+_STDERR_EVENTS, _STDERR_CHARACTERS = 20, 8000
+_STDERR_LAG = 500_000  # microseconds by which a server's stderr may trail its reply
 _SUMMARIZED = BOOKKEEPING | IDS | {"client_id", "server_name", "method", "tool_name", "outcome"}
 _SUMMARIZED |= {"findings", "policy_flags", "decision"}
 
@@ -37,6 +40,8 @@ def detail(view: View, prefix: str, machine: str = "") -> Row:
     remarks = {
         "No reply is in the log. The call may still be running, or may never have run.": row["outcome"]
         == "unknown",
+        f"The call was cut short: {row['error']}.": row["outcome"] in ("crashed", "cancelled")
+        and row["error"],
         "Its request is not in the log.": reply and not request,
         "This log has no request ids, so the reply was matched by name and order.": (
             request and reply and "kind" not in reply
@@ -51,6 +56,9 @@ def detail(view: View, prefix: str, machine: str = "") -> Row:
         "findings": [found for _, event in events for found in _dicts(event.get("findings"))],
         "decision": decisions[-1] if decisions else None,
         "twin": twin,
+        "stderr": _stderr_around(view, entry)
+        if row["outcome"] in ERRORS and row["source"] == "stdio"
+        else "",
         "remarks": [remark for remark, applies in remarks.items() if applies],
     }
 
@@ -72,7 +80,9 @@ def with_arguments(view: View, rows: list[Row]) -> list[Row]:
 
 def sections(found: Row) -> list[tuple[str, list[Field]]]:
     """The parts of a `detail`'s lines that its summary leaves out, as titled sections."""
-    parts = []
+    parts = (
+        [("The server's stderr", outline(found["stderr"].rstrip(), "stderr"))] if found.get("stderr") else []
+    )
     for event in filter(None, [found["request"], *found["other"], found["reply"]]):
         content = {name: value for name, value in event.items() if name not in _SUMMARIZED}
         if event is found["reply"] and found["request"]:
@@ -96,6 +106,24 @@ def listed_tools(view: View, server: str, machine: str = "") -> list[dict[str, A
         result = (detail(view, row["event_id"], row["machine"])["reply"] or {}).get("result")
         return _dicts(result.get("tools")) if isinstance(result, dict) else []
     return []
+
+
+def _stderr_around(view: View, call: Any) -> str:
+    """The end of what the server wrote during a call. For a crash, what it wrote before the call counts too."""
+    c = entries.c
+    of_stderr = c.series.in_(select(series.c.id).where(series.c.kind == "stderr"))
+    until = call.at + round(max(call.duration_ms, 0) * 1000) + _STDERR_LAG
+    where = [c.session == call.session, c.machine == call.machine, of_stderr, c.at <= until]
+    if call.outcome != "crashed":
+        where.append(c.at >= call.at)
+    refs = view.connection.scalars(select(c.ref).where(*where).order_by(c.at.desc()).limit(_STDERR_EVENTS))
+    text = ""
+    for _, line in sorted(view.lines.read(sorted(refs))):
+        event = decode(line) or {}
+        if dropped := event.get("dropped"):
+            text += f"[{dropped} bytes were not recorded]\n"
+        text += str(event.get("text", ""))
+    return text if len(text) <= _STDERR_CHARACTERS else "…" + text[-_STDERR_CHARACTERS:]
 
 
 def _dicts(value: Any) -> list[dict[str, Any]]:

@@ -8,8 +8,9 @@ import msgspec
 
 from mcp_audit.log.event import SEVERITIES
 
-OUTCOMES = ("ok", "tool_error", "error", "denied", "pending", "unknown")
-FAILURES = frozenset(("tool_error", "error", "denied"))
+OUTCOMES = ("ok", "tool_error", "error", "crashed", "cancelled", "denied", "pending", "unknown")
+ERRORS = frozenset(("tool_error", "error", "crashed", "cancelled"))
+FAILURES = ERRORS | {"denied"}
 PREVIEW_BYTES = 160
 
 # A series' kind is one of these, or else the `kind` of its lines: notification, start, gap and so on.
@@ -56,6 +57,7 @@ class Entry(msgspec.Struct, gc=False):
     digest: int = 0  # of arguments that are too long for the preview
     ended: int = 0  # when a hook reported the end of the call
     twin: int = 0  # the entry for the same call as a hook or tap saw it
+    rpc_key: str = ""  # by which a cancellation names the request; see `endings.rpc_key`
 
 
 def id_of(*names: str) -> int:

@@ -55,6 +55,10 @@ class Decision(msgspec.Struct, gc=False):
     dry_run: bool = False
 
 
+class Unanswered(msgspec.Struct, gc=False):
+    event_id: Name = ""
+
+
 class Envelope(msgspec.Struct, gc=False):
     """The indexed members of a line. Payloads stay undecoded, which keeps indexing nearly as fast as reading."""
 
@@ -81,6 +85,13 @@ class Envelope(msgspec.Struct, gc=False):
     decision: Decision | None = None
     synthetic: bool = False
     mcp_call: bool = False
+    direction: Name = ""
+    rpc_id: Raw = _ABSENT
+    # Of `end` lines.
+    exit_code: int | None = None
+    signal: Name = ""
+    unanswered: tuple[Unanswered, ...] = ()
+    unanswered_count: int = 0
     # Of `accept` and `review` lines.
     user: Name = ""
     reason: str = ""

@@ -10,11 +10,13 @@ from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, 
 
 from mcp_audit.index import tables
 from mcp_audit.index.duplicates import LONGEST_WAIT, link_twins
-from mcp_audit.index.entry import HOOKED_CALL, Entry, Series
+from mcp_audit.index.entry import ERRORS, HOOKED_CALL, Entry, Series
+from mcp_audit.index.envelope import Envelope
 from mcp_audit.index.finding_rows import note_findings
 from mcp_audit.index.pairing import Line, Pairing, missing_keys
 from mcp_audit.index.tables import HOUR, entries, hours
 from mcp_audit.index.upsert import upsert
+from mcp_audit.wire.jsonrpc import CANCELLED
 
 InsertRows = Callable[[Connection, Table, list[tuple[Any, ...]]], None]
 
@@ -55,7 +57,7 @@ def ingest(connection: Connection, machine: str, lines: list[Line], insert: Inse
     Refs are unique and above zero. Batches of different machines may be written at the same time, since they
     share no row; those of one machine must take turns.
     """
-    earlier = _waiting(connection, machine, missing_keys(lines))
+    earlier = _waiting(connection, machine, lines)
     pairing = Pairing(machine, earlier.values(), _series(connection, earlier.values()))
     before = {ref: copy(entry) for ref, entry in earlier.items()}
     pairing.add(lines)
@@ -95,12 +97,21 @@ def _load(connection: Connection, query: Executable, **values: Any) -> list[Entr
     return [Entry(*row) for row in connection.execute(query, values)]
 
 
-def _waiting(connection: Connection, machine: str, keys: set[str]) -> dict[int, Entry]:
+def _waiting(connection: Connection, machine: str, lines: list[Line]) -> dict[int, Entry]:
     found = _load(connection, _LATEST_WAITING, machine=machine)
     if len(found) == _LOOK_BACK:
-        for some in chunks(list(keys)):
+        for some in chunks(list(missing_keys(lines))):
             found += _load(connection, _WAITING.where(entries.c.waits.in_(some)))
+        for some in chunks(list({line.session_id for _, _, line in lines if _needs_whole_session(line)})):
+            found += _load(connection, _WAITING.where(entries.c.session.in_(some)))
     return {entry.ref: entry for entry in found if entry.machine == machine}
+
+
+def _needs_whole_session(line: Envelope) -> bool:
+    """Whether a line may end requests that it does not name by their event ids."""
+    if line.kind == "end":
+        return line.unanswered_count > len(line.unanswered)
+    return line.method == CANCELLED and not line.request_event_id and bool(line.kind)
 
 
 def _possible_twins(connection: Connection, pairing: Pairing) -> list[Entry]:
@@ -137,7 +148,7 @@ def _count(
         if counted or flagged:
             for totals in by_series[key], by_hour[hour, series[key].machine, series[key].server]:
                 totals[0] += number * counted
-                totals[1] += number * counted * (outcome in ("error", "tool_error"))
+                totals[1] += number * counted * (outcome in ERRORS)
                 totals[2] += number * counted * (outcome == "denied")
                 totals[3] += number * flagged
     latest: dict[int, int] = {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from mcp_audit.index import endings
 from mcp_audit.index.entry import (
     CALL,
     CALL_KINDS,
@@ -19,6 +20,7 @@ from mcp_audit.index.entry import (
 )
 from mcp_audit.index.envelope import Envelope
 from mcp_audit.log.event import decode
+from mcp_audit.wire.jsonrpc import CANCELLED, METHOD_NOT_FOUND, NEEDS_NO_REPLY, PROBE
 
 Line = tuple[int, int, Envelope]  # ref, size, envelope
 
@@ -46,7 +48,9 @@ class Pairing:
         self._waiting: dict[str, list[Entry]] = {}
         self._tool_uses: dict[str, Entry] = {}  # by event id, since these wait under another key
         self._last_at = 0
-        for entry in sorted(earlier, key=lambda entry: entry.ref):
+        earlier = sorted(earlier, key=lambda entry: entry.ref)
+        self._unanswered = endings.UnansweredRequests(earlier, self.entries)
+        for entry in earlier:
             self._last_at = entry.at
             if entry.waits:
                 self._waiting.setdefault(entry.waits, []).append(entry)
@@ -61,6 +65,7 @@ class Pairing:
                 if kind == "request" and line.event_id and _EARLY + line.event_id not in waiting:
                     entry = self._begin(ref, size, line, "")
                     entry.outcome, entry.waits = "unknown", line.event_id
+                    entry.rpc_key = endings.rpc_key(line.direction, bytes(line.rpc_id))
                     waiting[line.event_id] = [entry]
                     continue
                 is_plain = kind == "result" and line.outcome == "ok" and line.duration_ms >= 0
@@ -75,6 +80,10 @@ class Pairing:
                 self._add_request(ref, size, line)
             elif kind in _REPLIES:
                 self._add_reply(ref, size, line)
+            elif kind == "end":
+                self._add_end(ref, size, line)
+            elif line.kind == "notification" and line.method == CANCELLED:
+                self._add_cancellation(ref, size, line)
             else:
                 self._add_other(ref, size, line, kind)
 
@@ -86,6 +95,7 @@ class Pairing:
         if entry is None:
             entry = self._begin(ref, size, line, "")
             entry.outcome, entry.waits = "unknown", key
+            entry.rpc_key = endings.rpc_key(line.direction, bytes(line.rpc_id))
             self._waiting.setdefault(key, []).append(entry)
             if line.tool_use_id:
                 self._tool_uses[entry.event_id] = entry
@@ -130,6 +140,36 @@ class Pairing:
                 self._release(entry)
         elif line.policy_flags or line.findings or line.decision:
             self._judge(entry, line)
+
+    def _add_cancellation(self, ref: int, size: int, line: Envelope) -> None:
+        """The request goes on waiting, since a reply may come all the same."""
+        key, why = endings.cancellation_in(line)
+        entry = self._call_named(line.request_event_id) or self._unanswered.named(line.session_id, key)
+        if entry is None or not self._end_unanswered(entry, ref, line, "cancelled", why):
+            entry = self._begin(ref, size, line, line.kind)
+        if line.policy_flags or line.findings or line.decision:
+            self._judge(entry, line)
+
+    def _add_end(self, ref: int, size: int, line: Envelope) -> None:
+        self._begin(ref, size, line, "end").error = line.error[:PREVIEW_BYTES]
+        left = [self._call_named(request.event_id) for request in line.unanswered]
+        if line.unanswered_count > len(left):
+            left += self._unanswered.in_session(line.session_id)
+        for entry in left:
+            if entry and entry.rpc_key.startswith(endings.FROM_CLIENT):
+                self._end_unanswered(entry, ref, line, *endings.ending_in(line))
+                if entry.outcome != "pending":
+                    self._release(entry)
+
+    def _end_unanswered(self, entry: Entry, ref: int, line: Envelope, outcome: str, why: str) -> bool:
+        """Returns False, and changes nothing, if the request has an outcome already or needs no reply."""
+        if entry.outcome != "unknown" or self.series[entry.series].method in NEEDS_NO_REPLY:
+            return False
+        _extend(entry, ref)
+        entry.outcome, entry.failed, entry.error = outcome, 1, why[:PREVIEW_BYTES]
+        entry.duration_ms = max(self._time_of(line) - entry.at, 0) / 1000
+        entry.pace = pace_of(entry.duration_ms)
+        return True
 
     def _begin(self, ref: int, size: int, line: Envelope, kind: str) -> Entry:
         key = (
@@ -178,8 +218,10 @@ class Pairing:
         return self._last_at
 
     def _settle(self, entry: Entry, size: int, line: Envelope) -> None:
-        outcome = line.outcome if line.outcome in OUTCOMES else _infer_outcome(line)
-        if entry.outcome != "denied":
+        outcome = _outcome_of(line)
+        # A reply that comes after a cancellation is kept, but its client has stopped listening.
+        is_late = entry.outcome == "cancelled"
+        if entry.outcome != "denied" and not is_late:
             entry.outcome, entry.failed = outcome, int(outcome in FAILURES)
         entry.reply_id = line.event_id
         entry.reply_bytes += line.bytes or size
@@ -187,7 +229,7 @@ class Pairing:
         if duration < 0 and entry.request_bytes:
             duration = max(self._time_of(line) - entry.at, 0) / 1000
         entry.duration_ms, entry.pace = duration, pace_of(duration)
-        if line.error:
+        if line.error and not is_late:
             entry.error = line.error[:PREVIEW_BYTES]
         if line.tool_use_id:
             entry.ended = self._time_of(line)
@@ -255,6 +297,7 @@ def missing_keys(lines: list[Line]) -> set[str]:
     """The keys under which earlier entries would be waiting for these lines."""
     wanted = {line.request_event_id for _, _, line in lines} - {line.event_id for _, _, line in lines}
     wanted |= {_key(line, "") for _, _, line in lines if line.tool_use_id and line.kind in _REPLIES}
+    wanted |= {request.event_id for _, _, line in lines for request in line.unanswered}
     return wanted - {""}
 
 
@@ -295,6 +338,16 @@ def _infer_kind(line: Envelope) -> str:
     if line.method.startswith("notifications/"):
         return "notification"
     return "request" if line.method else "unparsed"
+
+
+def _outcome_of(line: Envelope) -> str:
+    """A line's outcome as today's recorder would give it."""
+    if line.error:
+        if line.method == PROBE and line.error.endswith(f"(code {METHOD_NOT_FOUND})"):
+            return "ok"
+        if line.kind == "http" and line.error in endings.CUT_BY_CLIENT:
+            return "ok" if line.method in NEEDS_NO_REPLY else "cancelled"
+    return line.outcome if line.outcome in OUTCOMES else _infer_outcome(line)
 
 
 def _infer_outcome(line: Envelope) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import select
 
+from mcp_audit.index.entry import ERRORS
 from mcp_audit.index.filters import Filter
 from mcp_audit.index.listing import Row, conditions
 from mcp_audit.index.tables import entries, series
@@ -27,7 +28,7 @@ class _Tally:
         self.bytes += other.bytes
 
     def as_row(self) -> Row:
-        calls, errors = self.outcomes.total(), self.outcomes["error"] + self.outcomes["tool_error"]
+        calls, errors = self.outcomes.total(), sum(self.outcomes[outcome] for outcome in ERRORS)
         durations = sorted(self.durations)
         return {
             "calls": calls,
@@ -56,8 +57,8 @@ def stats(view: View, wanted: Filter, latest: int | None = None) -> dict[str, An
             tally.outcomes[outcome] += 1
             tally.flagged += flagged
             tally.bytes += size
-            # A refusal is instant and a pending call is not over; neither says how fast the tool is.
-            if duration >= 0 and outcome not in ("denied", "pending"):
+            # Only a call that the tool finished says how fast the tool is.
+            if duration >= 0 and outcome not in ("denied", "pending", "crashed", "cancelled"):
                 tally.durations.append(duration)
 
     groups: dict[tuple[str, ...], _Tally] = defaultdict(_Tally)

@@ -53,6 +53,7 @@ entries = Table(
     _column("digest", BigInteger),
     _column("ended", BigInteger),
     _column("twin", BigInteger),
+    _column("rpc_key", Text),
     Index("entries_by_time", "at"),
     _partial("entries_waiting_by_key", "waits", where="waits <> ''"),
     _partial("entries_waiting_by_time", "machine", "at", where="waits <> ''"),

@@ -185,3 +185,65 @@ def test_model_calls_and_gaps_are_listed_and_other_lines_on_request(book, write)
         "gap",
         "from the future",
     ]
+
+
+def asked(rpc_id, direction="request", at=0, **fields):
+    return event("request", at, direction=direction, rpc_id=rpc_id, **fields)
+
+
+def cancel(rpc_id, **fields):
+    arguments = {"requestId": rpc_id, "reason": "timed out"}
+    return event(
+        "notification",
+        2,
+        method="notifications/cancelled",
+        direction="request",
+        arguments=arguments,
+        **fields,
+    )
+
+
+def end(requests, **fields):
+    named = [{"event_id": request["event_id"]} for request in requests[-100:]]
+    return event("end", 3, method="", unanswered=named, unanswered_count=len(requests), **fields)
+
+
+def test_a_cancellation_finds_its_request_by_session_side_and_id(book, write):
+    ours = asked(1)
+    late = event("error", 2.5, request_event_id=ours["event_id"], outcome="error", error="no (code 0)")
+    write(ours, asked("1"), asked(1, "response"), asked(1, session_id="other"), cancel(1), cancel(9), late)
+    assert book.rows("outcome") == ["cancelled", "unknown", "unknown", "unknown"]
+    assert book.rows("error", errors=True) == ["cancelled by the client: timed out"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "outcome", "error"),
+    [
+        ({"exit_code": 0}, "crashed", "the server exited with code 0"),
+        ({"signal": "SIGSEGV"}, "crashed", "the server was killed by SIGSEGV"),
+        ({"reason": "tap_killed"}, "cancelled", "the tap was killed"),
+    ],
+)
+def test_the_end_of_a_connection_ends_its_open_calls(book, write, fields, outcome, error):
+    left = [asked(1), asked(2), asked(3, method="subscriptions/listen"), asked(4, "response", method="ping")]
+    write(*left, cancel(2), end(left, **fields))
+    assert book.rows("outcome", "error", errors=True)[0] == (outcome, error)
+    assert book.rows("outcome", errors=True, everything=True) == [outcome, "cancelled"]
+    assert book.ask(stats, Filter())["total"]["errors"] == 2
+
+
+def test_a_crash_ends_more_calls_than_its_line_names(book):
+    left = book.write(*(asked(number) for number in range(400)))
+    assert len(book.rows("outcome", outcome="unknown")) == 400
+    book.write(cancel(0), end(left, exit_code=1))
+    assert book.rows("outcome") == ["cancelled"] + ["crashed"] * 399
+
+
+def test_older_lines_about_a_probe_and_a_client_that_left_read_as_today(book, write):
+    probe, cut = asked(1, method="server/discover"), asked(2, at=1)
+    refusal = {"method": "server/discover", "outcome": "error", "error": "Method not found (code -32601)"}
+    write(probe, event("error", request_event_id=probe["event_id"], **refusal), cut)
+    write(
+        event("http", 2, request_event_id=cut["event_id"], outcome="error", error="the client disconnected")
+    )
+    assert book.rows("outcome", everything=True) == ["ok", "cancelled"]

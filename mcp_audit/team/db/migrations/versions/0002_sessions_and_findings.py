@@ -15,6 +15,7 @@ _ID = Text().with_variant(Text(collation="C"), "postgresql")
 
 def upgrade() -> None:
     _fold_findings()
+    _add_columns("entries", Text, "''", "rpc_key")
     _queue_all_lines()
 
 
