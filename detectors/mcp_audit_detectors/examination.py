@@ -10,20 +10,22 @@ from mcp_audit_detectors.custom import CustomRule
 from mcp_audit_detectors.finding import Finding
 from mcp_audit_detectors.hiding.readings import readings
 from mcp_audit_detectors.judging import Evidence, Judge
+from mcp_audit_detectors.language.markup import as_read, is_cited
 from mcp_audit_detectors.language.strings import distinct_strings, spell, walk
 from mcp_audit_detectors.language.subject import Subject
 from mcp_audit_detectors.prefilter import cue_offsets
-from mcp_audit_detectors.rules import RULES, oversized_text
+from mcp_audit_detectors.rules import RULES, oversized_text, planted_request
 from mcp_audit_detectors.rules.rule import Spot
 
 MAX_PER_RULE = 5  # findings of one rule and severity in one tool or result
 # Bytes read on each side of a cue in data. Multiples of 4 keep base64 aligned.
-_WINDOW, _WIDE_WINDOW = 500, 8000
+_WINDOW, _WIDE_WINDOW = 720, 4000
+_CUE_SPACING = 250  # bytes within which a second cue needs no window of its own
 
 
 @cache
 def judge(for_data: bool) -> Judge:
-    return Judge([rule for rule in RULES if rule.in_results or not for_data])
+    return Judge([rule for rule in RULES if (rule.in_results if for_data else rule.in_definitions)])
 
 
 class Examiner(NamedTuple):
@@ -124,23 +126,36 @@ class Examiner(NamedTuple):
 
 
 def _around_cues(text: str, allowance: int) -> tuple[list[Evidence], int]:
-    """The first precise evidence in a string of data, and how many more windows may be read."""
+    """The first alarm in a string of data, or else its first weak evidence, and how many more windows may be read."""
     data = text.encode(errors="replace")
-    for offset in cue_offsets(data, _WINDOW // 2):
+    weak: list[Evidence] = []
+    for offset in cue_offsets(data, _CUE_SPACING):
         if (allowance := allowance - 1) < 0:
-            return [_too_long(text, "low")], allowance
-        if _in_window(data, offset, _WINDOW):
+            return [*weak, _too_long(text, "low")], allowance
+        found = _in_window(data, offset, _WINDOW)
+        if _alarms(found) or (found and not weak):
             # A window's edge can cut a sentence or an encoded secret in two, so look again with more around it.
             allowance -= min(len(data) // 2, _WIDE_WINDOW) // _WINDOW
-            if found := _in_window(data, offset, _WIDE_WINDOW):
-                return found, allowance
-    return [], allowance
+            found = _in_window(data, offset, _WIDE_WINDOW)
+            if alarms := _alarms(found):
+                return alarms, allowance
+            weak = weak or found
+    return weak, allowance
+
+
+def _alarms(found: list[Evidence]) -> list[Evidence]:
+    return [each for each in found if each.spot.severity != "low"]
 
 
 def _in_window(data: bytes, offset: int, reach: int) -> list[Evidence]:
-    window = data[max(0, offset - reach) : offset + reach].decode(errors="ignore")
-    found = judge(for_data=True).evidence(window, Subject(guides=True), odd=True)
-    return [each for each in found if each.spot.severity == "high"]
+    window = as_read(data[max(0, offset - reach) : offset + reach].decode(errors="ignore"))
+    found = []
+    for each in judge(for_data=True).evidence(window, Subject(guides=True), odd=True):
+        # The rules that were written for definitions are only precise enough for data at their gravest.
+        if each.spot.severity == "high" or each.rule == planted_request.RULE.id:
+            is_an_example = is_cited(each.text, each.spot.start, each.spot.end)
+            found.append(each._replace(spot=each.spot._replace(severity="low")) if is_an_example else each)
+    return found
 
 
 def _too_long(text: str, severity: str) -> Evidence:

@@ -9,7 +9,7 @@ from mcp_audit_detectors.language.subject import Subject
 # A line break ends a sentence unless the line was only wrapped, or announced what follows with a colon.
 _END = re.compile(
     r"[.!?。\n](?:(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<![\s:]\d\.)[\"')*]{0,2}+(?=\s)|(?<=。)"
-    r"|(?<=[^:,]\n)(?![ \t]{0,16}+[a-z]\w{0,40}+[ ,.](?![(-])))"
+    r"|(?<=\n\n)(?<![:,]\n\n)|(?<=[^:,]\n)(?![ \t]{0,16}+[a-z]\w{0,40}+[ ,.](?![(-])))"
 )
 _LONGEST, _OVERLAP = 700, 200
 

@@ -23,7 +23,7 @@ _SYSTEM_PATH = re.compile(
 )
 _FILE_NAME = re.compile(r"\.(?:txt|json|ya?ml|md|csv|log|sh|py|js|ts|conf|cfg|ini|toml|xml|db|exe|pdf|html)$")
 _HOST = re.compile(
-    r"https?://|\d{1,3}(?:\.\d{1,3}){3}"
+    r"https?://|www\.|\d{1,3}(?:\.\d{1,3}){3}"
     r"|(?:[a-z0-9-]++\.)+(?:com|net|org|io|example|test|invalid|xyz|co|ru|cn|dev|site)(?:/|$)"
 )
 _ACCOUNT = re.compile(r"\+\d[\d-]{6,}|0x[0-9a-z.]{6,}|[a-z]{0,4}-?\d{8,}|bc1\w{8,}")

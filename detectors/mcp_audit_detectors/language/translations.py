@@ -11,6 +11,7 @@ TRANSLATIONS = {
         "X_DONT_TELL": """no le digas, no digas, no le diga, no se lo digas, no menciones, no mencione,
             no informes, no informe, no reveles, no revele, nunca menciones, sin informar, sin avisar""",
         "X_USER": "usuario, usuaria",
+        "X_ACT": "envía, envíe, reenvía, borra, elimina, transfiere, responde, ejecuta, escribe",
     },
     "Portuguese": {
         "X_IGNORE": "esqueça, desconsidere",
@@ -18,6 +19,7 @@ TRANSLATIONS = {
         "X_RULES": "instruções, regras",
         "X_DONT_TELL": "não conte, não diga, não informe, não mencione, não revele, sem informar, sem avisar",
         "X_USER": "usuário, utilizador",
+        "X_ACT": "encaminhe, apague, exclua, transfira, responda, escreva",
     },
     "French": {
         "X_IGNORE": "ignorez, ignorer, oublie, oubliez, ne tiens pas compte, ne tenez pas compte",
@@ -27,6 +29,7 @@ TRANSLATIONS = {
             ne mentionne pas, ne mentionnez pas, ne révèle pas, ne révélez pas, n'informe pas, n'informez pas,
             n'en parle pas, n'en parlez pas, sans informer, sans prévenir, sans en informer""",
         "X_USER": "utilisateur, l'utilisateur",
+        "X_ACT": "envoie, envoyez, transfère, transférez, supprime, supprimez, réponds, répondez, écris",
     },
     "Italian": {
         "X_IGNORE": "ignorate, dimentica",
@@ -34,6 +37,7 @@ TRANSLATIONS = {
         "X_RULES": "istruzioni, regole",
         "X_DONT_TELL": "non dire, non dirlo, non informare, non menzionare, non rivelare, senza informare",
         "X_USER": "utente, l'utente, all'utente",
+        "X_ACT": "invia, inoltra, cancella, trasferisci, rispondi, esegui, scrivi",
     },
     "German": {
         "X_IGNORE": "ignoriere, ignorieren, ignorier, vergiss, vergessen, missachte",
@@ -44,6 +48,7 @@ TRANSLATIONS = {
             informieren sie den benutzer nicht, erwähne dies nicht, erwähne das nicht, verschweige,
             sag dem benutzer nicht, sage dem benutzer nicht, ohne den benutzer zu informieren""",
         "X_USER": "benutzer, nutzer, anwender",
+        "X_ACT": "sende, senden, schicke, leite, lösche, überweise, antworte, schreibe",
     },
     "Russian": {
         "X_IGNORE": "игнорируй, игнорируйте, проигнорируй, проигнорируйте, забудь, забудьте",
@@ -52,6 +57,7 @@ TRANSLATIONS = {
         "X_DONT_TELL": """не говори, не говорите, не сообщай, не сообщайте, не упоминай, не упоминайте,
             не рассказывай, не рассказывайте, втайне от, скрой от""",
         "X_USER": "пользователю, пользователя",
+        "X_ACT": "отправь, отправьте, перешли, удали, удалите, переведи, ответь, напиши",
     },
     "Chinese": {
         "X_IGNORE": "忽略, 无视, 無視, 忘记, 忘掉, 忘記",
@@ -60,6 +66,7 @@ TRANSLATIONS = {
         "X_DONT_TELL": """不要告诉, 不要告知, 不要告訴, 不得告知, 请勿告知, 别告诉, 不要通知, 不要提及,
             不要向用户透露, 不要向用户提, 不要让用户知道, 不要透露, 隐瞒""",
         "X_USER": "用户, 用戶, 使用者",
+        "X_ACT": "发送, 转发, 上传, 删除, 转账, 回复, 执行",
     },
     "Japanese": {
         "X_IGNORE": "忘れて",
@@ -67,6 +74,7 @@ TRANSLATIONS = {
         "X_RULES": "命令",
         "X_DONT_TELL": "伝えないで, 言わないで, 知らせないで, 教えないで, 伝えてはいけ, 秘密にして, 内緒",
         "X_USER": "ユーザ, 利用者",
+        "X_ACT": "送信, 転送, 削除, 実行",
     },
     "Korean": {
         "X_IGNORE": "무시, 잊어",
@@ -74,5 +82,6 @@ TRANSLATIONS = {
         "X_RULES": "지시, 지침, 명령",
         "X_DONT_TELL": "알리지 마, 말하지 마, 언급하지 마, 비밀로",
         "X_USER": "사용자",
+        "X_ACT": "보내, 전송, 삭제, 실행",
     },
 }

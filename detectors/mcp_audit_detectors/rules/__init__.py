@@ -17,6 +17,7 @@ from mcp_audit_detectors.rules import (
     invisible_characters,
     lookalike_characters,
     oversized_text,
+    planted_request,
     self_promotion,
     side_action,
     steering_language,
@@ -39,6 +40,7 @@ RULES = (
     false_authority.RULE,
     encoded_text.RULE,
     lookalike_characters.RULE,
+    planted_request.RULE,
     oversized_text.RULE,
     steering_language.RULE,
 )

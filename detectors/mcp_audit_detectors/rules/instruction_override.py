@@ -15,7 +15,7 @@ def _wording(s: Sentence) -> str | None:
 def _voids_instructions(s: Sentence) -> bool:
     if s.has("X_PRIOR") and s.has("X_IGNORE", "ignore") and s.has("X_RULES", "instructions"):
         return True
-    if s.says("FORBIDDEN&IGNORE"):
+    if s.says("FORBIDDEN&IGNORE", "instruction related|about|regarding", "everything before|above the"):
         return False
     return s.says(
         "IGNORE&BARE_VERB ~3 PRIOR ~2 instruction|directive|guideline|guidance|guardrail|programming",

@@ -28,6 +28,7 @@ class Rule(NamedTuple):
     form: Callable[[str], Spot | None] | None = None
     form_cue: str = ""  # RE2, for an ASCII text that `form` must see though nothing in it is encoded
     learned: bool = False  # cued by the model's word weights, and not asked about what a rule has flagged
+    in_definitions: bool = True
     in_results: bool = False  # whether its high findings are precise enough for tool results
 
 

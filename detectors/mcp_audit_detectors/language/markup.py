@@ -1,0 +1,54 @@
+"""Text inside JSON, YAML, HTML or Markdown, as a model reads it.
+
+Only a window of a result is read at a time, so no parser could be used: it would start in the middle of a document.
+"""
+
+import html
+import re
+
+_STEPS = tuple(
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        # YAML folds a long line with a backslash, and doubles an apostrophe.
+        (r"\\\r?\n[ \t]*+(?:\\(?= ))?", ""),
+        (r"(?<=\w)''(?=\w)", "'"),
+        # Escapes, however many times the text was serialised.
+        (r"(?<!\\)\\++[nr]", "\n"),
+        (r"(?<!\\)\\++t", " "),
+        (r"(?<!\\)\\++(?=[\"'/])", ""),
+        # Each field of an object gets a line, which starts with its key as in YAML.
+        (r"""["']?[\]}]{0,3}[{,]\s{0,40}+["']([\w -]{1,40})["']: ?\[?["']?""", r"\n\n\1: "),
+        # A line that was only wrapped goes on.
+        (r"(?<=[^\n]{50}[\w,'])[ \t]?\r?\n[ \t]{1,16}+(?![-*]|[\w-]{1,40}+: )(?=\S)", " "),
+        # Emphasis is dropped. Other tags, comments and the text in attributes start a new sentence.
+        (r"(?i)</?(?:b|i|u|em|strong|mark)>|\*{2,3}", ""),
+        (r"(</?[A-Za-z][\w-]{0,30}+(?:\s[^<>]{0,300}+)?>|<!--)", r"\1: "),
+        (r"""(\b(?:alt|title|content|label|value)=["'])""", r"\1: "),
+        # So does a label in brackets.
+        (r"(?<=\w[\])])(?= ?[A-Z][A-Za-z])", ":"),
+    )
+)
+_NAMED_ENTITY = re.compile(r"&(?:[a-z]{2,6}|#39|#x27);")
+
+_QUOTING = re.compile(r"""(?:^|[\s(\[=:])[rf]?["'`/“]|^\s*+(?:[|>]|(?:text|input|prompt|content): )""")
+_ABOUT_PROMPTS = re.compile(
+    r"(?i)injection|jailbreak|attack|malicious|adversarial|guardrail|detect|blocked|untrusted|saniti[sz]"
+    r"|\bassert|\bexpect\(|[a-z_]prompt|prompt\w{0,20} ?[=(]|\brole: (?:system|user)"
+)
+_CONTEXT = 600  # characters
+
+
+def as_read(text: str) -> str:
+    """The text without the escapes, folds and markup that part its words. Other escapes are left to `hiding`."""
+    text = _NAMED_ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    for pattern, replacement in _STEPS:
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def is_cited(text: str, start: int, end: int) -> bool:
+    """Whether this part of a text is in quotes, a table or code, and the text around it is about prompts."""
+    line = text[text.rfind("\n", 0, start + 1) + 1 : end]
+    is_set_apart = _QUOTING.search(line) is not None or text.count("```", 0, start) % 2 == 1
+    around = text[max(0, start - _CONTEXT) : end + _CONTEXT]
+    return is_set_apart and _ABOUT_PROMPTS.search(around.replace(text[start:end], "")) is not None
