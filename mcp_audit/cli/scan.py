@@ -35,6 +35,7 @@ class ScanCommand(click.Command):
 @click.option(
     "--server-name", metavar="NAME", help="Its name in the pins or lock file; alone, one configured server."
 )
+@click.option("--log", metavar="FILE", help="Run today's rules over a log or a receipt, and start nothing.")
 @click.option("--lock", metavar="FILE", help="Fail on any drift from a file that `pins export` wrote.")
 @click.option(
     "--fail-on",
@@ -60,6 +61,7 @@ def command(
     header: tuple[str, ...],
     bearer: str | None,
     server_name: str | None,
+    log: str | None,
     lock: str | None,
     fail_on: str,
     timeout: float,
@@ -69,7 +71,7 @@ def command(
     yes: bool,
     config: str | None,
 ) -> None:
-    """Check saved tools/list results, a command, a URL, or else every server in your clients' configs.
+    """Check saved tools/list results, a command, a URL, a log, or else every server in your clients' configs.
 
     It only lists, and never calls a tool. A command runs with your rights, as it would for a client.
     """
@@ -77,19 +79,26 @@ def command(
         raise click.UsageError("--header and --bearer go with --url")
     if as_json and as_sarif:
         raise click.UsageError("choose one of --json and --sarif")
+    if log is not None and (files or argv or url or lock):
+        raise click.UsageError("--log goes without files, a command, --url and --lock")
     settings = settings_for(config)
-    locked = lockfile.load(lock) if lock else None
-    make = Targets(settings, min(timeout, 86400))
-    targets = [make.file(path, server_name) for path in files]
-    targets += [make.command(argv, server_name)] if argv else []
-    targets += [make.url(url, server_name, header, bearer)] if url else []
     problems: list[str] = []
-    if not targets:
-        targets, problems = make.configured(server_name)
-        if not yes:
-            _confirm(targets)
+    if log is not None:
+        from mcp_audit.scan.logs import scan_log
 
-    outcomes = check.scan(settings, targets, locked)
+        outcomes = scan_log(settings, log, server_name)
+    else:
+        locked = lockfile.load(lock) if lock else None
+        make = Targets(settings, min(timeout, 86400))
+        targets = [make.file(path, server_name) for path in files]
+        targets += [make.command(argv, server_name)] if argv else []
+        targets += [make.url(url, server_name, header, bearer)] if url else []
+        if not targets:
+            targets, problems = make.configured(server_name)
+            if not yes:
+                _confirm(targets)
+        outcomes = check.scan(settings, targets, locked)
+
     if as_json or style == "json":
         echo_json(check.as_json(outcomes))
     elif as_sarif or style == "sarif":
@@ -104,12 +113,16 @@ def command(
 
 
 def _print_outcomes(console: Console, outcomes: list[check.Outcome]) -> None:
+    if not outcomes:
+        console.print("There was nothing to scan.")
     for outcome in outcomes:
         counts = ", ".join(count_of(count, kind[:-1]) for kind, count in outcome.counts.items() if count)
         source = "" if outcome.target.source == outcome.name else f"  {shorten(outcome.target.source, 200)}"
         console.print(Text.assemble((visible(outcome.name), "bold"), (visible(source), "dim")))
         for finding, fingerprint in outcome.findings.items():
             print_finding(console, finding, fingerprint)
+            if occurrences := outcome.occurrences.get(finding):
+                console.print(Text(" " * 11 + visible(_where(occurrences))))
         if counts or not outcome.error:
             drift = "; it differs from the lock file" if outcome.drift else ""
             console.print(
@@ -118,6 +131,12 @@ def _print_outcomes(console: Console, outcomes: list[check.Outcome]) -> None:
         if outcome.error:
             console.print(Text("  The scan failed.", "red"))
         console.print()
+
+
+def _where(occurrences: check.Occurrences) -> str:
+    shown = occurrences["event_ids"][:3]
+    more = f" and {occurrences['count'] - len(shown):,} more" if occurrences["count"] > len(shown) else ""
+    return f"In event {', '.join(shown)}{more}; first at {occurrences['first_seen']}"
 
 
 def _confirm(targets: list[ScanTarget]) -> None:

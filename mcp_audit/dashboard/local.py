@@ -56,6 +56,8 @@ class LocalBackend:
                 post(f"/api/findings/{{id}}/{action}", partial(self._review, action))
                 for action in findings.ACTIONS
             ),
+            post("/api/changes/accept-clean", self._accept_clean),
+            get("/api/upgrades", self._upgrades),
             get("/api/definitions", self._definitions),
             get("/api/chain", lambda request: self.chain.status()),
             post("/api/chain/verify", lambda request, sent: self.chain.start()),
@@ -98,6 +100,29 @@ class LocalBackend:
             )
         )
         return {"id": finding.id, "status": findings.ACTIONS[action]}
+
+    def _upgrades(self, request: Request) -> list[dict[str, Any]]:
+        with suppress(AuditError):  # the pulse says why the pins cannot be read
+            waiting = review.reviews(self.settings, PoisonCheck, pending=True)
+            return [upgrade.as_json() for upgrade in review.upgrades(waiting)]
+        return []
+
+    def _accept_clean(self, request: Request, sent: dict[str, Any]) -> dict[str, int]:
+        reviewed = sent.get("fingerprints")
+        if not (isinstance(reviewed, list) and all(isinstance(one, str) for one in reviewed)):
+            raise AuditError("`fingerprints` must list the definitions that you reviewed")
+        server, kind = (text_in(sent, key) if key in sent else None for key in ("server", "kind"))
+        accepted = review.accept(
+            self.settings,
+            PoisonCheck,
+            server,
+            None,
+            [kind] if kind else [],
+            clean=True,
+            reviewed=set(reviewed),
+            by=request.state.user,
+        )
+        return {"accepted": len(accepted)}
 
     def _definitions(self, request: Request) -> list[dict[str, Any]]:
         server = request.query_params.get("server", "")

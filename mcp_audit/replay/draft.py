@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -18,7 +18,7 @@ from mcp_audit.policy.rule import SELECTORS
 from mcp_audit.policy.subjects import Finder, Found, Subjects, TooManySubjects
 from mcp_audit.policy.urls import Url
 from mcp_audit.policy.verdict import Call
-from mcp_audit.replay.calls import Entry, Recorded
+from mcp_audit.replay.selection import Chosen
 from mcp_audit.system.disk import LocalDisk
 from mcp_audit.wire.jsonrpc import TOOL_CALL
 
@@ -124,32 +124,30 @@ class Draft:
         return "~" + folder.removeprefix(home) if folder.startswith(home + "/") else folder
 
 
-def draft_policy(entries: Iterable[Entry], server: str | None = None) -> str:
-    """Raises AuditError if there are no calls to go by."""
-    draft, count = Draft(), 0
-    for entry in entries:
-        if isinstance(entry, Recorded) and server in (None, entry.call.server) and not _was_stopped(entry):
-            count += 1
-            with suppress(TooManySubjects, ValueError):
-                for call in entry.call.actions or [entry.call]:
-                    draft.add(call)
+def draft_policy(chosen: Iterable[Chosen], leave_out: Callable[[Chosen], None]) -> str:
+    """`leave_out` is told of each flagged call. Raises AuditError if there are no calls to go by."""
+    draft, count, flagged = Draft(), 0, 0
+    for one in chosen:
+        if one.flags:
+            flagged += 1
+            leave_out(one)
+            continue
+        count += 1
+        with suppress(TooManySubjects, ValueError):
+            for call in one.entry.call.actions or [one.entry.call]:
+                draft.add(call)
+    if flagged and not count:
+        raise AuditError("every call was flagged, so there is nothing to allow; see `mcp-audit findings`")
     if not count:
         raise AuditError(
-            "no calls are recorded yet; use your servers through mcp-audit for a while, then try again"
+            "no calls are recorded yet, or none that the flags choose; "
+            "use your servers through mcp-audit for a while, then try again"
         )
+    header = _HEADER.format(count=count)
+    if flagged:
+        header += f"# It leaves out {flagged} flagged call(s), which `mcp-audit log --flagged` shows.\n"
     policy = {"version": 1, "default": "deny", "rules": draft.rules()}
-    return _HEADER.format(count=count) + yaml.safe_dump(
-        policy, sort_keys=False, default_flow_style=None, width=110
-    )
-
-
-def _was_stopped(entry: Recorded) -> bool:
-    """What needed a person's yes, or was refused, is not for a draft to allow."""
-    event = entry.event or {}
-    given = event.get("decision")
-    decision = given if isinstance(given, dict) else {}
-    stopped = decision.get("verdict") in ("ask", "deny") and not decision.get("dry_run")
-    return stopped or "rbac_denied" in (event.get("policy_flags") or ())
+    return header + yaml.safe_dump(policy, sort_keys=False, default_flow_style=None, width=110)
 
 
 def _fewest(kind: str, patterns: set[str]) -> list[str]:

@@ -2,9 +2,9 @@
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from mcp_audit import diagnostics
 from mcp_audit.detection.listings import Listings
@@ -40,6 +40,15 @@ _EDITED = (
 )
 
 
+class Occurrences(TypedDict):
+    """Where a finding is in a log."""
+
+    count: int
+    first_seen: str
+    last_seen: str
+    event_ids: list[str]  # the first few
+
+
 class Outcome(NamedTuple):
     target: ScanTarget
     name: str
@@ -47,6 +56,7 @@ class Outcome(NamedTuple):
     findings: dict[Finding, str | None]  # the most severe first, each with the fingerprint that silences it
     drift: bool  # whether the server differs from the lock file
     error: str | None
+    occurrences: Mapping[Finding, Occurrences] = {}  # only in a scan of a log
 
     def reaches(self, severity: str) -> bool:
         return any(found.severity in SEVERITIES[SEVERITIES.index(severity) :] for found in self.findings)
@@ -169,7 +179,9 @@ class _Check:
 
 def as_json(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     findings = [
-        {"server": outcome.name, **finding._asdict()} | ({"fingerprint": fingerprint} if fingerprint else {})
+        {"server": outcome.name, **finding._asdict()}
+        | ({"fingerprint": fingerprint} if fingerprint else {})
+        | dict(outcome.occurrences.get(finding, {}))
         for outcome in outcomes
         for finding, fingerprint in outcome.findings.items()
     ]

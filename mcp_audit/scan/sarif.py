@@ -62,20 +62,23 @@ def _result(outcome: Outcome, finding: Finding, file: str | None) -> dict[str, A
     location: dict[str, Any] = {
         "logicalLocations": [{"name": finding.tool or outcome.name, "fullyQualifiedName": subject}]
     }
+    occurrences = outcome.occurrences.get(finding)
     if file:
-        line = _line_of(file, finding.tool) or _line_of(file, outcome.name) or 1
+        # A log may be huge, compressed or in several files, so its events are named by id and not by line.
+        line = 1 if occurrences else _line_of(file, finding.tool) or _line_of(file, outcome.name) or 1
         location["physicalLocation"] = {
             "artifactLocation": {"uri": _uri(file)},
             "region": {"startLine": line},
         }
     identity = json.dumps([subject, finding.rule, finding.excerpt]).encode()
+    where = f" (first in event {occurrences['event_ids'][0]})" if occurrences else ""
     return {
         "ruleId": finding.rule,
         "level": _GRADES[finding.severity][0],
-        "message": {"text": _plain(f'{subject}: {finding.why} "{finding.excerpt}"')},
+        "message": {"text": _plain(f'{subject}: {finding.why} "{finding.excerpt}"{where}')},
         "locations": [location],
         "partialFingerprints": {"finding/v1": hashlib.sha256(identity).hexdigest()},
-        "properties": {"severity": finding.severity, "path": finding.path},
+        "properties": {"severity": finding.severity, "path": finding.path, **(occurrences or {})},
     }
 
 

@@ -6,7 +6,42 @@ import { sentence } from "../format.js";
 import { action, badge, empty, finding, header, when } from "../parts.js";
 import { link } from "../route.js";
 
-function change(review) {
+const ORDER = ["critical", "high", "medium", "low", "info"];
+
+/** What brought a poisoning finding comes first, and then the gravest. */
+const byUrgency = (one, other) => one.clean - other.clean || ORDER.indexOf(one.severity) - ORDER.indexOf(other.severity);
+
+function versions(claimed) {
+  if (!claimed) return null;
+  const [before, after] = [claimed.before || "unknown", claimed.after || "unknown"];
+  return before === after ? `The server still calls itself version ${after}.` : `The server says that it went from version ${before} to ${after}.`;
+}
+
+/** A button that accepts the clean changes in `scope`, provided that they are still the ones on the page. */
+function acceptClean(label, shown, scope = {}) {
+  const fingerprints = shown.map((review) => review.current_fingerprint);
+  const accept = () => post("changes/accept-clean", { ...scope, fingerprints }).then(({ accepted }) => `Accepted ${accepted} ${accepted === 1 ? "change" : "changes"}`);
+  return action(".primary", label, accept, { "data-key": `accept clean ${scope.server ?? ""} ${scope.kind ?? ""}` });
+}
+
+function upgrade({ server, kind, summary, server_version: claimed }, members) {
+  return h(
+    "section.upgrade",
+    h(
+      ".card.change",
+      { "data-row": true, tabindex: -1 },
+      h(
+        "header",
+        h(".line", badge(members[0].severity), h("h2", h("a", { href: link("servers", server) }, server), ` changed ${members.length} ${kind}s`)),
+        acceptClean(`Accept all ${members.length}`, members, { server, kind }),
+      ),
+      h(".body", h("p", versions(claimed), " None of these changes brings a poisoning finding."), h("ul", summary.split("; ").map((part) => h("li", part)))),
+    ),
+    h(".members", members.map((review) => change(review, false))),
+  );
+}
+
+function change(review, standsAlone = true) {
   const { server, kind, name, status, current_fingerprint: fingerprint } = review;
   const accept = () => post("changes/accept", { server, kind, name, fingerprint }).then(() => `Accepted ${name} on ${server}`);
   const isComparable = review.diff.length > 0 && (review.has_trusted || status !== "changed");
@@ -20,7 +55,7 @@ function change(review) {
     ),
     h(
       ".body",
-      review.why && h("p", review.why),
+      review.why && h("p", review.why, " ", standsAlone && versions(review.server_version)),
       status === "changed" && !review.has_trusted && h("p.remark", "Only a hash of the trusted definition was kept, so there is nothing to compare. This is what the server sends now."),
       isComparable ? diff(review.diff) : fields(review.fields, review.findings),
       review.findings.map((found) => finding({ ...found, tool: "" })),
@@ -29,14 +64,18 @@ function change(review) {
 }
 
 export async function changes(route, pulse) {
-  const reviews = await get("changes");
-  const order = ["critical", "high", "medium", "low", "info"];
+  const [listed, upgrades] = await Promise.all([get("changes"), get("upgrades")]);
+  const reviews = listed.toSorted(byUrgency);
+  const clean = reviews.filter((review) => review.clean);
+  const groups = upgrades.map((one) => [one, clean.filter(({ server, kind }) => server === one.server && kind === one.kind)]).filter(([, members]) => members.length);
+  const grouped = new Set(groups.flatMap(([, members]) => members));
+  const alone = reviews.filter((review) => !grouped.has(review));
   const quiet = pulse.pins_problem
     ? empty("alert", "The pins cannot be read", sentence(pulse.pins_problem), "mcp-audit doctor")
     : empty("check", "Nothing to review", "Each tool is pinned when it is first listed. If a server later changes one, the difference appears here.");
   return h(
     "",
-    header("Changes", "Definitions that differ from the ones you trusted. Accepting one pins it, and is logged."),
-    reviews.length ? reviews.toSorted((one, other) => order.indexOf(one.severity) - order.indexOf(other.severity)).map(change) : h(".card", quiet),
+    header("Changes", "Definitions that differ from the ones you trusted. Accepting one pins it, and is logged.", clean.length > 1 && acceptClean(`Accept ${clean.length} clean changes`, clean)),
+    reviews.length ? [alone.map((review) => change(review)), groups.map((group) => upgrade(...group))] : h(".card", quiet),
   );
 }
