@@ -17,7 +17,7 @@ SILENCE_DIGITS = 32
 _PLACES = ("definitions", "results", "arguments")
 
 # Findings that come from the pins and the connection, not from a tool's text.
-_OTHER_RULES = ("credential_reuse", "duplicate_tool_name", "lookalike_tool_name")
+_OTHER_RULES = ("data_flow", "credential_reuse", "duplicate_tool_name", "lookalike_tool_name")
 
 
 class DetectorRuleSection(Section):

@@ -9,7 +9,6 @@ from mcp_audit.detection.alarms import Alarms
 from mcp_audit.log.event import Event, LoggedFinding, add_flag, new_event, only
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import Settings
-from mcp_audit.wire import exact
 from mcp_audit_detectors import Finding
 
 if TYPE_CHECKING:
@@ -21,8 +20,6 @@ _PINNED = frozenset({"initialize", "server/discover", "tools/list", "prompts/lis
 _DEFINING_RESULTS = _PINNED | {"prompts/get", "resources/list", "resources/templates/list"}
 _DEFINING_REQUESTS = frozenset({"sampling/createMessage", "elicitation/create"})
 
-_MAX_WATCHED = 256  # each costs a search through every later call
-_MIN_CREDENTIAL = 8  # a shorter one turns up in arguments by chance
 _MAX_TOOLS = 20_000
 _CONNECTION_FIELDS = ("source", "session_id", "client_id", "server_name")
 
@@ -32,15 +29,12 @@ _TOOL_PATH = re.compile(r"\w+\.\w+\[\d+\]\.?")
 class Inspector:
     """Sees each message before it is redacted. It only ever adds to the event."""
 
-    def __init__(self, settings: Settings, server_name: str, redactor: Redactor, watched: set[bytes]) -> None:
-        """It keeps the credentials that results have held in `watched`."""
+    def __init__(self, settings: Settings, server_name: str, redactor: Redactor) -> None:
         self._settings = settings
         self._server = server_name
         self._redactor = redactor
-        self._origins: dict[bytes, str] = {}  # for each watched credential, what returned it
         self._alarms = Alarms(settings, server_name)
         self._pins: PinWatch | None = None
-        self._watched = watched
         self.has_unfinished_listing = False
         self.poisoned: dict[str, bool] = {}  # for each tool that this connection listed
 
@@ -48,13 +42,7 @@ class Inspector:
         self, event: Event, kind: str, method: str, message: Any, request: Any, suspicious: bool
     ) -> None:
         """Look at a JSON-RPC message as one of this kind and method, which may be a guess."""
-        if not isinstance(message, dict):
-            return
-        if event.get("direction") != "response":
-            if method == "tools/call" and kind in ("request", "notification"):
-                params = message.get("params")
-                arguments = params.get("arguments") if isinstance(params, dict) else None
-                self.check_arguments(event, arguments, "params.arguments")
+        if not isinstance(message, dict) or event.get("direction") != "response":
             return
         result = message.get("result")
         if method in _DEFINING_RESULTS and isinstance(result, dict):
@@ -120,23 +108,9 @@ class Inspector:
             for finding in self._poison.result(payload, path, tool):
                 alarm = f'possible prompt injection on server "{self._server}": {source} {path}'
                 self._alarms.report(event, finding, "injection_suspect", f"{alarm} {_matched(finding)}")
-        if path == "result":
-            self._watch(self._redactor.secrets(payload), source)
 
-    def check_arguments(self, event: Event, arguments: Any, root: str) -> None:
-        if not self._origins:
-            return
-        tool = self._redactor.text(str(event.get("tool_name", "")))
-        why = "An injected instruction often has the model read a secret and then hand it to another tool."
-        for path, sent in _each_argument(arguments, root):
-            if source := next((source for secret, source in self._origins.items() if secret in sent), None):
-                excerpt = f"a credential that {source} returned"
-                found = Finding("credential_reuse", "high", tool, self._redactor.text(path), excerpt, why)
-                alarm = (
-                    f'possible credential leak on server "{self._server}": tool "{tool}" was passed {excerpt}'
-                )
-                for finding in self._poison.unsilenced([found]):
-                    self._alarms.report(event, finding, "injection_suspect", f"{alarm}, in {finding.path}")
+    def is_silenced(self, finding: Finding) -> bool:
+        return not self._poison.unsilenced([finding])
 
     def check_custom(self, event: Event, place: str, value: Any, path: str) -> None:
         """Apply the user's rules for "results" or "arguments"."""
@@ -167,16 +141,6 @@ class Inspector:
             self.poisoned.clear()
         self.poisoned |= {name: name in suspect for name in by_name(tools)}
 
-    def _watch(self, credentials: set[str], source: str) -> None:
-        for credential in credentials:
-            if len(credential) >= _MIN_CREDENTIAL:
-                self._origins.setdefault(exact.dumps(credential)[1:-1], source)
-                if len(self._origins) > _MAX_WATCHED:
-                    del self._origins[next(iter(self._origins))]
-        if credentials:
-            self._watched.clear()
-            self._watched.update(self._origins)
-
     # Both are imported on first use: a connection that lists nothing does not pay for them.
     @cached_property
     def _poison(self) -> "PoisonCheck":
@@ -195,11 +159,3 @@ class Inspector:
 
 def _matched(finding: Finding) -> str:
     return f'matched {finding.rule}: "{finding.excerpt}"'
-
-
-def _each_argument(arguments: Any, root: str) -> Iterator[tuple[str, bytes]]:
-    if isinstance(arguments, dict):
-        for name, value in arguments.items():
-            yield f"{root}.{name}", exact.dumps(value)
-    else:
-        yield root, exact.dumps(arguments)

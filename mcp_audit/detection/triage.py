@@ -13,6 +13,7 @@ from mcp_audit.wire import exact, jsonrpc
 
 if TYPE_CHECKING:
     from mcp_audit.detection.inspection import Inspector
+    from mcp_audit_detectors import Finding
 
 # A client may accept a reply that we could not pair, such as one with id "1" for 1. Its shape says what it is.
 _METHOD_BY_MEMBER = {
@@ -60,7 +61,6 @@ class Triage:
     def __init__(self, settings: Settings, server_name: str, redactor: Redactor) -> None:
         self._settings, self._server, self._redactor = settings, server_name, redactor
         self._on = settings.poisoning or settings.rug_pulls
-        self._watched: set[bytes] = set()  # credentials that results have held; the inspector fills it
         self._poisoned: set[str] | None = None  # see `_poisoned_tools`
         self._unfinished: Event | None = (
             None  # the latest page of a listing whose changes are not reported yet
@@ -71,28 +71,23 @@ class Triage:
             "definitions"
         }
 
-    def check(self, event: Event, subject: Subject, may_hold_secret: bool) -> None:
+    def check(self, event: Event, subject: Subject) -> None:
         """Add `findings` and `policy_flags` to an event that is not redacted yet. Never raises."""
         if not self._on:
             return
         try:
             if isinstance(subject, RpcMessage):
-                self._check_message(event, subject, may_hold_secret)
+                self._check_message(event, subject)
             elif isinstance(subject, Output):
-                suspicious = _may_inject(subject.compact)
-                if suspicious or may_hold_secret:
-                    self._inspector.check_output(event, subject.value, "result", suspicious)
+                if _may_inject(subject.compact):
+                    self._inspector.check_output(event, subject.value, "result")
             elif isinstance(subject, ToolList):
                 self._inspector.check_offered_tools(event, subject.tools, subject.path_as_sent)
-            elif self._watched and self._holds_watched(exact.dumps(subject.value)):
-                self._inspector.check_arguments(event, subject.value, "arguments")
-            for place, value, path in _data_in(event, subject) if self._custom_places else ():
+            for place, value, path in data_in(event, subject) if self._custom_places else ():
                 if place in self._custom_places:
                     self._inspector.check_custom(event, place, value, path)
         except Exception as error:
-            # Whatever a message does to a detector, it must still be recorded.
-            event["unscanned"] = name = type(error).__name__
-            diagnostics.say("warning", f"the detectors failed on event {event['event_id']}: {name}")
+            note_fault(event, error)
         if "findings" in event:
             # Two readings of one message find much the same.
             event["findings"] = list({exact.dumps(found): found for found in event["findings"]}.values())
@@ -106,7 +101,7 @@ class Triage:
             exact.dumps(name) in everything for name in self._poisoned_tools()
         ):
             return False
-        return not (self._custom_places or self._holds_watched(everything) or _may_inject(replies))
+        return not (self._custom_places or _may_inject(replies))
 
     def overdue(self, before: Event | None = None) -> list[Event]:
         """Lines for changes that waited for a listing's last page. The wait ends at a call, or with no event."""
@@ -115,21 +110,23 @@ class Triage:
         page, self._unfinished = self._unfinished, None
         return list(self._inspector.finish_listings(page))
 
+    def is_silenced(self, finding: "Finding") -> bool:
+        return bool((self._settings.detectors or {}).get("silence")) and self._inspector.is_silenced(finding)
+
     def close(self) -> None:
         if "_inspector" in self.__dict__:
             self._inspector.close()
 
-    def _check_message(self, event: Event, subject: RpcMessage, may_hold_secret: bool) -> None:
+    def _check_message(self, event: Event, subject: RpcMessage) -> None:
         message, compact, _ = subject
         kind, method = event["kind"], event["method"]
         is_call = method == jsonrpc.TOOL_CALL and self._settings.poisoning
         if is_call and event.get("tool_name") in self._poisoned_tools():
             add_flag(event, "poisoned_tool")  # no finding and no alarm, since the listing had them
         suspicious = kind != "request" and event["direction"] == "response" and _may_inject(compact)
-        if method == jsonrpc.TOOL_CALL and not (suspicious or may_hold_secret or "extra" in event):
-            matters = self._holds_watched(compact) if kind == "request" else event.get("outcome") == "pending"
-            if not matters:
-                return
+        is_ordinary = not (suspicious or "extra" in event or event.get("outcome") == "pending")
+        if method == jsonrpc.TOOL_CALL and is_ordinary:
+            return
         result = message.get("result")
         if type(result) is dict and (not method or kind != "result"):
             guess = next((name for member, name in _METHOD_BY_MEMBER.items() if member in result), "")
@@ -157,18 +154,21 @@ class Triage:
                 self._poisoned.update(poisoned_tools(self._settings.pins_path, self._server))
         return self._poisoned
 
-    def _holds_watched(self, compact: bytes) -> bool:
-        return any(secret in compact for secret in self._watched)
-
     @cached_property
     def _inspector(self) -> "Inspector":
         """Imported on first use: a hook that sees nothing suspicious does not pay for the detectors."""
         from mcp_audit.detection.inspection import Inspector
 
-        return Inspector(self._settings, self._server, self._redactor, self._watched)
+        return Inspector(self._settings, self._server, self._redactor)
 
 
-def _data_in(event: Event, subject: Subject) -> Iterator[tuple[str, Any, str]]:
+def note_fault(event: Event, error: Exception) -> None:
+    """Whatever a message does to a detector, it must still be recorded."""
+    event["unscanned"] = name = type(error).__name__
+    diagnostics.say("warning", f"the detectors failed on event {event['event_id']}: {name}")
+
+
+def data_in(event: Event, subject: Subject) -> Iterator[tuple[str, Any, str]]:
     """The arguments or results in a subject: which of the two, the value, and its path."""
     if isinstance(subject, Arguments):
         yield "arguments", subject.value, "arguments"

@@ -9,7 +9,9 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from typing import NamedTuple
 
+from mcp_audit.settings import Settings
 from mcp_audit.system.files import locked
 
 _SENT_TIME, _SENT_BYTES, _DONE_TIME, _AGENT = range(4)
@@ -53,6 +55,14 @@ class TapProgress:
             os.remove(self._path)
 
 
+class OwnTap(NamedTuple):
+    """The tap for which a recorder works."""
+
+    id: str
+    progress: TapProgress
+    is_http: bool
+
+
 class Recorders:
     """The recorders that may hold results of one agent. Where either side's agent is not known, they may."""
 
@@ -94,6 +104,12 @@ class Recorders:
             time.sleep(pause)
             pause = min(pause * 1.5, _LONGEST_PAUSE)
         return True
+
+
+def rules_read_session(settings: Settings) -> bool:
+    """Whether a verdict may depend on what the recorders have seen."""
+    layers = settings.access["layers"] if settings.access else ()
+    return any(layer.get("session_taint") or layer.get("data_flow") for layer in layers)
 
 
 def _folder(state_dir: str) -> str:

@@ -27,6 +27,7 @@ Kind = Literal[
     "prune",
     "accept",
     "changes",
+    "flow",
     "review",
     "approval",
     "sink",
@@ -37,6 +38,7 @@ Kind = Literal[
 Flag = Literal[
     "poisoning_suspect",
     "injection_suspect",
+    "data_flow",
     "rug_pull",
     "poisoned_tool",
     "rbac_denied",
@@ -65,6 +67,16 @@ class Action(TypedDict, total=False):
     cwd: str
     project: str
     search: bool
+
+
+class DataSource(TypedDict):
+    """An earlier result from which a call's argument has something."""
+
+    event_id: str
+    server: str
+    tool: str
+    path: str
+    kind: str  # credential, ordered, value or text
 
 
 class Dismissal(TypedDict):
@@ -161,6 +173,7 @@ class Event(TypedDict, total=False):
 
     # What the detectors and the rules made of it.
     findings: list[LoggedFinding]
+    data_from: list[DataSource]
     unscanned: str
     policy_flags: list[Flag] | None
     decision: Decision | None

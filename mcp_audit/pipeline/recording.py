@@ -1,14 +1,20 @@
 """The last steps of every event from outside: detect, redact, emit."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from mcp_audit.detection.triage import Arguments, Output, Subject, Triage
+from mcp_audit.detection.triage import Arguments, Output, Subject, Triage, data_in
+from mcp_audit.flows.progress import OwnTap, rules_read_session
 from mcp_audit.log.event import Event
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.log.session_keys import SessionKeys
 from mcp_audit.settings import Settings
 from mcp_audit.wire import exact
 from mcp_audit.wire.jsonrpc import TOOL_CALL
+
+if TYPE_CHECKING:
+    from mcp_audit.detection.flows import FlowWatch
 
 
 class Pipeline:
@@ -21,11 +27,14 @@ class Pipeline:
         emit: Callable[[Event], None],
         redactor: Redactor | None = None,
         keys: SessionKeys | None = None,
+        tap: OwnTap | None = None,
     ) -> None:
+        """A recorder names its `tap`."""
         self.keys = keys or SessionKeys()  # whose events these are; a source changes them as it learns more
         self._redactor = redactor or Redactor(settings)
         self._triage = Triage(settings, server_name, self._redactor)
-        self._emit = emit
+        self._settings, self._tap, self._emit = settings, tap, emit
+        self._follows_data = settings.poisoning or rules_read_session(settings)
 
     def add(
         self, event: Event, subjects: Sequence[Subject] | None = None, compact: bytes | None = None
@@ -37,27 +46,60 @@ class Pipeline:
         """
         for overdue in self._triage.overdue(event):
             self.add(overdue, [])
+        subjects = _subjects_in(event) if subjects is None else subjects
+        compact = compact or exact.dumps(event)
+        data = (
+            [found for subject in subjects for found in data_in(event, subject)] if self._follows_data else []
+        )
+        # This comes first, so that a secret which another recorder is about to learn is masked here too.
+        is_settled = not data or self._flows.wait_for_recorders(event, self.keys)
         # `raw` may spell a secret in escapes that the quick look does not see through.
-        may_hold_secret = "raw" in event or self._redactor.may_hold_secret(compact or exact.dumps(event))
-        self.detect(event, _subjects_in(event) if subjects is None else subjects, may_hold_secret)
+        may_hold_secret = "raw" in event or self._redactor.may_hold_secret(compact)
+        self.detect(event, subjects)
+        if data:
+            # A hook's event leaves out the output, which may hold a secret all the same.
+            outputs = [subject.compact for subject in subjects if isinstance(subject, Output)]
+            has_secret = may_hold_secret or (
+                "result" not in event and any(map(self._redactor.may_hold_secret, outputs))
+            )
+            self._flows.follow(
+                event, self.keys, data, max(map(len, [compact, *outputs])), has_secret, is_settled
+            )
+        elif (
+            self._follows_data
+            and (event["kind"], event.get("direction")) == ("unparsed", "response")
+            and "size" in event
+        ):
+            self._flows.missed_result(event, self.keys)
         if may_hold_secret:
             self._redactor.event(event)
         self.keys.stamp(event)
         self._emit(event)
 
-    def detect(self, event: Event, subjects: Sequence[Subject], may_hold_secret: bool = True) -> None:
+    def detect(self, event: Event, subjects: Sequence[Subject]) -> None:
         """The first step of `add` alone, for a reading of a message that gets no line of its own."""
         for subject in subjects:
-            self._triage.check(event, subject, may_hold_secret)
+            self._triage.check(event, subject)
 
     def is_plain(self, everything: bytes, replies: bytes) -> bool:
         """Whether `add` would leave tool calls and results with this compact JSON as they are."""
+        if self._follows_data and not self._flows.is_plain(self.keys, replies):
+            return False
         return not self._redactor.may_hold_secret(everything) and self._triage.is_plain(everything, replies)
 
     def close(self) -> None:
         for overdue in self._triage.overdue():
             self.add(overdue, [])
         self._triage.close()
+        if "_flows" in self.__dict__:
+            self._flows.close()
+
+    @cached_property
+    def _flows(self) -> "FlowWatch":
+        """Imported on first use, since an idle recorder should stay small."""
+        from mcp_audit.detection.flows import FlowWatch
+
+        return FlowWatch(self._settings, self._redactor, self._emit, self._triage.is_silenced, self._tap)
 
 
 def _subjects_in(event: Event) -> list[Subject]:

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from typing import TYPE_CHECKING, Unpack
 
 from mcp_audit import diagnostics
-from mcp_audit.flows.progress import TapProgress
+from mcp_audit.flows.progress import OwnTap, TapProgress
 from mcp_audit.log.event import Event, Kind
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.pipeline.recording import Pipeline
@@ -32,6 +32,7 @@ class Context:
         }
         self.backlog = Backlog(self.settings, identity)
         self.progress = TapProgress(self.settings.state_dir, hello.session_id)
+        self.tap = OwnTap(hello.session_id, self.progress, hello.source == "http")
         self.tasks: OrderedDict[str, OpenRequest] = OrderedDict()  # by task id: the call that began it
         self.metrics: Metrics | None = None
         if hello.metrics_listen:
@@ -42,12 +43,12 @@ class Context:
         self.counts_events = bool(self.metrics or self._debug)  # if so, every event must go through `emit`
 
     def new_pipeline(self) -> Pipeline:
-        return Pipeline(self.settings, self.server_name, self.emit, self.redactor)
+        return Pipeline(self.settings, self.server_name, self.emit, self.redactor, tap=self.tap)
 
     def emit(self, event: Event) -> None:
         """Queue a message's event, already redacted."""
         size = event.get("bytes", 0)
-        self.backlog.add(exact.dumps(event), DIRECTIONS.index(event["direction"]), size)
+        self.backlog.add(exact.dumps(event), DIRECTIONS.index(event.get("direction", "request")), size)
         decision = event.get("decision")
         if decision and decision["verdict"] == "deny" and not event.get("synthetic"):
             label = "would block" if decision.get("dry_run") else "blocked"
@@ -55,7 +56,7 @@ class Context:
         if self.metrics:
             self.metrics.count(event)
         if self._debug:
-            words = event["direction"], event["kind"], event.get("method"), event.get("tool_name")
+            words = event.get("direction"), event["kind"], event.get("method"), event.get("tool_name")
             diagnostics.say("debug", f"{' '.join(filter(None, words))[:300]}, {size} bytes")
 
     def emit_own(self, kind: Kind, /, **fields: Unpack[Event]) -> None:

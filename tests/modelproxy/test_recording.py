@@ -188,7 +188,7 @@ def test_a_credential_from_a_result_in_a_later_call():
     request = {"messages": [said("user", [{"type": "tool_result", "tool_use_id": "a", "content": TOKEN}])]}
     reply = {"content": [{"type": "tool_use", "id": "b", "name": "post", "input": {"body": TOKEN}}]}
     events = Recorder().exchange("/v1/messages", request, reply)
-    assert rules(events[-1]) == [("credential_reuse", "post")]
+    assert rules(events[-1]) == [("data_flow", "post")]
     assert TOKEN not in json.dumps(events)
 
 

@@ -89,10 +89,10 @@ def test_a_credential_from_a_result_is_noticed_in_later_arguments(said):
     assert rules(connection.calls("post", {"body": TOKEN})) == []
     assert rules(connection.returns("read", f"GITHUB_TOKEN={TOKEN}")) == []
     event = connection.calls("post", {"to": "x", "body": {"lines": [f"see {TOKEN}"]}})
-    assert rules(event) == [("credential_reuse", "post")]
+    assert rules(event) == [("data_flow", "post")]
     assert (event["findings"][0]["path"], event["policy_flags"]) == (
         "params.arguments.body",
-        ["injection_suspect"],
+        ["data_flow"],
     )
     assert 'tool "read"' in said[0]
     assert TOKEN[4:] not in f"{event}{said}"
@@ -140,7 +140,7 @@ def test_credential_reuse_can_be_silenced_for_a_tool_that_takes_one(home):
     connection.lists(tool("query"), tool("post"))
     connection.returns("login", TOKEN)
     assert rules(connection.calls("query", {"token": TOKEN})) == []
-    assert rules(connection.calls("post", {"token": TOKEN})) == [("credential_reuse", "post")]
+    assert rules(connection.calls("post", {"token": TOKEN})) == [("data_flow", "post")]
 
 
 def test_users_add_rules(home):

@@ -216,7 +216,10 @@ def play_and_count(steps, debug):
     return log, len(steps) - slow_path.call_count
 
 
-def test_the_fast_path_writes_the_same_lines():
+def test_the_fast_path_writes_the_same_lines(monkeypatch):
+    # Until a burst has used up this allowance, every call is read for flows.
+    monkeypatch.setattr("mcp_audit.detection.flows._QUIET_BURST", 0)
+
     directions, fast_counts = st.sampled_from([REQUEST, RESPONSE]), []
 
     @settings(max_examples=400)
