@@ -3,11 +3,13 @@ import sys
 import click
 
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, reading_settings
+from mcp_audit.log import owed
 from mcp_audit.log.verify import Note, Verification, verify
+from mcp_audit.settings import absolute, defaults
 from mcp_audit.text import shorten, visible
 
 _SHOWN = 10
-_INCOMPLETE = ("gap", "torn", "partial", "unsigned_tail")
+_INCOMPLETE = ("gap", "owed", "torn", "partial", "unsigned_tail")
 
 
 @click.command("verify")
@@ -30,7 +32,11 @@ def command(
 
     Exits 1 if one was. Crashes, gaps and pruning that the log itself records are noted.
     """
-    report = verify(log or reading_settings(config).log_path, pubkey, head)
+    settings = defaults()._replace(log_path=absolute(log)) if log else reading_settings(config)
+    report = verify(log or settings.log_path, pubkey, head)
+    if waiting := owed.waiting(settings):
+        message = f"lines or gaps are still owed to the log ({len(waiting):,}); `mcp-audit doctor` says why"
+        report.notes.append(Note("owed", message))
     if strict:
         report.problems += [note for note in report.notes if note.kind in _INCOMPLETE]
         report.notes = [note for note in report.notes if note.kind not in _INCOMPLETE]

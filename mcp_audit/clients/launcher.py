@@ -5,19 +5,29 @@ import re
 import shutil
 import sys
 import sysconfig
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from mcp_audit.settings import absolute
 
 _OUR_NAME = re.compile(r"(?:^|[/\\])mcp[-_]audit(?:\.exe|[@=][\w.=]*)?$", re.IGNORECASE)
 
 
-def launcher() -> list[str]:
-    """The command that starts mcp-audit. It is absolute, because desktop programs have a minimal PATH."""
+def launcher(variables: Collection[str] = ()) -> list[str]:
+    """The command that starts mcp-audit. It is absolute, because desktop programs have a minimal PATH.
+
+    `variables` names those that it will be started with.
+    """
+    if may_stop_python(variables):
+        return [sys.executable, "-E", "-P", "-m", "mcp_audit"]
     # The path that the user ran is often a link that outlives upgrades, so it is not resolved.
     ran = shutil.which(os.path.abspath(sys.argv[0])) if _OUR_NAME.search(sys.argv[0]) else None
     script = ran or shutil.which("mcp-audit", path=sysconfig.get_path("scripts"))
     return [script] if script else [sys.executable, "-P", "-m", "mcp_audit"]
+
+
+def may_stop_python(variables: Collection[str]) -> bool:
+    """Whether one of these, set for a server's Python, could stop ours before it reaches our first line."""
+    return any(name in variables for name in ("PYTHONHOME", "PYTHONPLATLIBDIR", "PYTHONNOUSERSITE"))
 
 
 def launcher_warning() -> str | None:

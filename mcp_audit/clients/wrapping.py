@@ -8,7 +8,7 @@ from mcp_audit.clients import backups, entries, remote
 from mcp_audit.clients.backups import FileChange
 from mcp_audit.clients.discovery import ClientConfig, Found, Server, config_of, discover
 from mcp_audit.clients.entries import Entry, Tap
-from mcp_audit.clients.launcher import is_gone, launcher, launcher_length, unusual_home
+from mcp_audit.clients.launcher import is_gone, launcher, launcher_length, may_stop_python, unusual_home
 from mcp_audit.clients.naming import pin_names
 from mcp_audit.clients.savedfile import SavedFile
 from mcp_audit.errors import AuditError
@@ -117,14 +117,15 @@ def _plan(found: Found, plan_file: Callable[[ClientConfig], FilePlan]) -> Plan:
 
 
 def _wrapped(server: Server, name: str, home: str | None, config_path: str | None) -> Entry:
-    program = tuple(launcher())
+    variables = entries.env_of(server.entry)
+    program = tuple(launcher(variables))
     if server.tap is None:
         client_id = ("--client-id", server.client.id) if server.client.id else ()
         tap = Tap(program, ("--server-name", name, *client_id))
         bare = remote.add_bridge(server.entry, server.client, program) if server.url else server.entry
     else:
         tap, bare = server.tap, entries.remove_tap(server.entry, server.tap)
-        if is_gone(tap.launcher[0]):
+        if is_gone(tap.launcher[0]) or (may_stop_python(variables) and _is_ours(tap)):
             argv = entries.argv_of(bare)
             if length := launcher_length(argv, "connect"):
                 bare = entries.with_command(bare, [*program, *argv[length:]], entries.env_of(bare))

@@ -62,6 +62,10 @@ class Backlog:
     def add_own(self, kind: Kind, /, **fields: Unpack[Event]) -> None:
         self._lines.append(exact.dumps(new_event(kind, **self._identity | fields)))
 
+    def has_room_for(self, line: bytes) -> bool:
+        """For a line of our own that need not be kept: it counts against the limit while the log is failing."""
+        return self.healthy or self._hold(line)
+
     def missing(self, direction: int, size: int) -> dict[str, Any]:
         """The next `size` bytes of traffic, as a `gap` line lists them."""
         return gaps.missing_span(self._identity["source"], direction, self.accounted[direction], size)

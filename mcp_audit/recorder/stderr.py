@@ -42,14 +42,18 @@ class StderrLines:
     def flush(self) -> None:
         if not (self._lines or self._dropped):
             return
-        text = self._masked(b"".join(self._lines)).decode(errors="backslashreplace")
+        data, self._lines, self._due = b"".join(self._lines), [], time.monotonic() + _INTERVAL
+        text = self._masked(data).decode(errors="backslashreplace")
+        if not self._context.backlog.has_room_for(data):
+            self._dropped += len(data)
+            return
         self._context.backlog.add_own(  # type: ignore[call-arg]
             "stderr",  # type: ignore[arg-type]
             timestamp=format_time(self._time_ns),
             text=text,
             dropped=self._dropped or None,
         )
-        self._lines, self._dropped, self._due = [], 0, time.monotonic() + _INTERVAL
+        self._dropped = 0
 
     def finish(self) -> None:
         if (line := self._reader.finish()) is not None:

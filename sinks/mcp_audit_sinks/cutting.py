@@ -5,7 +5,7 @@ from typing import Any
 
 from mcp_audit_sinks.entry import Entry, Event, as_text, dumps, entry_of
 
-PAYLOADS = ("arguments", "params", "result", "error_data", "extra", "raw", "raw_base64")
+PAYLOADS = ("arguments", "params", "result", "error_data", "extra", "raw", "raw_base64", "text")
 # Nothing that a server or client wrote: with these, a reader finds the original and follows the chain.
 _BARE = ("timestamp", "event_id", "schema_version", "kind", "log_id", "n", "prev", "hash")
 _SHORTEST = 48

@@ -117,6 +117,8 @@ def test_a_kill_on_a_full_disk(disk, killed):
             tap.process.kill()
         wait_for(lambda: is_gone(recorder))
     disk.clear()
+    strict = cli("verify", "--strict")
+    assert strict.returncode == 1 and "still owed" in strict.stdout
     causes = [gap["cause"] for gap in gaps_after_next_write(disk.home)]
     assert ("more may be missing" in causes[-1]) == (killed == "both")
     assert_accounted(disk.home, "mirror", 2 * len(CALL))

@@ -14,6 +14,7 @@ import pytest
 import mcp_audit
 import mcp_audit_detectors
 import mcp_audit_sinks
+from tests.support.inprocess import audit, put
 from tests.support.product import messages, write_config
 from tests.support.tap import call, line, posix_only, run
 
@@ -72,3 +73,14 @@ def test_an_install_on_pythonpath_is_still_found(home, tmp_path):
         capture_output=True,
     )
     assert json.loads(done.stdout) == call("echo") and len(messages(home)) == 2, done.stderr
+
+
+def test_a_wrapped_entry_starts_under_the_home_of_another_python(home, tmp_path):
+    entry = {"command": "sh", "args": SERVER[1:], "env": {"PYTHONHOME": str(tmp_path)}}
+    path = Path(put("~/.cursor/mcp.json", original := json.dumps({"mcpServers": {"mirror": entry}})))
+    assert audit("wrap", "--yes")[0] == 0
+    wrapped = json.loads(path.read_text())["mcpServers"]["mirror"]
+    command, env = [wrapped["command"], *wrapped["args"]], os.environ | wrapped["env"]
+    done = subprocess.run(command, input=line(call("echo")), env=env, capture_output=True)
+    assert f"PYTHONHOME={tmp_path}\n" in done.stderr.decode() and len(messages(home)) == 2
+    assert audit("unwrap", "--yes")[0] == 0 and path.read_text() == original
