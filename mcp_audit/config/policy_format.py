@@ -107,6 +107,9 @@ class RuleSection(Section):
     risk: Literal["low", "medium", "high", "critical"] | None = Field(
         None, description="Shown to whoever is asked."
     )
+    unclear: Decision | None = Field(
+        default=None, description="For a deny or ask rule: its own value for the policy's `unclear`."
+    )
     client: Texts | None = Field(default=None, description="Patterns for --client-id, or for a hook's agent.")
     server: Texts | None = Field(
         None, description="Patterns for the server's name; `builtin` is an agent's own tools."

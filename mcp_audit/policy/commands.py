@@ -50,10 +50,7 @@ class Invocation:
         name = first and (f"{first.variable}=…" if first.variable else first.known and first.text)
         self.label = f'command "{name}"' if name and len(name) <= 100 else "the command line"
         self.pieces = {
-            piece
-            for word in (command.words[1:] if command else ())
-            if word.known
-            for piece in _pieces(word.text)
+            piece for word in (command.words[1:] if command else ()) for piece in _pieces(word.text)
         }
 
     @property
@@ -98,9 +95,8 @@ class CommandPattern:
         ]
         if not missing:
             return PARTLY
-        other_subcommand = (
-            rest and leading[0] in missing and all(map(_SUBCOMMAND.fullmatch, (leading[0], rest[0].text)))
-        )
+        pairs = [(want, word.text) for want, word in zip(leading, rest, strict=False) if want != word.text]
+        other_subcommand = pairs and pairs[0][0] in missing and all(map(_SUBCOMMAND.fullmatch, pairs[0]))
         could_be = all(any(_could_be(word, want) for word in rest) for want in missing)
         return UNKNOWN if could_be and not other_subcommand else NO
 

@@ -78,6 +78,7 @@ class Rule:
         self.id: str = compiled["id"]
         self.decision: str = compiled["decision"]
         self.reason: str = compiled.get("reason", "")
+        self.unclear: str | None = compiled.get("unclear")
         self.risk: str = compiled.get("risk", "medium")
         self.values = [ValueCondition(name, one) for name, one in compiled.get("args", {}).items()]
         self._pin, self._tainted = compiled.get("pin"), compiled.get("tainted")

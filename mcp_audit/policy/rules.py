@@ -161,7 +161,8 @@ class Plan:
             outcomes.append((self._layer.default, None, part, False))
         for rule, truth in matching:
             if truth == UNKNOWN and rule.decision != "allow":
-                outcomes.append((min(rule.decision, unclear, key=STRICTNESS.__getitem__), rule, part, True))
+                decision = min(rule.decision, rule.unclear or unclear, key=STRICTNESS.__getitem__)
+                outcomes.append((decision, rule, part, True))
             elif truth == UNKNOWN and not settled:
                 outcomes.append((unclear, rule, part, True))
         return max(outcomes, key=lambda outcome: STRICTNESS[outcome[0]], default=("allow", None, part, False))

@@ -10,7 +10,7 @@ from mcp_audit.policy.verdict import Call, Disk
 from mcp_audit.policy.wildcard import first_match
 
 if TYPE_CHECKING:
-    from mcp_audit.policy.shell import Script, Word
+    from mcp_audit.policy.shell import Word
 
 MOST_SUBJECTS = 5000
 _MOST_FOLDERS = 16
@@ -101,16 +101,19 @@ class Finder:
         from mcp_audit.policy.commands import Invocation, read_script
 
         script = read_script(line, owner)
-        if _count(found) + len(script.commands) + len(script.files) > MOST_SUBJECTS:
+        if (
+            _count(found) + len(script.commands) + len(script.files) * (len(script.moves) or 1)
+            > MOST_SUBJECTS
+        ):
             raise TooManySubjects
         if "command" in found.by_kind:
             commands = found.by_kind["command"]
             commands += [Found(Invocation(command), name, command.needs_allow) for command in script.commands]
             commands += [Found(Invocation(None, doubt), name) for doubt in script.unclear[:1]]
-        folders = self._folders(script, owner, bases)
         for use in dict.fromkeys(script.files):
             # An operand counts only as far as it can be read; a redirection always does.
             if use.certain or use.word.known:
+                folders = self._folders(script.moves_before(use), owner, bases)
                 text = use.word.text if use.word.literal or not use.certain else None
                 place = PathCandidates(
                     text, folders or ([] if use.certain else bases or [self._disk.cwd]), self._disk
@@ -122,15 +125,17 @@ class Finder:
             hidden.label, hidden.doubt = "what the command line writes", script.unclear[0]
             found.files.append(("write_file", Found(hidden, "path", needs_allow=False)))
 
-    def _folders(self, script: "Script", owner: dict[str, Any], bases: list[str]) -> list[str]:
-        """Every folder that the line could be in, since any `cd` may fail; none if that is not known."""
+    def _folders(
+        self, moves: list[tuple["Word", bool]], owner: dict[str, Any], bases: list[str]
+    ) -> list[str]:
+        """Every folder that the line could be in after these moves, as a `cd` may fail; none if that is not known."""
         for key in ("cwd", "workdir", "working_directory"):
             if isinstance(owner.get(key), str):
                 bases = self._enter(bases, owner[key])
-        for word in script.folders:
+        for word, is_sure in moves:
             if not _is_plain(word) or len(bases) > _MOST_FOLDERS:
                 return []
-            bases = list(dict.fromkeys(bases + self._enter(bases, word.text)))
+            bases = list(dict.fromkeys(([] if is_sure else bases) + self._enter(bases, word.text)))
         return bases
 
     def _enter(self, bases: list[str], folder: str) -> list[str]:

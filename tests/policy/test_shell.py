@@ -8,6 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcp_audit.policy.shell import parse
+from mcp_audit.policy.subjects import Finder
+from mcp_audit.policy.verdict import Call
+from mcp_audit.system.disk import LocalDisk
 from tests.policy.rules import Judge, allow, ask, deny, ours
 from tests.support.tap import posix_only
 
@@ -247,4 +250,40 @@ def test_whatever_bash_runs_is_found_or_the_line_is_unclear():
         )
 
     assert runs_mark("echo `mark`")
+    check()
+
+
+STEPS = [
+    *("t=x", "t=y", "export t=z", "cd a", "cd ..", "cd missing", "true", "false", "read t <<< w", "cd a > x"),
+    *('echo > "$t"', "echo > x", "echo > ${t}1", "(cd a)", "(t=y)", "{ cd a; }", "! cd a", "t=y true"),
+    *("for n in 1 2; do echo > x; cd a; done", "if cd a; then echo > x; fi", "echo $(cd a && echo > x)"),
+]
+
+
+@posix_only
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+def test_whatever_file_bash_writes_is_found_or_is_not_known():
+    root = Path.cwd()
+    start = root.joinpath(*"aaaaaa")
+    start.joinpath(*"aaaa").mkdir(parents=True)
+    joined = st.tuples(st.sampled_from(STEPS), st.sampled_from([" && ", " || ", "; ", "\n", " | "])).map(
+        "".join
+    )
+
+    @settings(max_examples=120)
+    @given(st.lists(joined, max_size=4).map("".join), st.sampled_from(['echo > "$t"', "echo > x"]))
+    def check(before, last):
+        subprocess.run(
+            ["bash", "-c", before + last], cwd=start, env=os.environ | {"t": "outer"}, capture_output=True
+        )
+        written = [path for path in root.rglob("*") if path.is_file()]
+        for path in written:
+            path.unlink()
+        call = Call("", "s", "tools/call", "run", {"command": before + last}, str(start))
+        places = [
+            found.subject for _, found in Finder({}, [], LocalDisk()).find(call, frozenset(["file"])).files
+        ]
+        foreseen = {"/".join(path) for place in places for path in place.real}
+        assert any(place.doubt for place in places) or set(map(str, written)) <= foreseen
+
     check()

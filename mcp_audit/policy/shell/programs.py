@@ -3,8 +3,9 @@
 import re
 from typing import NamedTuple
 
+from mcp_audit.policy.shell.find_paths import found_by, listed_by
 from mcp_audit.policy.shell.operands import note_operands
-from mcp_audit.policy.shell.script import Command, Script, Word
+from mcp_audit.policy.shell.script import Command, Move, Script, Word
 
 Words = tuple[Word, ...]
 
@@ -109,30 +110,39 @@ def is_installed(path: str) -> bool:
     return folder in _SYSTEM_FOLDERS if slash else "\\" not in path
 
 
-def follow(words: Words, script: Script) -> list[str]:
-    """Add a command to the script, with those that it runs. Returns the command lines that it runs."""
+def follow(words: Words, script: Script, fed_by: Words = ()) -> list[str]:
+    """Add a command to the script, with those that it runs. Returns the command lines that it runs.
+
+    `fed_by` is the command that is piped into it.
+    """
     lines: list[str] = []
     commands = [Command(words)] if words else []
     for count, command in enumerate(commands):  # grows with the commands that are wrapped
         try:
             if count > _MOST_WRAPPERS:
                 raise UnclearError("it is nested too deeply")
-            inner, line, harmless = _look_inside(command, script)
+            inner, line, harmless = _look_inside(command, script, fed_by)
         except UnclearError as error:
             script.unclear.append(str(error))
             inner, line, harmless = [], None, False
         covered = harmless and is_installed(command.words[0].text)
         script.commands.append(command._replace(needs_allow=False) if covered else command)
         commands += [Command(words, command.needs_allow) for words in inner if words]
+        if command.program == "find" and Word("-delete") in command.words:
+            # Rules that deny or ask about `rm` apply to this too.
+            removal = (Word("rm"), Word("-r"), *found_by(command.words[1:]))
+            commands.append(Command(removal, needs_allow=False))
         commands += _launched(command) if count <= _MOST_WRAPPERS else []
         if line is not None:
             lines.append(line)
+        elif command.program in ("cd", "pushd", "popd"):
+            script.moves.append(Move(_folder_entered(command)))
         elif not inner or command.program == "find":
             note_operands(command, script)
     return lines
 
 
-def _look_inside(command: Command, script: Script) -> tuple[list[Words], str | None, bool]:
+def _look_inside(command: Command, script: Script, fed_by: Words) -> tuple[list[Words], str | None, bool]:
     """The commands or the line that this one runs, and whether it does nothing else."""
     first, rest, program = command.words[0], command.words[1:], command.program
     if not first.literal:
@@ -162,7 +172,7 @@ def _look_inside(command: Command, script: Script) -> tuple[list[Words], str | N
     if program == "watch":
         return [], _line(inner), True
     if program == "xargs" and inner:
-        inner = _fed_by_xargs(rest[: -len(inner)], inner)
+        inner = _fed_by_xargs(rest[: -len(inner)], inner, listed_by(fed_by))
     return [inner] if inner else [], None, wrapper.harmless and bool(inner)
 
 
@@ -220,10 +230,25 @@ def _find_commands(words: Words) -> list[Words]:
             inside = False
         elif inside:
             commands[-1].append(word._replace(known="{}" not in word.text))
-    return list(map(tuple, commands))
+    return [_given(tuple(command), Word("{}", False), found_by(words)) for command in commands]
 
 
-def _fed_by_xargs(options: Words, command: Words) -> Words:
+def _given(command: Words, mark: Word, paths: Words) -> Words:
+    """The command with paths in the place of `mark`, unless it would run them."""
+    program = Command(command).program if command else ""
+    runs_operands = program in WRAPPERS or program in SHELLS or program in LAUNCHERS or program == "find"
+    if runs_operands or not paths:
+        return command
+    return command[:1] + tuple(path for word in command[1:] for path in (paths if word == mark else [word]))
+
+
+def _folder_entered(command: Command) -> Word:
+    operands = [word for word in command.words[1:] if not word.text.startswith("-")]
+    goes_home = command.program == "cd" and len(command.words) == 1
+    return operands[0] if operands and command.program != "popd" else Word("~", known=goes_home)
+
+
+def _fed_by_xargs(options: Words, command: Words, paths: Words) -> Words:
     texts = [word.text for word in options]
     marks = [
         text[2:] or texts[n + 1]
@@ -233,7 +258,9 @@ def _fed_by_xargs(options: Words, command: Words) -> Words:
     marked = (
         word._replace(known=False) if any(mark in word.text for mark in marks) else word for word in command
     )
-    return (*marked, _FROM_INPUT)
+    if marks:
+        return _given((*marked, _FROM_INPUT), Word(marks[0], known=False), paths)[: -1 if paths else None]
+    return _given((*marked, _FROM_INPUT), _FROM_INPUT, paths)
 
 
 def _check_variable_names(program: str, words: Words) -> None:

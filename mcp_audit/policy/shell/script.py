@@ -10,6 +10,9 @@ _INERT_VARIABLE = re.compile(
     r"|(?!(?:cd|f)?path$|npm_|\w+_proxy$)[a-z_][a-z0-9_]*"
 )
 
+# The action of a file that a command names and does not open, as `ls` and `echo` do.
+NAMED = "named"
+
 
 class Word(NamedTuple):
     text: str  # with quotes removed; expansions stay as they were written
@@ -43,13 +46,30 @@ class FileUse(NamedTuple):
     word: Word
     action: str  # read_file or write_file
     certain: bool  # a redirection; an operand only may be a file
+    at: int | None = None  # where in the line; None if it may be used at any time
+
+
+class Move(NamedTuple):
+    """A `cd` or its like."""
+
+    folder: Word
+    possible: range | None = None  # the part of the line that may run in the new folder; None for all of it
+    sure: range = range(0)  # the part that runs only if the move has succeeded
 
 
 class Script(NamedTuple):
     commands: list[Command]  # an assignment that could change what runs counts as one
     files: list[FileUse]
-    folders: list[Word]  # where `cd` leads
+    moves: list[Move]
     unclear: list[str]
+
+    def moves_before(self, use: FileUse) -> list[tuple[Word, bool]]:
+        """The folders that may have been entered when the file is used, in order, and whether each surely was."""
+        return [
+            (move.folder, use.at is not None and use.at in move.sure)
+            for move in self.moves
+            if use.at is None or move.possible is None or use.at in move.possible
+        ]
 
     def assign(self, word: Word) -> None:
         if not _INERT_VARIABLE.fullmatch(word.variable or ""):

@@ -7,20 +7,24 @@ them. Each such place is either put right here or makes the line unclear.
 
 import re
 from itertools import pairwise
+from typing import NamedTuple
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
+from mcp_audit.policy.shell.operands import is_device
+from mcp_audit.policy.shell.order import possible_span, sure_until
 from mcp_audit.policy.shell.script import FileUse, Script, Word
+from mcp_audit.policy.shell.variables import filled_in
 from mcp_audit.policy.shell.words import read_word, text_of, unescaped
 
 _BASH = Language(tree_sitter_bash.language())
 _MOST_NODES = 20_000
+_MOST_NODES_FILLED = 2_000
 
 _COMMANDS = {"command", "declaration_command", "unset_command"}
 _REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
 _ENDS_IN_A_COMMAND = {"list", "pipeline", "negated_command", "redirected_statement"}
-_NOT_FILES = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"}
 
 _SPACE = re.compile(rb"(?:[ \t]|\\\n)*")
 _CONTINUATION = re.compile(rb"(?:\\\n)*")
@@ -38,18 +42,35 @@ _MISREAD = "its syntax can be read in more than one way"
 _EVALUATES = "it evaluates a variable, whose value could hold a command"
 
 
-def read_line(line: str, script: Script) -> list[tuple[Word, ...]]:
-    """The words of each simple command. Redirections, assignments and doubts go straight into `script`."""
-    source = line.encode("utf-8", "replace")
+class SimpleCommand(NamedTuple):
+    words: tuple[Word, ...]
+    fed_by: tuple[Word, ...] = ()  # the command that is piped into it, if that is a simple one
+    at: int | None = None  # these three are for `FileUse` and `Move`
+    possible: range | None = None
+    sure: range = range(0)
+
+
+def read_line(line: str, script: Script, has_places: bool) -> tuple[list[SimpleCommand], list[str]]:
+    """The simple commands, and the lines of the substitutions that were filled in.
+
+    Redirections, assignments and doubts go straight into `script`.
+    """
+    source, substituted = line.encode("utf-8", "replace"), list[str]()
     root = Parser(_BASH).parse(source).root_node
     if root.descendant_count > _MOST_NODES:
         script.unclear.append("it has too many parts")
-        return []
+        return [], []
+    if b"$" in source and not root.has_error and root.descendant_count <= _MOST_NODES_FILLED:
+        source, substituted = filled_in(source, root)
+        root = Parser(_BASH).parse(source).root_node
+    # A function runs where it is called, not where it stands, and may even be named `cd`.
+    has_places = has_places and not re.search(rb"\(\s*\)|\bfunction\b", source)
     if root.has_error or b"\0" in source:
         script.unclear.append("it is not valid shell syntax")
     if source[: root.start_byte].strip(b" \t\n") or source[root.end_byte :].strip(b" \t\n"):
         script.unclear.append(_MISREAD)
-    commands = []
+    commands: list[SimpleCommand] = []
+    words_ending_at: dict[int, tuple[Word, ...]] = {}
     stack: list[tuple[Node, list[Node]]] = [
         (root, [])
     ]  # with the words that a later redirection took from it
@@ -62,19 +83,37 @@ def read_line(line: str, script: Script) -> list[tuple[Word, ...]]:
         if node.type in _COMMANDS:
             own = [word for child in children for word in _words_in(child, node)]
             dash = (Word("-"),) if _DROPPED_DASH.match(source, node.end_byte) else ()
-            commands.append(_join(own, source) + dash + _join(strays, source))
+            words = words_ending_at[node.end_byte] = _join(own, source) + dash + _join(strays, source)
+            pipe = node.prev_sibling
+            piped = pipe.prev_sibling if pipe and pipe.type == "|" else None
+            command = SimpleCommand(words, words_ending_at.get(piped.end_byte, ()) if piped else ())
+            commands.append(_placed(command, node) if has_places else command)
         elif node.type in _ENDS_IN_A_COMMAND:
             strays = [
                 word for child in children if child.type in _REDIRECTS for word in _strays(child)
             ] + strays
             heir = next((child for child in reversed(children) if child.type not in _REDIRECTS), None)
             if strays and heir is None:
-                commands.append(_join(strays, source))
+                commands.append(SimpleCommand(_join(strays, source)))
         elif strays:
             script.unclear.append(_MISREAD)
-        _note_effects(node, script)
+        _note_effects(node, script, node.start_byte if has_places else None)
         stack += [(child, strays if child == heir else []) for child in reversed(children)]
-    return [words for words in commands if words]
+    return [command for command in commands if command.words], substituted
+
+
+def _placed(command: SimpleCommand, node: Node) -> SimpleCommand:
+    command = command._replace(at=node.start_byte)
+    if command.words[:1] not in ((Word("cd"),), (Word("pushd"),)):
+        return command
+    words, possible = command.words, possible_span(node)
+    if node.start_byte in possible:
+        # In a loop, a relative move leads further each time.
+        words = words[:1] + tuple(
+            word._replace(known=word.known and word.text[:1] in "/~") for word in words[1:]
+        )
+    sure = range(node.end_byte, sure_until(node, must_succeed=True))
+    return command._replace(words=words, possible=possible, sure=sure)
 
 
 def _words_in(child: Node, command: Node) -> list[Node]:
@@ -103,7 +142,7 @@ def _join(nodes: list[Node], source: bytes) -> tuple[Word, ...]:
     return tuple(map(read_word, groups))
 
 
-def _note_effects(node: Node, script: Script) -> None:
+def _note_effects(node: Node, script: Script, at: int | None) -> None:
     if node.type == "variable_assignment":
         script.assign(read_word([node]))
     elif node.type == "for_statement" and (variable := node.child_by_field_name("variable")):
@@ -112,8 +151,8 @@ def _note_effects(node: Node, script: Script) -> None:
         operator = next((child.type for child in node.children if not child.is_named), "")
         word = read_word([target])
         descriptor = operator.endswith("-") or (operator.endswith("&") and word.text.rstrip("-").isdigit())
-        if not (descriptor or word.text in _NOT_FILES or target.type == "process_substitution"):
-            script.files.append(FileUse(word, "write_file" if ">" in operator else "read_file", certain=True))
+        if not (descriptor or is_device(word.text) or target.type == "process_substitution"):
+            script.files.append(FileUse(word, "write_file" if ">" in operator else "read_file", True, at))
 
 
 def _doubt(node: Node, source: bytes) -> str | None:

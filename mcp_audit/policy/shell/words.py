@@ -13,6 +13,7 @@ _ESCAPED_IN_ANSI_C = re.compile(r"\\(x[0-7][0-9a-fA-F]|[01][0-7]{2}|.)", re.DOTA
 _ANSI_C = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
 _BARE = {"word", "number", "variable_name", "test_operator"}
 _HOME = ("$HOME", "${HOME}")
+_HOME_IN_QUOTES = re.compile(r"\$(?:HOME|\{HOME\})(?=/|$)")
 
 
 def text_of(node: Node) -> str:
@@ -38,8 +39,8 @@ def read_word(nodes: Sequence[Node]) -> Word:
         elif node.type == "ansi_c_string":
             value = _ansi_c(source[2:-1])
         elif node.type == "string":
-            value = _double_quoted(source[1:-1], at_start=not text)
-        elif source in _HOME and not text:
+            value = _double_quoted(source[1:-1], before=text)
+        elif source in _HOME and _starts_a_path(text):
             value = "~"
         known = known and value is not None
         text += source if value is None else value
@@ -58,9 +59,15 @@ def _unescape(match: re.Match[str]) -> str:
     return "" if match[1] == "\n" else match[1]
 
 
-def _double_quoted(text: str, at_start: bool) -> str | None:
-    if at_start and (head := text.partition("/")[0]) in _HOME:
-        text = "~" + text.removeprefix(head)
+def _starts_a_path(before: str) -> bool:
+    """Whether a path may begin after this part of a word, as in `--file=PATH` and `@PATH`."""
+    return before[-1:] in "=@<:" or before.endswith("file://")
+
+
+def _double_quoted(text: str, before: str) -> str | None:
+    home = _HOME_IN_QUOTES.search(text)
+    if home and _starts_a_path(before + text[: home.start()]):
+        text = f"{text[: home.start()]}~{text[home.end() :]}"
     if re.search(r"`|\$[^\s|)/.]", unescaped(text)):
         return None
     return _ESCAPED_IN_QUOTES.sub(_unescape, text)
