@@ -21,6 +21,7 @@ Kind = Literal[
     "start",
     "end",
     "http",
+    "stderr",
     "gap",
     "torn",
     "checkpoint",
@@ -209,10 +210,14 @@ class Event(TypedDict, total=False):
     command: list[str]
     target: str
     exit_code: int
-    signal: int
+    signal: str
     traffic: dict[str, int]
     unanswered: list[dict[str, Any]] | None
     unanswered_count: int | None
+
+    # `stderr`.
+    text: str
+    dropped: int | None
 
     # `gap`.
     cause: str

@@ -69,6 +69,8 @@ class ModelTraffic(HttpTraffic):
             reply.fields["http_status"] = exchange.status
         if reply.is_stream:
             reply.fields["streamed"] = True
+        if cause and "by" in cut:
+            reply.fields["outcome"] = "cancelled"
         error = _error_in(body or {}, exchange.status or 0, cause)
         self._transcript.continue_session(exchange.agent_session)
         self._transcript.answer(turn, body, error, reply.fields, reply.size, time_ns)

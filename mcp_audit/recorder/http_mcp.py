@@ -94,7 +94,7 @@ class McpTraffic(HttpTraffic):
         error = cut.get("cause", f"HTTP {status}") if failed else None
         if requests or not left_a_line or (failed and cut):
             for request in requests or (None,):
-                self._add_line(session, exchange, request, error, time_ns, status < 400 and "by" in cut)
+                self._add_line(session, exchange, request, error, time_ns, "by" in cut)
 
     def disconnected(self, connection: int) -> None:
         self._sessions.pop(f"tcp {connection}", None)

@@ -47,8 +47,8 @@ class StderrLines:
         if not self._context.backlog.has_room_for(data):
             self._dropped += len(data)
             return
-        self._context.backlog.add_own(  # type: ignore[call-arg]
-            "stderr",  # type: ignore[arg-type]
+        self._context.backlog.add_own(
+            "stderr",
             timestamp=format_time(self._time_ns),
             text=text,
             dropped=self._dropped or None,

@@ -225,7 +225,11 @@ class ClientConnection(Side):
             answer = heads.own_response(
                 status, body, keep_alive=False, head_only=exchange.head.method == b"HEAD"
             )
-            return self._end({"cause": cause, "status": status}, answer)
+            why: dict[str, object] = {"cause": cause, "status": status}
+            if status == 502 and self._said_all:
+                # The client's end of stream was passed on, and a server takes that as a cancellation.
+                why |= {"cause": "the client disconnected", "by": "client"}
+            return self._end(why, answer)
         return self._end({"cause": cause})
 
     def _end(self, why: dict[str, object], last_words: bytes = b"") -> None:
