@@ -85,6 +85,7 @@ def _session(home: Path, version: str, request: dict[str, Any]) -> "subprocess.C
 
 def _command(home: Path, *words: str, stdin: str = "") -> "subprocess.CompletedProcess[str]":
     env = os.environ | {"MCP_AUDIT_HOME": str(home), "MCP_AUDIT_CONFIG": ""}
+    env["MCP_AUDIT_NOTIFY"] = "off"  # the demo's findings are not real
     command = own_command("mcp_audit", *words)
     command.insert(1, "-Xutf8")
     done = subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", env=env, cwd=home)

@@ -4,7 +4,7 @@ from typing import cast
 
 from mcp_audit import diagnostics
 from mcp_audit.detection.reviews import saved_review
-from mcp_audit.log.event import SEVERITIES, Event, Flag, LoggedFinding
+from mcp_audit.log.event import SEVERITIES, Event, Flag, LoggedFinding, add_flag
 from mcp_audit.log.findings import digest, identify
 from mcp_audit.settings import Settings
 from mcp_audit_detectors import Finding
@@ -46,8 +46,8 @@ class Alarms:
         )
         event.setdefault("findings", []).append(logged)
         is_serious = SEVERITIES.index(finding.severity) >= SEVERITIES.index("medium")
-        if is_serious and flag not in (flags := event.get("policy_flags") or []):
-            event["policy_flags"] = [*flags, flag]
+        if is_serious:
+            add_flag(event, flag)
         # The review is read each time, so that it takes effect at once in taps that are already running.
         review = saved_review(self._settings, logged["id"])
         if review and (dismissal := review.dismissal_of(logged["evidence"])):

@@ -1,8 +1,7 @@
 """Folding a batch of lines into the rows of `findings` and `sightings`. The order of the lines decides each status."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import cast
+from typing import Any, TypeVar, cast
 
 import msgspec
 from sqlalchemy import ColumnElement, Connection, delete, func, select, update
@@ -17,9 +16,11 @@ from mcp_audit.log.event import LoggedFinding
 from mcp_audit.log.findings import Identity, identify
 from mcp_audit.units import format_time
 
+T = TypeVar("T")
+
 MAX_EVIDENCE = 1000  # how many digests one dismissal can cover
 
-# The Go tool logs these flags without saying what it found.
+# The Go tool logs these flags without saying what it found. Its lines have no `kind`.
 _BARE_FLAGS = {
     "rug_pull": "A tool changed after it was first seen.",
     "poisoning_suspect": "A tool's description looks like an instruction to the model.",
@@ -114,9 +115,7 @@ def read_state(text: str) -> FindingState:
 def findings_in(line: Envelope) -> Iterator[tuple[Identity, Finding, int]]:
     """A line's findings, the gravest last, each with its position in the line."""
     found: Sequence[Finding] = line.findings
-    # The finding of a paged listing is on its last page, while each changed page has the flag.
-    is_early_page = line.method.endswith("/list") and "poisoning_suspect" not in line.policy_flags
-    if not found and not (line.kind and (line.method in CALL_METHODS or is_early_page)):
+    if not found and not line.kind:
         found = [
             Finding(flag, "high", why=_BARE_FLAGS[flag]) for flag in line.policy_flags if flag in _BARE_FLAGS
         ]
@@ -135,15 +134,21 @@ def note_findings(connection: Connection, machine: str, lines: list[Line]) -> No
         ):
             continue
         at = round(line.timestamp.timestamp() * 1e6)
-        # A damaged or foreign review changes nothing.
-        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            if line.kind == "accept":
-                batch.accept(line, msgspec.json.decode(line.pin or b"{}", type=_AcceptedPin).kind, at)
-            elif line.kind == "review":
-                batch.review(line, msgspec.json.decode(line.review, type=_LoggedReview), at)
-            else:
-                batch.see(line, ref, at)
+        if line.kind == "accept":
+            batch.accept(line, (_decoded(line.pin, _AcceptedPin) or _AcceptedPin()).kind, at)
+        elif line.kind != "review":
+            batch.see(line, ref, at)
+        elif review := _decoded(line.review, _LoggedReview):
+            batch.review(line, review, at)
     batch.save()
+
+
+def _decoded(member: msgspec.Raw, shape: type[T]) -> T | None:
+    """None for a member that is missing, damaged or foreign."""
+    try:
+        return msgspec.json.decode(member, type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
 
 
 def forget_findings(
@@ -253,9 +258,8 @@ class _Batch:
         # A team server's own findings, about a machine's chain, have no place. No line from a machine changes them.
         for stored in self._connection.execute(select(findings).where(which, findings.c.place != "")):
             if stored.id not in self._rows:
-                self._rows[stored.id] = msgspec.convert(
-                    stored._asdict() | {"state": read_state(stored.state)}, _Row
-                )
+                fields: dict[str, Any] = stored._asdict() | {"state": read_state(stored.state)}
+                self._rows[stored.id] = _Row(**fields)
 
 
 def _update_status(row: _Row, by_evidence: dict[str, Finding], at: int) -> None:

@@ -74,7 +74,14 @@ class Pipeline:
         if may_hold_secret:
             self._redactor.event(event)
         self.keys.stamp(event)
+        self._emit_and_announce(event)
+
+    def _emit_and_announce(self, event: Event) -> None:
         self._emit(event)
+        if "findings" in event:
+            from mcp_audit.detection.notifications import announce
+
+            announce(self._settings, event)
 
     def detect(self, event: Event, subjects: Sequence[Subject]) -> None:
         """The first step of `add` alone, for a reading of a message that gets no line of its own."""
@@ -99,7 +106,9 @@ class Pipeline:
         """Imported on first use, since an idle recorder should stay small."""
         from mcp_audit.detection.flows import FlowWatch
 
-        return FlowWatch(self._settings, self._redactor, self._emit, self._triage.is_silenced, self._tap)
+        return FlowWatch(
+            self._settings, self._redactor, self._emit_and_announce, self._triage.is_silenced, self._tap
+        )
 
 
 def _subjects_in(event: Event) -> list[Subject]:

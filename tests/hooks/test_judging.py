@@ -129,6 +129,9 @@ def test_protected_files_are_refused_whatever_the_policy_allows(path):
         "bash -c 'env mcp-audit approvals approve 1a2b'",
         "mcp-audit hook uninstall",
         "mcp-audit pins accept files",
+        "mcp-audit findings dismiss 1a2b --reason fine",
+        "mcp-audit findings --log events.jsonl resolve 1a2b",
+        "python3 -m mcp_audit findings --all reopen 1a2b",
         "mv .claude .claude-off",
         "rm -rf ~/.mcp-audit",
         "git config core.hooksPath /tmp/h",
@@ -139,6 +142,8 @@ def test_an_agent_cannot_answer_approvals_or_take_the_hook_away(command):
 
 
 EVERYDAY = [
+    "mcp-audit findings --all --json && mcp-audit findings show 1a2b",
+    "mcp-audit findings --status dismissed",
     "ls -la && git status --short",
     "git add -A && git commit -m 'Fix the reset button' && git push origin HEAD",
     "git commit -m \"$(cat <<'EOF'\nFix it\nEOF\n)\"",
