@@ -6,7 +6,9 @@ import click
 from mcp_audit import diagnostics
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
 from mcp_audit.cli.views.findings import count_of
+from mcp_audit.log.event import Event, decode
 from mcp_audit.log.export import BrokenLog, export_session
+from mcp_audit.settings import Settings
 from mcp_audit.text import visible
 
 key_option = click.option("--key", metavar="FILE", help="The private key to sign with (default: your own).")
@@ -24,8 +26,10 @@ def command(
     session: str, out: str, key: str | None, force: bool, as_json: bool, config: str | None, log: str | None
 ) -> None:
     """Seal one session of the log into a signed receipt, which `verify --log` checks with the public key."""
+    settings = settings_for(config, log)
+    session, events = _joined_session(settings, session)
     try:
-        done = export_session(settings_for(config, log), session, out, key, force)
+        done = export_session(settings, session, out, key, force, events)
     except BrokenLog as error:
         diagnostics.say("error", str(error))
         sys.exit(1)
@@ -34,6 +38,23 @@ def command(
     else:
         click.echo(visible(f"{done.path}: {count_of(done.events, 'event')} of session {done.session_id}"))
         echo_how_to_verify(done.path, done.public_key)
+
+
+def _joined_session(settings: Settings, prefix: str) -> tuple[str, list[Event] | None]:
+    """A session's id and events. A single connection is left to be read from the log itself."""
+    from mcp_audit.index.filters import Filter
+    from mcp_audit.index.local import LocalIndex
+    from mcp_audit.index.membership import selected_by
+    from mcp_audit.index.sessions import lines_of
+    from mcp_audit.index.view import View
+
+    def read(view: View) -> tuple[str, list[Event] | None]:
+        selected = selected_by(view, prefix)
+        if not selected.is_joined:
+            return prefix, None
+        return selected.id, list(filter(None, map(decode, lines_of(view, Filter(members=selected.members)))))
+
+    return LocalIndex(settings).ask(read) if prefix else (prefix, None)
 
 
 def echo_how_to_verify(path: str, public_key: str) -> None:

@@ -5,7 +5,7 @@ import click
 
 from mcp_audit.cli.options import config_option, log_option
 from mcp_audit.cli.reading import csv_option, filter_options, open_index, output_format
-from mcp_audit.cli.views.calls import print_calls
+from mcp_audit.cli.views.calls import print_around, print_calls
 from mcp_audit.index.filters import parse_filter
 
 
@@ -21,10 +21,10 @@ from mcp_audit.index.filters import parse_filter
     "-n",
     "--limit",
     type=click.IntRange(0, 10**12),
-    default=100,
     metavar="N",
-    help="The latest N (100); 0 for all.",
+    help="The latest N (100); 0 for all. With --around, N on each side (10).",
 )
+@click.option("--around", metavar="ID", help="A call, with those before and after it in its session.")
 @click.option("-f", "--follow", is_flag=True, help="Go on printing calls as they finish.")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON object on each line.")
 @csv_option
@@ -33,7 +33,8 @@ from mcp_audit.index.filters import parse_filter
 def command(
     words: tuple[str, ...],
     search: tuple[str, ...],
-    limit: int,
+    limit: int | None,
+    around: str | None,
     follow: bool,
     as_json: bool,
     as_csv: bool,
@@ -49,6 +50,11 @@ def command(
     form = output_format(as_json, as_csv)
     texts = [" ".join([first, *words]) for first in search] or [" ".join(words)]
     wanted = parse_filter(filters | {"text": texts})
+    if around is not None and (follow or wanted.session):
+        raise click.UsageError("--around keeps to the call's own session; leave out --follow and --session.")
     _, index = open_index(config, log, may_appear=follow)
+    if around is not None:
+        print_around(index, around, wanted, 10 if limit is None else limit or 10**12, form)
+        return
     with suppress(*([KeyboardInterrupt] if follow else [])):
-        print_calls(index, wanted, limit, form, follow)
+        print_calls(index, wanted, 100 if limit is None else limit, form, follow)

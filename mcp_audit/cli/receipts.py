@@ -4,7 +4,8 @@ from mcp_audit import diagnostics
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, reading_settings
 from mcp_audit.detection.receipt_search import Content, sightings
 from mcp_audit.errors import AuditError
-from mcp_audit.log.reading import segment_ids
+from mcp_audit.index.filters import parse_filter
+from mcp_audit.log.reading import read_lines, segment_ids
 from mcp_audit.text import visible
 
 _WORDS = {"exact": "all of it", "same-text": "all of it, but for blanks"}
@@ -14,20 +15,30 @@ _WORDS = {"exact": "all of it", "same-text": "all of it, but for blanks"}
 @click.option(
     "--file", "path", required=True, metavar="PATH", type=click.Path(), help="The content to look for."
 )
-@click.option("--session", default="", metavar="ID", help="Only in this session (a prefix will do).")
+@click.option(
+    "--session", "sessions", multiple=True, metavar="ID", help="Only in this session (a prefix will do)."
+)
 @config_option
 @log_option
 @json_option
-def command(path: str, session: str, config: str | None, log: str | None, as_json: bool) -> None:
+def command(path: str, sessions: tuple[str, ...], config: str | None, log: str | None, as_json: bool) -> None:
     """Say whether and when an agent saw what is now in a file, whole or in part.
 
     It goes by content, not by name: hooks record hashes of what each tool returned.
     """
-    log_path = reading_settings(config, log).log_path
+    settings = reading_settings(config, log)
+    log_path = settings.log_path
     if log and not segment_ids(log_path):
         raise AuditError(f"{log_path}: no such log, or it is empty")
     content = Content(path)
-    found = list(sightings(log_path, content, session))
+    wanted = parse_filter({"session": sessions})
+    if wanted.session:
+        from mcp_audit.index.local import LocalIndex
+        from mcp_audit.index.sessions import lines_of
+
+        found = LocalIndex(settings).ask(lambda view: list(sightings(lines_of(view, wanted), content)))
+    else:
+        found = list(sightings((line for line, _ in read_lines(log_path)), content))
     if not found and not content.is_utf8:
         diagnostics.say("warning", f"{path} is not UTF-8; if it is text, save it as UTF-8 and try again")
     if as_json:

@@ -26,6 +26,7 @@ SECTIONS = {
     },
     "Read": {
         "log": "List calls.",
+        "sessions": "List sessions, or tell what the agent did in one.",
         "show": "Show one call in full.",
         "stats": "Sum up calls per server and tool.",
         "ui": "Open the dashboard.",

@@ -2,7 +2,7 @@
 
 import base64
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from mcp_audit.detection import data_receipts
 from mcp_audit.errors import AuditError
 from mcp_audit.log.event import Event, decode
-from mcp_audit.log.reading import read_lines
 from mcp_audit.settings import MIB
 from mcp_audit.wire import exact
 
@@ -79,16 +78,14 @@ class Content:
         return self._windows[count]
 
 
-def sightings(log_path: str, content: Content, session: str = "") -> Iterator[Sighting]:
+def sightings(lines: Iterable[bytes], content: Content) -> Iterator[Sighting]:
     """From hooks' receipts, and from results that were recorded whole, such as an MCP server's."""
     longest = sorted(set(content.lines), key=lambda line: (-len(line), line))[:3]
     probes = [exact.dumps(line.decode()[:60])[1:-1] for line in longest]
-    for line, _ in read_lines(log_path):
+    for line in lines:
         if b'"receipt":' not in line and not any(probe in line for probe in probes):
             continue
         event = decode(line) or {}
-        if not str(event.get("session_id", "")).startswith(session):
-            continue
         try:
             found = content.match(_texts(event))
         except (LookupError, TypeError, AttributeError):  # a user's redaction rule has masked part of it

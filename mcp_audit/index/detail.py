@@ -5,14 +5,15 @@ from typing import Any
 from sqlalchemy import select
 
 from mcp_audit.errors import AuditError
-from mcp_audit.index.entry import ERRORS
+from mcp_audit.index.entry import ERRORS, refs_of
 from mcp_audit.index.envelope import read_envelope, storable
 from mcp_audit.index.filters import parse_filter
-from mcp_audit.index.listing import Row, page, rows_at, starting_with
+from mcp_audit.index.listing import Row, copies_of, entry_at, page, rows_at
+from mcp_audit.index.membership import starting_with
 from mcp_audit.index.outline import Field, outline
 from mcp_audit.index.pairing import role_of
 from mcp_audit.index.search import BOOKKEEPING, IDS
-from mcp_audit.index.tables import entries, series
+from mcp_audit.index.tables import entries, origins, series
 from mcp_audit.index.view import NotFound, View
 from mcp_audit.log.event import Event, decode
 
@@ -25,7 +26,7 @@ _SUMMARIZED |= {"findings", "policy_flags", "decision"}
 
 def detail(view: View, prefix: str, machine: str = "") -> Row:
     """The entry whose request or reply has an id with the given prefix."""
-    entry = _find(view, storable(prefix.strip()), machine)
+    entry = find_entry(view, prefix, machine)
     row = rows_at(view, [entry.ref])[0]
     refs = row.pop("refs")
     lines = dict(view.lines.read(refs))
@@ -36,7 +37,16 @@ def detail(view: View, prefix: str, machine: str = "") -> Row:
     request = next((event for role, event in events if role == "request"), None)
     reply = next((event for role, event in reversed(events) if role == "reply"), None)
     decisions = [event["decision"] for _, event in events if isinstance(event.get("decision"), dict)]
-    twin = view.connection.scalar(select(entries.c.event_id).where(entries.c.ref == entry.twin))
+    copies = copies_of(view, [entry.ref])
+    others = [one.event_id for one in (entry_at(view, entry.twin), *copies) if one]
+    copied_refs = [ref for one in copies for ref in refs_of(one.ref, one.more_refs, one.last_ref)]
+    copied = [decode(line) or {} for _, line in sorted(view.lines.read(copied_refs))]
+    findings = [found for _, event in events for found in _dicts(event.get("findings"))]
+    reported = {(str(found.get("rule")), str(found.get("excerpt"))) for found in findings}
+    for found in (found for event in copied for found in _dicts(event.get("findings"))):
+        if (key := (str(found.get("rule")), str(found.get("excerpt")))) not in reported:
+            reported.add(key)
+            findings.append(found)
     remarks = {
         "No reply is in the log. The call may still be running, or may never have run.": row["outcome"]
         == "unknown",
@@ -47,15 +57,15 @@ def detail(view: View, prefix: str, machine: str = "") -> Row:
             request and reply and "kind" not in reply
         ),
         "Some of its lines can no longer be read from the log.": len(lines) < len(refs),
-        f"A hook and a tap both saw this call, and it is counted once. The other record is {twin}.": twin,
+        f"Several sources saw this call, and it is counted once. See also {', '.join(others)}.": others,
     }
     return row | {
         "request": request,
         "reply": reply,
         "other": [event for _, event in events if event is not request and event is not reply],
-        "findings": [found for _, event in events for found in _dicts(event.get("findings"))],
+        "findings": findings,
         "decision": decisions[-1] if decisions else None,
-        "twin": twin,
+        "twin": others[0] if others else None,
         "stderr": _stderr_around(view, entry)
         if row["outcome"] in ERRORS and row["source"] == "stdio"
         else "",
@@ -112,8 +122,11 @@ def _stderr_around(view: View, call: Any) -> str:
     """The end of what the server wrote during a call. For a crash, what it wrote before the call counts too."""
     c = entries.c
     of_stderr = c.series.in_(select(series.c.id).where(series.c.kind == "stderr"))
+    of_connection = select(origins.c.id).where(
+        origins.c.connection == call.session, origins.c.machine == call.machine
+    )
     until = call.at + round(max(call.duration_ms, 0) * 1000) + _STDERR_LAG
-    where = [c.session == call.session, c.machine == call.machine, of_stderr, c.at <= until]
+    where = [c.origin.in_(of_connection), of_stderr, c.at <= until]
     if call.outcome != "crashed":
         where.append(c.at >= call.at)
     refs = view.connection.scalars(select(c.ref).where(*where).order_by(c.at.desc()).limit(_STDERR_EVENTS))
@@ -130,7 +143,8 @@ def _dicts(value: Any) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def _find(view: View, prefix: str, machine: str) -> Any:
+def find_entry(view: View, prefix: str, machine: str = "") -> Any:
+    prefix = storable(prefix.strip())
     if not prefix:
         raise AuditError("the id is empty; `mcp-audit log` lists ids")
     scope = [entries.c.machine + "" == machine] if machine else []

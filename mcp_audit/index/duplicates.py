@@ -1,53 +1,186 @@
-"""Recognising one MCP call in the reports of both a hook and a tap. Pure."""
+"""Recognising one tool call in the reports of a tap, a hook or the SDK, and the model proxy. Pure.
 
+The copies of a call become one row: the one nearest to the server is counted and has the flags of all, and the
+others name it as their `twin`. Links are worked out afresh from the entries alone, so that they do not depend on
+the order in which those arrived.
+"""
+
+import re
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import NamedTuple
 
-from mcp_audit.index.entry import CALL, HOOKED_CALL, Entry, Series, digest_of
+from mcp_audit.index.entry import CALL_KINDS, HOOKED_CALL, Entry, Origin, Series, digest_of, is_alarming
+from mcp_audit.policy.verdict import BUILTIN
 
 # A hook fires before the agent asks its user for permission, so the tap may see the call much later.
 LONGEST_WAIT = 600_000_000
 _SLACK = 5_000_000
 _USUAL_CALL = 60_000_000
+_NEIGHBOURS = 4  # how many copies before and after a call are compared with it in one round
+_CUT_LENGTH = 63  # agents shorten a tool's name to about this
+
+# Where a source sees a call. A call passes these from the last to the first.
+TAP, AGENT, MODEL = range(3)
+_STAGES = {"stdio": TAP, "http": TAP, "": TAP, "hook": AGENT, "sdk": AGENT, "model": MODEL}
 
 
-def link_twins(entries: list[Entry], series: dict[int, Series]) -> None:
-    """Link a hook's and a tap's entries with the same tool, arguments and time, and stop counting the hook's.
+class Sighting(NamedTuple):
+    """One source's report of a call."""
+
+    entry: Entry
+    names: Series
+    origin: Origin
+    stage: int
+
+
+def stage_of(names: Series) -> int | None:
+    """None for what is no tool call, or can have no copy."""
+    is_tool_call = names.kind in CALL_KINDS and names.method == "tools/call"
+    return _STAGES.get(names.source) if is_tool_call else None
+
+
+def may_be_same_tool(near: Series, far: Series) -> bool:
+    """Whether `far`, at a later stage than `near`, can be the same tool as an agent spells it."""
+    tool, spelled = _plain(near.tool), _plain(far.tool)
+    is_own_tool = far.server == BUILTIN and far.kind != HOOKED_CALL
+    if tool == spelled:
+        return not is_own_tool
+    if (is_own_tool or far.source == "model" or far.server == "unknown") and spelled.endswith(f"_{tool}"):
+        return True  # the server's name is in front
+    _, dots, tail = far.tool.rpartition("...")
+    if dots and len(far.tool) >= _CUT_LENGTH:
+        return _plain(f"{near.server}_{near.tool}").endswith(_plain(tail))
+    is_cut = len(far.server) + len(far.tool) >= _CUT_LENGTH - len("mcp____")
+    return is_cut and (
+        tool.startswith(spelled) or spelled.removeprefix("mcp_") in _plain(f"{near.server}_{tool}")
+    )
+
+
+def link_twins(entries: list[Entry], series: Mapping[int, Series], origins: Mapping[int, Origin]) -> None:
+    """Link the copies of each call, by the agent's id for it, or else by tool, arguments and time.
 
     Server names are not compared: the agent and the tap may each have their own name for a server.
     """
-    tools = {names.tool for names in series.values() if names.kind == HOOKED_CALL}
-    if not tools:
-        return
-    hooked: dict[tuple[str, int], list[Entry]] = defaultdict(list)
-    tapped: list[tuple[tuple[str, int], Entry]] = []
-    for entry in sorted(entries, key=_time):
-        names = series[entry.series]
-        if entry.twin or names.tool not in tools or names.method != "tools/call":
-            continue
-        key = (names.tool, entry.digest or digest_of(entry.preview.encode()))
-        if names.kind == HOOKED_CALL and entry.outcome != "denied":
-            hooked[key].append(entry)
-        elif names.kind == CALL and names.source in ("stdio", "http", ""):
-            tapped.append((key, entry))
-    for key, tap in tapped:
-        hooks = hooked.get(key, [])
-        place = bisect_left(hooks, tap.at, key=_time)
-        # The latest hook before the call comes first: an older one was declined, or is another call's.
-        for index in (place - 1, place):
-            if 0 <= index < len(hooks) and _spans(hooks[index], tap.at):
-                hook = hooks.pop(index)
-                hook.twin, tap.twin = tap.ref, hook.ref
-                hook.counted, hook.listed = 0, hook.flagged
-                break
+    sightings = [
+        Sighting(entry, series[entry.series], origins[entry.origin], stage)
+        for entry in sorted(entries, key=lambda entry: (entry.at, entry.event_id))
+        if (stage := stage_of(series[entry.series])) is not None
+    ]
+    calls = {one.entry.ref: [one] for one in sightings}  # all of a call's copies share one list
+    by_id: dict[object, list[Sighting]] = defaultdict(list)
+    by_arguments: dict[object, list[Sighting]] = defaultdict(list)
+    for one in sightings:
+        if one.entry.call_id:
+            by_id[one.entry.call_id].append(one)
+        by_arguments[one.entry.digest or digest_of(one.entry.preview.encode())].append(one)
+    for alike in (*by_id.values(), *by_arguments.values()):
+        while len(alike) > 1 and _join_best_pairs(alike, calls):
+            pass
+    for ref, copies in calls.items():
+        if copies[0].entry.ref == ref:
+            _count_once(sorted(copies, key=lambda one: one.stage))
 
 
-def _spans(hook: Entry, at: int) -> bool:
-    began = hook.at
-    if not hook.request_bytes:  # only the end was reported
-        began -= int(hook.duration_ms * 1000) if hook.duration_ms >= 0 else _USUAL_CALL
-    return began - _SLACK <= at <= (hook.ended + _SLACK if hook.ended else hook.at + LONGEST_WAIT)
+def _join_best_pairs(alike: list[Sighting], calls: dict[int, list[Sighting]]) -> bool:
+    has_joined = False
+    for near, far in sorted(_pairs(alike, calls), key=lambda pair: _unlikeliness(*pair)):
+        together = calls[near.entry.ref] + calls[far.entry.ref]
+        ran = {one.entry.outcome != "denied" for one in together if one.stage == AGENT}
+        stages = {one.stage for one in together}
+        # A call that a hook refused never reached a tap.
+        if len(stages) == len(together) and not (False in ran and TAP in stages):
+            calls.update((one.entry.ref, together) for one in together)
+            has_joined = True
+    return has_joined
 
 
-def _time(entry: Entry) -> int:
-    return entry.at
+def _pairs(alike: list[Sighting], calls: dict[int, list[Sighting]]) -> Iterator[tuple[Sighting, Sighting]]:
+    """Each sighting with its neighbours in time, at every later stage that its call still lacks."""
+
+    def lacks(one: Sighting, stage: int) -> bool:
+        return all(copy.stage != stage for copy in calls[one.entry.ref])
+
+    for near_stage, far_stage in (TAP, AGENT), (AGENT, MODEL), (TAP, MODEL):
+        by_series: dict[int, list[Sighting]] = defaultdict(list)
+        for one in alike:
+            if one.stage == far_stage and lacks(one, near_stage):
+                by_series[one.entry.series].append(one)
+        for near in alike if by_series else ():
+            if near.stage == near_stage and lacks(near, far_stage):
+                for some in by_series.values():
+                    place = bisect_left(some, near.entry.at, key=lambda one: one.entry.at)
+                    nearby = some[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]
+                    yield from ((near, far) for far in nearby if _may_be_same_call(near, far))
+
+
+def _may_be_same_call(near: Sighting, far: Sighting) -> bool:
+    one, other = near.origin, far.origin
+    ids = near.entry.call_id, far.entry.call_id
+    has_same_id = bool(ids[0]) and ids[0] == ids[1]
+    is_other_process = _differ(one.process, other.process)
+    if _differ(one.conversation, other.conversation):
+        # A tap has its id from when it started, and the agent may have moved on to another conversation.
+        is_same_agent = has_same_id or bool(one.process and other.process)
+        if near.stage != TAP or is_other_process or not is_same_agent:
+            return False
+    elif is_other_process and not (has_same_id or one.conversation or near.names.client == far.names.client):
+        return False
+    if not may_be_same_tool(near.names, far.names):
+        # Some servers and models number their calls, so an id alone holds only for a moment.
+        return has_same_id and _was_running(far, near.entry.at) and near.entry.preview == far.entry.preview
+    # A hook makes up an id where the agent gives none, so only ids of one form can contradict each other.
+    if _differ(*ids) and (near.stage == TAP or ids[0][:4] == ids[1][:4]):
+        return False
+    return (has_same_id and bool(one.conversation or other.conversation)) or _was_running(far, near.entry.at)
+
+
+def _unlikeliness(near: Sighting, far: Sighting) -> tuple[bool, bool, int]:
+    """The same agent's copy comes first. Then the latest before the call: an older one was declined."""
+    one, other = near.origin, far.origin
+    is_same_agent = (one.process and one.process == other.process) or (
+        one.conversation and one.conversation == other.conversation
+    )
+    delay = near.entry.at - far.entry.at
+    return not is_same_agent, (delay < 0) != _is_report_of_end(far), abs(delay)
+
+
+def _was_running(far: Sighting, at: int) -> bool:
+    entry = far.entry
+    began, ended = entry.at, entry.ended or entry.at + LONGEST_WAIT
+    if _is_report_of_end(far):
+        began -= int(entry.duration_ms * 1000) if entry.duration_ms > 1 else _USUAL_CALL
+        ended = entry.at
+    return began - _SLACK <= at <= ended + _SLACK and abs(at - entry.at) <= LONGEST_WAIT
+
+
+def _is_report_of_end(one: Sighting) -> bool:
+    return not one.entry.request_bytes or one.names.source == "sdk"
+
+
+def _count_once(copies: list[Sighting]) -> None:
+    """`copies` begins with the one that is counted. All go to the session of the one that knows its agent best."""
+    counted = copies[0].entry
+    best = max(
+        copies, key=lambda one: (bool(one.origin.conversation), one.stage == AGENT, one.stage == MODEL)
+    )
+    if not best.origin.conversation:
+        best = max(copies, key=lambda one: bool(one.origin.process))
+    is_joined = len(copies) > 1 and bool(best.origin.conversation or best.origin.process)
+    for entry, *_ in copies:
+        entry.twin, entry.counted, entry.listed, entry.flagged = counted.ref, 0, 0, 0
+        entry.owner = best.entry.origin if is_joined else 0
+    counted.twin, counted.counted, counted.listed = 0, 1, 1
+    counted.flagged = int(any(is_alarming(one.entry) for one in copies))
+
+
+def _differ(one: str, other: str) -> bool:
+    return bool(one and other) and one != other
+
+
+@lru_cache(4096)
+def _plain(name: str) -> str:
+    """Agents replace punctuation in a name, each in its own way."""
+    return re.sub(r"[\W_]+", "_", name).strip("_").lower()

@@ -30,6 +30,17 @@ class Series(NamedTuple):
     kind: str
 
 
+class Origin(NamedTuple):
+    """What a line says about whose it is. Sessions are made of these."""
+
+    machine: str
+    source: str
+    connection: str  # the line's `session_id`
+    conversation: str  # its `agent_session`
+    process: str  # its `agent_process`
+    cwd: str
+
+
 class Entry(msgspec.Struct, gc=False):
     ref: int  # its first line
     last_ref: int
@@ -38,6 +49,7 @@ class Entry(msgspec.Struct, gc=False):
     at: int
     series: int
     session: str
+    origin: int
     preview: str  # how the arguments begin
     request_bytes: int
     counted: int  # 1 for a call, unless it duplicates the entry in `twin`
@@ -50,13 +62,15 @@ class Entry(msgspec.Struct, gc=False):
     duration_ms: float = -1.0
     pace: int = 0  # see `pace_of`
     error: str = ""
-    flagged: int = 0
+    flagged: int = 0  # 1 if it is counted, or is no call, and it or a copy of it `is_alarming`
     flags: str = ""  # separated by spaces
     severity: int = 0  # of its worst finding; see `rank_of`
     more_refs: str = ""  # the lines between its first and last, separated by spaces
     digest: int = 0  # of arguments that are too long for the preview
-    ended: int = 0  # when a hook reported the end of the call
-    twin: int = 0  # the entry for the same call as a hook or tap saw it
+    ended: int = 0  # when a hook or the model proxy saw the end of the call
+    twin: int = 0  # the entry that is counted in its place, if another source saw the same call
+    owner: int = 0  # the origin whose session it is in, if several sources saw it and one knew the agent
+    call_id: str = ""  # the agent's own id for the call
     rpc_key: str = ""  # by which a cancellation names the request; see `endings.rpc_key`
 
 
@@ -71,6 +85,10 @@ def pace_of(duration_ms: float) -> int:
 
 def rank_of(severity: str) -> int:
     return SEVERITIES.index(severity) + 1 if severity in SEVERITIES else 0
+
+
+def is_alarming(entry: Entry) -> bool:
+    return bool(entry.flags) or entry.severity >= rank_of("medium") or entry.outcome == "denied"
 
 
 def severity_of(rank: int) -> str | None:

@@ -65,6 +65,9 @@ class Envelope(msgspec.Struct, gc=False):
     timestamp: Annotated[datetime, Meta(tz=True)] | None = None
     event_id: Name = ""
     session_id: Name = ""
+    agent_session: Name = ""
+    agent_process: Name = ""
+    cwd: Name = ""
     source: Name = ""
     kind: Name = ""
     client_id: Name = ""
@@ -78,6 +81,7 @@ class Envelope(msgspec.Struct, gc=False):
     duration_ms: Annotated[float, Meta(ge=0, le=1e12)] = -1.0
     bytes: Annotated[int, Meta(ge=0, le=1 << 40)] = 0
     arguments: Raw = _ABSENT
+    params: Raw = _ABSENT
     result: Raw = _ABSENT
     error: str = ""
     policy_flags: tuple[Name, ...] = ()
@@ -99,6 +103,16 @@ class Envelope(msgspec.Struct, gc=False):
     review: Raw = _ABSENT
 
 
+class _CallIds(msgspec.Struct, gc=False):
+    claude_code: Name = msgspec.field(default="", name="claudecode/toolUseId")
+    codex: Name = msgspec.field(default="", name="callId")
+
+
+class _Params(msgspec.Struct, gc=False):
+    meta: _CallIds | None = msgspec.field(default=None, name="_meta")
+
+
+_decode_params = msgspec.json.Decoder(_Params).decode
 _decode = msgspec.json.Decoder(Envelope).decode
 _TYPES = {field.name: field.type for field in msgspec.structs.fields(Envelope)}
 
@@ -119,6 +133,16 @@ def read_envelopes(lines: list[bytes], block: bytes) -> list[Envelope]:
         with contextlib.suppress(*_UNFIT):
             return list(map(_decode, lines))
     return list(map(read_envelope, lines))
+
+
+def call_id_in(params: Raw) -> str:
+    """The agent's own id for a call, from the `_meta` of its request; "" if it has none."""
+    try:
+        ids = _decode_params(params).meta
+    except _UNFIT:
+        return ""
+    found = ids and (ids.claude_code or ids.codex)
+    return storable(found) if found else ""
 
 
 def storable(text: str, limit: int = NAME_LIMIT) -> str:

@@ -13,6 +13,13 @@ from mcp_audit.units import format_time, parse_duration
 _LONGEST_SEARCH = 200
 
 
+class Members(NamedTuple):
+    """The entries of some sessions: all those of `origins`, and those with the given `refs`."""
+
+    origins: tuple[int, ...]
+    refs: tuple[int, ...]
+
+
 class Filter(NamedTuple):
     """An entry must pass every field. Of several values in one field, any will do."""
 
@@ -31,6 +38,7 @@ class Filter(NamedTuple):
     text: tuple[str, ...] = ()
     everything: bool = False  # protocol traffic and our own lines too
     through_ref: int | None = None  # only entries with no line after this one
+    members: Members | None = None  # in place of `session`, once that has been looked up
 
     @property
     def calls_only(self) -> bool:

@@ -1,7 +1,7 @@
 """Writing a batch of lines into the tables, and taking entries out again."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from copy import copy
 from typing import Any
 
@@ -9,13 +9,13 @@ from msgspec.structs import astuple
 from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, delete, select, text
 
 from mcp_audit.index import tables
-from mcp_audit.index.duplicates import LONGEST_WAIT, link_twins
-from mcp_audit.index.entry import ERRORS, HOOKED_CALL, Entry, Series
+from mcp_audit.index.entry import ERRORS, Entry, Series
 from mcp_audit.index.envelope import Envelope
 from mcp_audit.index.finding_rows import note_findings
-from mcp_audit.index.pairing import Line, Pairing, missing_keys
+from mcp_audit.index.pairing import FLOW, Line, Pairing, missing_keys
+from mcp_audit.index.relinking import relink
 from mcp_audit.index.tables import HOUR, entries, hours
-from mcp_audit.index.upsert import upsert
+from mcp_audit.index.upsert import chunks, upsert
 from mcp_audit.wire.jsonrpc import CANCELLED
 
 InsertRows = Callable[[Connection, Table, list[tuple[Any, ...]]], None]
@@ -27,20 +27,12 @@ _COUNTS = ("calls", "errors", "denied", "flagged")
 _WAITING = select(entries).where(text("waits <> ''"))
 _ON_MACHINE = entries.c.machine == bindparam("machine")
 _LATEST_WAITING = _WAITING.where(_ON_MACHINE).order_by(entries.c.at.desc()).limit(_LOOK_BACK)
-_LATEST_SINCE = (
-    select(entries)
-    .where(_ON_MACHINE, entries.c.at >= bindparam("since"))
-    .order_by(entries.c.at.desc())
-    .limit(_LOOK_BACK)
-)
 _NAMES = tables.series.c
-_ANY_HOOKED = (
-    select(_NAMES.id).where(_NAMES.machine == bindparam("machine"), _NAMES.kind == HOOKED_CALL).limit(1)
-)
 _SERIES_BY_ID = select(_NAMES.id, *(_NAMES[name] for name in Series._fields)).where(
     _NAMES.id.in_(bindparam("ids", expanding=True))
 )
 _ADD_TO_SERIES = upsert(tables.series, summed=(*_COUNTS, "entries"), raised=["last_at"])
+_NOTE_ORIGIN = upsert(tables.origins, ["cwd"], where="false")
 _ADD_TO_HOURS = upsert(hours, summed=_COUNTS)
 
 
@@ -58,15 +50,14 @@ def ingest(connection: Connection, machine: str, lines: list[Line], insert: Inse
     share no row; those of one machine must take turns.
     """
     earlier = _waiting(connection, machine, lines)
+    for ids in chunks([line.request_event_id for _, _, line in lines if line.kind == FLOW]):
+        calls = _load(connection, select(entries).where(entries.c.event_id.in_(ids)))
+        earlier |= {call.ref: call for call in calls if call.machine == machine}
     pairing = Pairing(machine, earlier.values(), _series(connection, earlier.values()))
     before = {ref: copy(entry) for ref, entry in earlier.items()}
     pairing.add(lines)
 
-    for entry in _possible_twins(connection, pairing):
-        if entry.ref not in earlier:
-            earlier[entry.ref], before[entry.ref] = entry, copy(entry)
-    pairing.series |= _series(connection, (e for e in earlier.values() if e.series not in pairing.series))
-    link_twins([*earlier.values(), *pairing.entries], pairing.series)
+    relink(connection, pairing, earlier, before)
 
     changed = [entry for ref, entry in earlier.items() if entry != before[ref]]
     for refs in chunks([entry.ref for entry in changed]):
@@ -74,23 +65,27 @@ def ingest(connection: Connection, machine: str, lines: list[Line], insert: Inse
     written = changed + pairing.entries
     if written:
         insert(connection, entries, list(map(astuple, written)))
+    if pairing.origins:
+        connection.execute(
+            _NOTE_ORIGIN, [{"id": key} | one._asdict() for key, one in pairing.origins.items()]
+        )
     _count(connection, pairing.series, written, [before[entry.ref] for entry in changed])
     note_findings(connection, machine, lines)
 
 
 def forget(connection: Connection, which: ColumnElement[bool]) -> None:
     """Delete entries whose lines are gone, and take them out of the counts."""
+    origins: set[int] = set()
     while gone := _load(connection, select(entries).where(which).limit(5000)):
+        origins.update(entry.origin for entry in gone)
         _count(connection, _series(connection, gone), [], gone)
         for refs in chunks([entry.ref for entry in gone]):
             connection.execute(delete(entries).where(entries.c.ref.in_(refs)))
+    is_used = select(entries.c.ref).where(entries.c.origin == tables.origins.c.id).exists()
+    for ids in chunks(list(origins)):
+        connection.execute(delete(tables.origins).where(tables.origins.c.id.in_(ids), ~is_used))
     connection.execute(delete(tables.series).where(tables.series.c.entries == 0))
     connection.execute(delete(hours).where(hours.c.calls == 0, hours.c.flagged == 0))
-
-
-def chunks(values: Sequence[Any], size: int = 900) -> list[Sequence[Any]]:
-    """Cut a sequence into slices that fit any SQLite's limit on parameters."""
-    return [values[start : start + size] for start in range(0, len(values), size)]
 
 
 def _load(connection: Connection, query: Executable, **values: Any) -> list[Entry]:
@@ -112,17 +107,6 @@ def _needs_whole_session(line: Envelope) -> bool:
     if line.kind == "end":
         return line.unanswered_count > len(line.unanswered)
     return line.method == CANCELLED and not line.request_event_id and bool(line.kind)
-
-
-def _possible_twins(connection: Connection, pairing: Pairing) -> list[Entry]:
-    if not pairing.entries:
-        return []
-    is_hooked = any(names.kind == HOOKED_CALL for names in pairing.series.values())
-    if not is_hooked and connection.scalar(_ANY_HOOKED, {"machine": pairing.machine}) is None:
-        return []
-    return _load(
-        connection, _LATEST_SINCE, machine=pairing.machine, since=pairing.entries[0].at - LONGEST_WAIT
-    )
 
 
 def _series(connection: Connection, of: Iterable[Entry]) -> dict[int, Series]:

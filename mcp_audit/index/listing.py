@@ -1,17 +1,17 @@
 """Entries that match a filter, a page at a time."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, and_, false, literal_column, select, tuple_
+from sqlalchemy import ColumnElement, Select, false, literal_column, select, text, tuple_
 
-from mcp_audit.errors import AuditError
+from mcp_audit.index import membership
 from mcp_audit.index.entry import FAILURES, pace_of, refs_of, severity_of
-from mcp_audit.index.filters import Filter, format_moment
-from mcp_audit.index.ingest import chunks
+from mcp_audit.index.filters import Filter, Members, format_moment
 from mcp_audit.index.search import Search
 from mcp_audit.index.tables import entries, series
+from mcp_audit.index.upsert import chunks
 from mcp_audit.index.view import View
 from mcp_audit.log.event import decode
 from mcp_audit.wire import exact
@@ -86,26 +86,59 @@ def rows_at(view: View, refs: list[int]) -> list[Row]:
         for some in chunks(refs)
         for row in view.connection.execute(query.where(entries.c.ref.in_(some)))
     }
-    return [_as_row(found[ref]) for ref in refs if ref in found]
+    copies: dict[int, list[Any]] = {ref: [] for ref in found}
+    for copy in copies_of(view, [ref for ref, row in found.items() if row.flagged or row.owner]):
+        copies[copy.twin].append(copy)
+    return [_as_row(found[ref], copies[ref]) for ref in refs if ref in found]
+
+
+def copies_of(view: View, refs: list[int]) -> list[Any]:
+    """The entries in which other sources reported these calls."""
+    query = select(entries).where(text("twin <> 0")).order_by(entries.c.at)
+    return [
+        row for some in chunks(refs) for row in view.connection.execute(query.where(entries.c.twin.in_(some)))
+    ]
+
+
+def entry_at(view: View, ref: int) -> Any:
+    return view.connection.execute(select(entries).where(entries.c.ref == ref)).first()
+
+
+def all_matches(view: View, wanted: Filter) -> Iterator[Sequence[Any]]:
+    """The `at`, `ref` and `origin` of every match, newest first, some at a time."""
+    where, after, step = conditions(view, wanted), None, 500
+    while found := _places(view, where, step, after, oldest_first=False):
+        yield _containing(view, found, Search(*wanted.text)) if wanted.text else found
+        after, step = found[-1][:2], min(step * 2, 8000)
+
+
+def with_members(view: View, wanted: Filter) -> Filter:
+    """The filter with its sessions looked up, which saves doing so for each page."""
+    if wanted.members is not None or not wanted.session:
+        return wanted
+    found = [membership.selected_by(view, prefix, wanted.machine).members for prefix in wanted.session]
+    origins = tuple(origin for some in found for origin in some.origins)
+    return wanted._replace(members=Members(origins, tuple(ref for some in found for ref in some.refs)))
 
 
 def conditions(view: View, wanted: Filter, indexed: bool = True) -> list[ColumnElement[bool]]:
     """The filter as SQL conditions, except for its text search.
 
     SQLite cannot tell which of several indexes is the narrowest, so the conditions are listed narrowest first
-    and all but the first are written (`+ 0`, `|| ''`) so that no index fits them.
+    and all but the first are written (`+ 0`) so that no index fits them.
     """
     where: list[ColumnElement[bool]] = []
 
-    def column(name: str, neutral: object = 0) -> Any:
-        return entries.c[name] if indexed and not where else entries.c[name] + neutral
+    def column(name: str) -> Any:
+        return entries.c[name] if indexed and not where else entries.c[name] + 0
 
     def slow() -> None:
         if wanted.slower_than is not None:
             where.append(column("pace").in_(range(pace_of(wanted.slower_than), _MOST_PACE + 1)))
 
-    if wanted.session:
-        where.append(column("session", "").in_([_session_starting(view, one) for one in wanted.session]))
+    members = with_members(view, wanted).members
+    if members is not None:
+        where.append(membership.condition(members, indexed))
     if wanted.flagged or wanted.outcome == ("denied",):
         where.append(column("flagged") == _ONE)
     if wanted.errors or (wanted.outcome and FAILURES.issuperset(wanted.outcome)):
@@ -121,11 +154,11 @@ def conditions(view: View, wanted: Filter, indexed: bool = True) -> list[ColumnE
     if not rarely:
         slow()
     if wanted.calls_only:
-        # A session's listing includes the calls that its hooks reported, even if a tap saw them too.
-        listed = column("listed") == _ONE
-        where.append(listed | (entries.c.twin != 0) if wanted.session else listed)
-    elif wanted.errors and not wanted.everything:
-        where.append((entries.c.twin == 0) | (entries.c.listed + 0 == 1))
+        # In an old log a hook and a tap are two sessions, and each lists the calls that it saw.
+        listed, apart = column("listed") == _ONE, (entries.c.twin + 0 != 0) & (entries.c.owner + 0 == 0)
+        where.append(listed if members is None else listed | apart)
+    elif not wanted.everything:
+        where.append(entries.c.twin + 0 == 0)
     if wanted.slower_than is not None:
         where.append(entries.c.duration_ms > wanted.slower_than)
     if wanted.through_ref is not None:
@@ -145,11 +178,9 @@ def series_conditions(wanted: Filter) -> list[ColumnElement[bool]]:
     return [series.c[name].in_(getattr(wanted, name)) for name in names if getattr(wanted, name)]
 
 
-def starting_with(column: Any, prefix: str) -> ColumnElement[bool]:
-    return and_(column >= prefix, column <= prefix + "\U0010ffff")
-
-
-_PLACES: Select[Any] = select(entries.c.at, entries.c.ref, entries.c.more_refs, entries.c.last_ref)
+_PLACES: Select[Any] = select(
+    entries.c.at, entries.c.ref, entries.c.more_refs, entries.c.last_ref, entries.c.origin
+)
 
 
 def _places(
@@ -167,7 +198,7 @@ def _places(
 
 
 def _containing(view: View, candidates: Sequence[Any], search: Search) -> list[Any]:
-    refs = [refs_of(ref, more, last) for _, ref, more, last in candidates]
+    refs = [refs_of(row.ref, row.more_refs, row.last_ref) for row in candidates]
     lines = view.lines.read((ref for some in refs for ref in some), search.may_match)
     hits = {ref for ref, line in lines if search.matches(line)}
     return (
@@ -175,20 +206,8 @@ def _containing(view: View, candidates: Sequence[Any], search: Search) -> list[A
     )
 
 
-def _session_starting(view: View, prefix: str) -> str:
-    session = entries.c.session
-    query = select(session).where(starting_with(session, prefix)).limit(1)
-    first = view.connection.scalar(query.order_by(session))
-    if first is None or first == prefix:
-        return prefix
-    if (last := view.connection.scalar(query.order_by(session.desc()))) != first:
-        raise AuditError(
-            f"{prefix!r} begins several sessions, such as {first} and {last}; give more of the id"
-        )
-    return str(first)
-
-
-def _as_row(entry: Any) -> Row:
+def _as_row(entry: Any, copies: list[Any]) -> Row:
+    seen = [entry, *copies]
     return {
         "event_id": entry.event_id,
         "refs": refs_of(entry.ref, entry.more_refs, entry.last_ref),
@@ -205,8 +224,8 @@ def _as_row(entry: Any) -> Row:
         "duration_ms": entry.duration_ms if entry.duration_ms >= 0 else None,
         "bytes": entry.request_bytes + entry.reply_bytes,
         "flagged": bool(entry.flagged),
-        "policy_flags": entry.flags.split(),
-        "severity": severity_of(entry.severity),
+        "policy_flags": list(dict.fromkeys(flag for one in seen for flag in one.flags.split())),
+        "severity": severity_of(max(one.severity for one in seen)),
         "error": entry.error,
         "preview": _unescaped(entry.preview),
     }

@@ -19,9 +19,10 @@ from mcp_audit.errors import AuditError
 from mcp_audit.index import tables
 from mcp_audit.index.envelope import read_envelopes
 from mcp_audit.index.finding_rows import forget_findings
-from mcp_audit.index.ingest import chunks, forget, ingest, insert_rows
+from mcp_audit.index.ingest import forget, ingest, insert_rows
 from mcp_audit.index.loglines import LogLines, ref_of
 from mcp_audit.index.pairing import Line
+from mcp_audit.index.upsert import chunks
 from mcp_audit.index.view import View
 from mcp_audit.log import reading, segments
 from mcp_audit.log.event import decode
@@ -32,7 +33,7 @@ T = TypeVar("T")
 Progress = Callable[[int, int], None]  # bytes done, bytes in all
 
 # Raise this when the tables or what goes into them change: a file of another version is built anew.
-VERSION = 2
+VERSION = 3
 
 _BATCH_BYTES = 4 << 20
 _LONG_RUN = 16 << 20

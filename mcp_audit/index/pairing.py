@@ -1,6 +1,7 @@
 """Folding lines into entries. Pure: what earlier batches left unfinished is passed in."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 from mcp_audit.index import endings
 from mcp_audit.index.entry import (
@@ -12,22 +13,24 @@ from mcp_audit.index.entry import (
     OUTCOMES,
     PREVIEW_BYTES,
     Entry,
+    Origin,
     Series,
     digest_of,
     id_of,
+    is_alarming,
     pace_of,
     rank_of,
 )
-from mcp_audit.index.envelope import Envelope
+from mcp_audit.index.envelope import Envelope, call_id_in
 from mcp_audit.log.event import decode
 from mcp_audit.wire.jsonrpc import CANCELLED, METHOD_NOT_FOUND, NEEDS_NO_REPLY, PROBE
 
 Line = tuple[int, int, Envelope]  # ref, size, envelope
 
 CALL_METHODS = frozenset(("tools/call", "resources/read", "prompts/get"))
+FLOW = "flow"  # the kind of a line that adds a finding to a call, perhaps after its reply
 _REPLIES = frozenset(("result", "error"))
 _LOSSES = frozenset(("gap", "torn"))
-_MEDIUM = rank_of("medium")
 
 # Marks the key of a reply whose request has not been seen.
 _EARLY = "?"
@@ -45,10 +48,13 @@ class Pairing:
         self.entries: list[Entry] = []  # new ones; earlier ones are changed in place
         self.series = dict(series or {})
         self._known: dict[tuple[object, ...], tuple[int, int, int]] = {}
+        self.origins: dict[int, Origin] = {}  # of the new entries
+        self._origin_ids: dict[tuple[str, ...], int] = {}
+        self._earlier = list(earlier)
         self._waiting: dict[str, list[Entry]] = {}
         self._tool_uses: dict[str, Entry] = {}  # by event id, since these wait under another key
         self._last_at = 0
-        earlier = sorted(earlier, key=lambda entry: entry.ref)
+        earlier = sorted(self._earlier, key=lambda entry: entry.ref)
         self._unanswered = endings.UnansweredRequests(earlier, self.entries)
         for entry in earlier:
             self._last_at = entry.at
@@ -128,6 +134,9 @@ class Pairing:
 
     def _add_other(self, ref: int, size: int, line: Envelope, kind: str) -> None:
         entry = self._call_named(line.request_event_id) if line.request_event_id else None
+        if entry is None and kind == FLOW:
+            calls = chain(reversed(self.entries), self._earlier)
+            entry = next((call for call in calls if call.event_id == line.request_event_id), None)
         if entry is None:
             entry = self._begin(ref, size, line, kind)
             entry.error = line.error[:PREVIEW_BYTES]
@@ -184,6 +193,7 @@ class Pairing:
         series, counted, listed = self._known.get(key) or self._known.setdefault(
             key, self._new_series(line, kind)
         )
+        keys = (line.source, line.session_id, line.agent_session, line.agent_process, line.cwd)
         arguments = line.arguments
         entry = Entry(
             ref,
@@ -193,6 +203,7 @@ class Pairing:
             self._time_of(line),
             series,
             line.session_id,
+            self._origin_ids.get(keys) or self._new_origin(keys),
             str(memoryview(arguments)[:PREVIEW_BYTES], "utf-8", "ignore"),
             line.bytes or size,
             counted,
@@ -201,8 +212,16 @@ class Pairing:
         if len(arguments) > PREVIEW_BYTES:
             entry.preview += "…"
             entry.digest = digest_of(arguments) if line.method == "tools/call" else 0
+        if line.tool_use_id or line.params:
+            entry.call_id = line.tool_use_id or call_id_in(line.params)
         self.entries.append(entry)
         return entry
+
+    def _new_origin(self, keys: tuple[str, ...]) -> int:
+        origin = Origin(self.machine, *keys)
+        key = self._origin_ids[keys] = id_of(*origin)
+        self.origins[key] = origin
+        return key
 
     def _new_series(self, line: Envelope, kind: str) -> tuple[int, int, int]:
         names = (line.source, line.client_id, line.server_name, line.method, line.tool_name)
@@ -231,7 +250,7 @@ class Pairing:
         entry.duration_ms, entry.pace = duration, pace_of(duration)
         if line.error and not is_late:
             entry.error = line.error[:PREVIEW_BYTES]
-        if line.tool_use_id:
+        if line.tool_use_id or line.source in ("hook", "model"):
             entry.ended = self._time_of(line)
         if line.policy_flags or line.findings or line.decision:
             self._judge(entry, line)
@@ -243,7 +262,7 @@ class Pairing:
             entry.outcome, entry.failed = "denied", 1
             if line.decision and not entry.error:
                 entry.error = line.decision.reason[:PREVIEW_BYTES]
-        if entry.flags or entry.severity >= _MEDIUM or entry.outcome == "denied":
+        if is_alarming(entry):
             entry.flagged = entry.listed = 1
 
     def _request_for(self, key: str, reply: Envelope) -> Entry | None:
@@ -267,9 +286,10 @@ class Pairing:
         if entry.duration_ms < 0:
             entry.duration_ms = max(entry.at - request.at, 0) / 1000
             entry.pace = pace_of(entry.duration_ms)
-        for name in ("event_id", "at", "series", "preview", "digest", "request_bytes", "counted"):
+        for name in ("event_id", "at", "series", "origin", "preview", "digest", "request_bytes", "counted"):
             setattr(entry, name, getattr(request, name))
         entry.listed |= request.listed
+        entry.call_id = request.call_id
         _extend(entry, ref)
         if entry.outcome == "pending":
             entry.waits = _key(line, line.event_id)

@@ -34,6 +34,7 @@ entries = Table(
     _column("at", BigInteger),
     _column("series", BigInteger),
     _column("session", _ID),
+    _column("origin", BigInteger),
     _column("preview", Text),
     _column("request_bytes", BigInteger),
     _column("counted", SmallInteger),
@@ -53,6 +54,8 @@ entries = Table(
     _column("digest", BigInteger),
     _column("ended", BigInteger),
     _column("twin", BigInteger),
+    _column("owner", BigInteger),
+    _column("call_id", Text),
     _column("rpc_key", Text),
     Index("entries_by_time", "at"),
     _partial("entries_waiting_by_key", "waits", where="waits <> ''"),
@@ -61,7 +64,10 @@ entries = Table(
     Index("entries_by_reply", "reply_id"),
     Index("entries_by_last_line", "last_ref"),
     Index("entries_by_series", "series", "at"),
-    Index("entries_by_session", "session", "at"),
+    Index("entries_by_origin", "origin", "at"),
+    _partial("entries_by_owner", "owner", "origin", where="owner <> 0"),
+    _partial("entries_by_twin", "twin", where="twin <> 0"),
+    _partial("entries_by_call", "call_id", where="call_id <> ''"),
     Index("entries_by_pace", "pace", "at"),
     _partial("entries_listed", "at", where="listed = 1"),
     _partial("entries_flagged", "at", where="flagged = 1"),
@@ -70,7 +76,7 @@ entries = Table(
 
 # Only queries use these indexes, so after a long ingest it is cheaper to build them once at the end.
 READ_INDEXES = [
-    index for index in entries.indexes if "waiting" not in str(index.name) and index.name != "entries_by_time"
+    index for index in entries.indexes if not str(index.name).endswith(("_key", "_time", "_twin", "_call"))
 ]
 
 # Ids here and in `findings` are hashes of the names, so that writers need not agree on numbers.
@@ -80,6 +86,17 @@ series = Table(
     Column("id", _KEY, primary_key=True, autoincrement=False),
     *(_column(name, Text) for name in ("machine", "source", "client", "server", "method", "tool", "kind")),
     *(_column(name, BigInteger) for name in ("entries", "calls", "errors", "denied", "flagged", "last_at")),
+)
+
+# Columns after the id are those of `entry.Origin`.
+origins = Table(
+    "origins",
+    metadata,
+    Column("id", _KEY, primary_key=True, autoincrement=False),
+    *(_column(name, Text) for name in ("machine", "source")),
+    *(_column(name, _ID) for name in ("connection", "conversation", "process")),
+    _column("cwd", Text),
+    *(Index(f"origins_by_{name}", name) for name in ("connection", "conversation", "process")),
 )
 
 hours = Table(

@@ -1,8 +1,14 @@
-"""INSERT … ON CONFLICT, which SQLite and PostgreSQL spell alike. SQLAlchemy's is slow to build and per dialect."""
+"""Helpers for SQL that SQLite and PostgreSQL both take. SQLAlchemy's own upsert is slow to build and per dialect."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from sqlalchemy import Table, TextClause, text
+
+
+def chunks(values: Sequence[Any], size: int = 900) -> list[Sequence[Any]]:
+    """Cut a sequence into slices that fit any SQLite's limit on parameters."""
+    return [values[start : start + size] for start in range(0, len(values), size)]
 
 
 def upsert(

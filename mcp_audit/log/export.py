@@ -16,7 +16,7 @@ class Exported(NamedTuple):
     session_id: str
     path: str
     events: int
-    ended: bool  # the session's `end` line is in it
+    ended: bool  # it has the `end` line of each connection
     log_verified: bool
     public_key: str
 
@@ -25,9 +25,20 @@ class BrokenLog(AuditError):
     pass
 
 
-def export_session(settings: Settings, session: str, out: str, key: str | None, force: bool) -> Exported:
-    """Write a session's receipt. `session` may be a prefix of an id; `out` is a folder or a .jsonl file."""
-    session, events = _events_of(settings.log_path, session)
+def export_session(
+    settings: Settings,
+    session: str,
+    out: str,
+    key: str | None,
+    force: bool,
+    events: list[Event] | None = None,
+) -> Exported:
+    """Write a session's receipt. `out` is a folder or a .jsonl file.
+
+    `events` are those of a session that the index has joined. Without them, `session` is a `session_id` or its start.
+    """
+    if events is None:
+        session, events = _events_of(settings.log_path, session)
     is_whole = verify(settings.log_path, settings.sign_key).ok
     if not (is_whole or force):
         raise BrokenLog(
@@ -48,7 +59,8 @@ def export_session(settings: Settings, session: str, out: str, key: str | None, 
     copies = [unlinked(event) | {"origin": link_in(event)} for event in events]
     if not earlier or earlier.events != copies or earlier.header.get("log_verified") != is_whole:
         sealer.seal(path, subject, copies, earlier, log_verified=is_whole)
-    has_ended = any(event.get("kind") == "end" for event in events)
+    kinds = [event.get("kind") for event in events]
+    has_ended = kinds.count("end") >= max(kinds.count("start"), 1)
     return Exported(session, path, len(events), has_ended, is_whole, sealer.public_key)
 
 
@@ -64,4 +76,4 @@ def _events_of(log_path: str, start: str) -> tuple[str, list[Event]]:
         return session, sessions[session]
     if sessions:
         raise AuditError(f'{len(sessions)} sessions begin with "{start}"; give more of the id')
-    raise AuditError(f'no session "{start}" in {log_path}; `mcp-audit show` gives a call\'s session')
+    raise AuditError(f'no session "{start}" in {log_path}; `mcp-audit sessions` lists them')

@@ -76,6 +76,7 @@ class RecorderSetup(NamedTuple):
     diagnostics: dict[str, Any]
     takeover: Takeover | None = None
     cwd: str | None = None  # the tap's, for which `${project}` stands
+    agent_process: str = ""  # the key of the process that started the tap
 
     def name_of_server(self) -> str:
         """The name that the user gave, or else one derived from the URL or the command."""

@@ -192,6 +192,7 @@ class Recorder:
             user=user,
             version=__version__,
             cwd=self._context.hello.cwd,
+            agent_process=self._context.hello.agent_process or None,
             **tapped,
         )
 

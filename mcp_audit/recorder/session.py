@@ -39,7 +39,8 @@ class Session:
         # Only a stdio tap is started by the agent, and its recorder inherits its environment.
         self._variables = session_keys.session_variables(os.environ) if self._source == "stdio" else {}
         self._own_name = ""
-        self._agent_session = session_keys.id_in_variables(self._variables, self._client_id)
+        given = session_keys.id_in_variables(self._variables, self._client_id)
+        self._keys = self.pipeline.keys = session_keys.SessionKeys(given, context.hello.agent_process)
 
     def record(
         self,
@@ -101,9 +102,8 @@ class Session:
     def note_keys(self, params: Any) -> None:
         """Tell the pipeline whose request this is. Several connections may share one pipeline."""
         if params and (given := session_keys.id_in_params(params)):
-            self._agent_session = given
-        if self.pipeline.keys.agent_session != self._agent_session:
-            self.pipeline.keys = self.pipeline.keys._replace(agent_session=self._agent_session)
+            self._keys = self._keys._replace(agent_session=given)
+        self.pipeline.keys = self._keys
 
     def _describe(
         self,
@@ -120,7 +120,8 @@ class Session:
         if is_from_client and self._variables and not self._own_name and (name := _client_name(message)):
             # Agents share config files, so the name that the client gives outranks the one in its entry.
             self._own_name = name
-            self._agent_session = session_keys.id_in_variables(self._variables, name, self._client_id)
+            given = session_keys.id_in_variables(self._variables, name, self._client_id)
+            self._keys = self._keys._replace(agent_session=given)
         self.note_keys(message.get("params") if is_from_client else None)
         if kind in ("result", "error"):
             params = self.links.answered(event, message, direction, time_ns, exchange)

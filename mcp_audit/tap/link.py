@@ -54,7 +54,7 @@ class RecorderPipe:
         self._has_worked = False  # whether any recorder got as far as trying the log
         self._shortfall: tuple[ShortfallFile, Shortfall] | None = None
         self._progress = TapProgress(from_plain(hello.settings).state_dir, hello.session_id)
-        self._progress.create("")
+        self._progress.create(hello.agent_process)
         self._recorder = self._start(None)
         self._watcher = threading.Thread(target=self._watch, name="recorder", daemon=True)
         self._watcher.start()

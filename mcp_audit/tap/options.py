@@ -10,6 +10,7 @@ from mcp_audit.errors import AuditError
 from mcp_audit.log.ids import new_id
 from mcp_audit.recorder.frames import RecorderSetup
 from mcp_audit.settings import Settings, absolute
+from mcp_audit.system.ancestry import starter_key
 from mcp_audit.system.disk import LocalDisk
 
 if TYPE_CHECKING:
@@ -52,4 +53,6 @@ def prepare(
         metrics_listen=options.metrics_listen,
         diagnostics={"log_format": log_format, "quiet": options.quiet, "debug": options.debug},
         cwd=LocalDisk().cwd,
+        # A tap that listens on a port serves whoever connects, not whoever started it.
+        agent_process=starter_key() if source == "stdio" else "",
     )

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from rich.cells import cell_len
@@ -14,6 +14,7 @@ from mcp_audit.index.detail import with_arguments
 from mcp_audit.index.filters import Filter
 from mcp_audit.index.listing import Row
 from mcp_audit.index.local import LocalIndex
+from mcp_audit.index.sessions import around
 from mcp_audit.index.view import View
 from mcp_audit.text import visible
 from mcp_audit.wire import exact
@@ -29,9 +30,12 @@ _POLL = 0.2
 _GRACE = 2.0  # a followed call that is unanswered for this long is printed, and again when it ends
 
 
-def print_calls(index: LocalIndex, wanted: Filter, limit: int, form: str, follow: bool) -> None:
-    seen = index.ask(listing.newest_ref)
-    table = _Table(follow)
+def print_around(index: LocalIndex, prefix: str, wanted: Filter, count: int, form: str) -> None:
+    rows, event_id = index.ask(lambda view: around(view, prefix, wanted, count))
+    _writer(index, form, _Table(follow=False, marked=event_id))(rows)
+
+
+def _writer(index: LocalIndex, form: str, table: "_Table") -> Callable[[list[Row]], None]:
     if form == "csv":
         cells.write_csv([CSV_FIELDS])
 
@@ -45,17 +49,23 @@ def print_calls(index: LocalIndex, wanted: Filter, limit: int, form: str, follow
             table.write(rows)
         sys.stdout.flush()
 
+    return write
+
+
+def print_calls(index: LocalIndex, wanted: Filter, limit: int, form: str, follow: bool) -> None:
+    seen = index.ask(listing.newest_ref)
+    write = _writer(index, form, _Table(follow))
     # Lines that arrive meanwhile are left to `_arrivals`, so that no call is printed twice.
     bounded = wanted._replace(through_ref=seen) if follow else wanted
     found = False
-    for rows in _pages(index, bounded, limit):
+    for rows in _pages(index, index.ask(partial(listing.with_members, wanted=bounded)), limit):
         found = found or bool(rows)
         write(rows)
     if follow:
         for rows in _arrivals(index, wanted, seen):
             write(rows)
     elif not found:
-        print(index.ask(partial(_why_nothing, wanted=wanted)), file=sys.stderr)
+        print(index.ask(partial(why_nothing, wanted=wanted)), file=sys.stderr)
 
 
 def _pages(index: LocalIndex, wanted: Filter, limit: int) -> Iterator[list[Row]]:
@@ -93,26 +103,28 @@ def _arrivals(index: LocalIndex, wanted: Filter, seen: int) -> Iterator[list[Row
         yield [held.pop(key)[1] for key in overdue] + ready
 
 
-def _why_nothing(view: View, wanted: Filter) -> str:
+def why_nothing(view: View, wanted: Filter, otherwise: str = "") -> str:
     if not overview.entry_count(view):
         return "Nothing has been recorded yet. `mcp-audit wrap` puts the recorder in front of your servers."
     for field in "server", "tool", "client":
         known = overview.names(view, field)
         if getattr(wanted, field) and set(getattr(wanted, field)).isdisjoint(known):
             return visible(f"The log has no {field} of that name. It has: {', '.join(known[:20]) or 'none'}.")
-    return "No call matches." + (" --all includes listings and other traffic." if wanted.calls_only else "")
+    hint = " --all includes listings and other traffic." if wanted.calls_only else ""
+    return otherwise or f"No call matches.{hint}"
 
 
 class _Table:
     """A table that is printed row by row, so its columns can widen but never narrow."""
 
-    def __init__(self, follow: bool) -> None:
+    def __init__(self, follow: bool, marked: str = "") -> None:
         self._console = cells.console()
+        self._marked = marked  # the id of a call to point at
         self._widths = [19, 8, 12, 16, 10, 8] if follow else list(map(len, _TITLES[:-1]))
         self._has_heading = False
 
     def write(self, rows: list[Row]) -> None:
-        lines = list(map(_cells, rows))
+        lines = [_cells(row, row["event_id"] == self._marked) for row in rows]
         for line in lines:
             self._widths = [
                 max(width, min(cell_len(text), _WIDEST))
@@ -139,11 +151,11 @@ class _Table:
                 print("".join(text for text, _ in parts).rstrip())
 
 
-def _cells(row: Row) -> list[tuple[str, str]]:
+def _cells(row: Row, is_marked: bool) -> list[tuple[str, str]]:
     flags = " ".join(row["policy_flags"]) or (row["flagged"] and row["severity"])
     shown = [
         (cells.local_time(row["timestamp"]), "dim"),
-        (row["event_id"][:8], "cyan"),
+        (f"{row['event_id'][:8]} <", "bold reverse cyan") if is_marked else (row["event_id"][:8], "cyan"),
         (row["server_name"] or "-", ""),
         (row["tool_name"] or row["method"] or row["kind"], "bold"),
         (row["outcome"] or "-", cells.STYLES.get(row["outcome"], "dim")),

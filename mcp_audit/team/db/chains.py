@@ -9,9 +9,8 @@ from sqlalchemy import ColumnElement, Connection, and_, bindparam, delete, func,
 
 from mcp_audit.index.entry import id_of, rank_of
 from mcp_audit.index.filters import format_moment, now
-from mcp_audit.index.ingest import chunks
 from mcp_audit.index.tables import findings
-from mcp_audit.index.upsert import upsert
+from mcp_audit.index.upsert import chunks, upsert
 from mcp_audit.log.findings import digest
 from mcp_audit.team.db.continuity import GAP, RULES, Break, Chain, read_spans
 from mcp_audit.team.db.database import Database

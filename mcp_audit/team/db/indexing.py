@@ -12,7 +12,8 @@ from operator import itemgetter
 from sqlalchemy import Connection, delete, func, or_, select
 
 from mcp_audit.index.envelope import read_envelope
-from mcp_audit.index.ingest import chunks, ingest
+from mcp_audit.index.ingest import ingest
+from mcp_audit.index.upsert import chunks
 from mcp_audit.settings import MIB
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.tables import backlog, lines

@@ -17,6 +17,7 @@ def upgrade() -> None:
     _fold_findings()
     _add_columns("entries", Text, "''", "rpc_key")
     _queue_all_lines()
+    _add_sessions()
 
 
 def _fold_findings() -> None:
@@ -38,6 +39,30 @@ def _fold_findings() -> None:
     op.create_index("sightings_by_finding", "sightings", ["finding"])
     if connection.dialect.name == "postgresql":
         op.execute("ALTER TABLE sightings ENABLE ROW LEVEL SECURITY")
+
+
+def _add_sessions() -> None:
+    _add_columns("entries", BigInteger, "0", "origin", "owner")
+    _add_columns("entries", Text, "''", "call_id")
+    op.drop_index("entries_by_session", "entries")
+    op.create_index("entries_by_origin", "entries", ["origin", "at"])
+    for name, columns, where in (
+        ("entries_by_owner", ["owner", "origin"], "owner <> 0"),
+        ("entries_by_twin", ["twin"], "twin <> 0"),
+        ("entries_by_call", ["call_id"], "call_id <> ''"),
+    ):
+        op.create_index(name, "entries", columns, sqlite_where=text(where), postgresql_where=text(where))
+    keys = ("connection", "conversation", "process")
+    op.create_table(
+        "origins",
+        Column("id", _KEY, primary_key=True, autoincrement=False),
+        *(Column(name, Text, nullable=False) for name in ("machine", "source", "cwd")),
+        *(Column(name, _ID, nullable=False) for name in keys),
+    )
+    for name in keys:
+        op.create_index(f"origins_by_{name}", "origins", [name])
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute("ALTER TABLE origins ENABLE ROW LEVEL SECURITY")
 
 
 def _queue_all_lines() -> None:

@@ -1,0 +1,73 @@
+import sys
+from itertools import islice
+from typing import Any
+
+import click
+
+from mcp_audit.cli.options import config_option, echo_json, log_option
+from mcp_audit.cli.reading import csv_option, filter_options, open_index, output_format
+from mcp_audit.cli.views.calls import why_nothing
+from mcp_audit.cli.views.sessions import print_sessions, print_story
+from mcp_audit.index.filters import parse_filter
+from mcp_audit.index.membership import find_session
+from mcp_audit.index.sessions import as_row, matching_sessions
+
+
+@click.command("sessions")
+@click.argument("session_id", required=False, metavar="[ID]")
+@filter_options
+@click.option(
+    "--search", "--grep", "text", multiple=True, metavar="TEXT", help="Only with this text in a call."
+)
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(0, 10**12),
+    default=100,
+    metavar="N",
+    help="The latest N (100); 0 for all.",
+)
+@click.option("-a", "--all", "in_full", is_flag=True, help="With ID: print each list in full.")
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON object for each session, or the story.")
+@csv_option
+@log_option
+@config_option
+def command(
+    session_id: str | None,
+    limit: int,
+    in_full: bool,
+    as_json: bool,
+    as_csv: bool,
+    log: str | None,
+    config: str | None,
+    **filters: Any,
+) -> None:
+    """List sessions, oldest first, or tell what the agent did in one.
+
+    A session is one agent's work, on all its servers and with its own tools.
+    Filters keep the sessions in which something matches them.
+    ID is a session's id or the start of one; the id of one of its calls will do too.
+    """
+    form = output_format(as_json, as_csv)
+    wanted = parse_filter(filters)
+    if session_id is not None and (as_csv or any(filters.values())):
+        raise click.UsageError(
+            "Filters and --csv are for the list. To filter one session, use `log --session ID`."
+        )
+    _, index = open_index(config, log)
+    if session_id is not None:
+        from mcp_audit.story.building import story_of
+
+        story = index.ask(lambda view: story_of(view, find_session(view, session_id)))
+        if as_json:
+            echo_json(story)
+        else:
+            print_story(story, in_full)
+        return
+    most = limit + 1 if limit else None
+    rows = index.ask(lambda view: list(map(as_row, islice(matching_sessions(view, wanted), most))))
+    print_sessions(sorted(rows[: limit or None], key=lambda row: (row["started"], row["id"])), form)
+    if not rows:
+        print(index.ask(lambda view: why_nothing(view, wanted, "No session matches.")), file=sys.stderr)
+    elif len(rows) == most:
+        print(f"These are the latest {limit:,}; -n 0 prints all.", file=sys.stderr)

@@ -1,0 +1,186 @@
+"""The list of sessions, and the story of one."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple
+
+from rich.table import Table
+from rich.text import Text
+
+from mcp_audit.cli.views import cells
+from mcp_audit.index.sessions import SessionRow
+from mcp_audit.text import visible
+from mcp_audit.units import parse_datetime
+from mcp_audit.wire import exact
+
+if TYPE_CHECKING:
+    from mcp_audit.story.model import CallRef, DataPassed, SecretSeen, Story, StoryFinding, Touched
+
+_SHORT_ID = 8
+_LINES_OF_LISTS = 28  # with the heading and the last line, about one screen
+_TITLE_WIDTH = 15
+_PASSED = {"credential": "a credential", "ordered": "a value it ordered", "value": "a value", "text": "text"}
+
+
+class _Item(NamedTuple):
+    call: "CallRef"
+    text: str
+    style: str = ""  # set for what must not be the first to be left out
+
+
+def print_sessions(rows: list[SessionRow], form: str) -> None:
+    if form == "json":
+        for row in rows:
+            print(exact.dumps_ascii(row))
+    elif form == "csv":
+        cells.write_csv([list(SessionRow.__annotations__), *(list(row.values()) for row in rows)])
+    elif rows:
+        table = Table(box=None, pad_edge=False)
+        for title in "STARTED", "ID", "CLIENT", "LASTED", "CALLS", "FLAGGED":
+            table.add_column(
+                title, no_wrap=True, justify="right" if title in ("CALLS", "FLAGGED") else "left"
+            )
+        table.add_column("SERVERS", overflow="fold")
+        table.add_column("FOLDER", overflow="fold", style="dim")
+        for row, short in zip(rows, _short_ids([row["id"] for row in rows]), strict=True):
+            table.add_row(
+                Text(cells.local_time(row["started"]), "dim"),
+                Text(visible(short), "cyan"),
+                visible(row["client_id"]),
+                _lasted(row),
+                f"{row['calls']:,}",
+                Text(f"{row['flagged']:,}", "bold red") if row["flagged"] else "-",
+                visible(", ".join(row["servers"])),
+                visible(row["cwd"] or "-"),
+            )
+        console = cells.console()
+        with console.capture() as captured:
+            console.print(table)
+        print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def print_story(story: "Story", in_full: bool) -> None:
+    console = cells.console()
+
+    def say(*parts: tuple[str, str]) -> None:
+        line = Text.assemble(*((visible(text), style) for text, style in parts))
+        if not in_full:
+            line.truncate(console.width if console.is_terminal else 200, overflow="ellipsis")
+        console.print(line, soft_wrap=True)
+
+    say((f"Session {story['id']}", "bold"))
+    place = f" in {story['cwd']}" if story["cwd"] else ""
+    say((f"{story['client_id']}{place}, from {cells.local_time(story['started'])} for {_lasted(story)}", ""))
+    calls = f"{story['calls']:,} call{'s' * (story['calls'] != 1)}"
+    flagged = (f"{story['flagged']:,} flagged", "bold red") if story["flagged"] else ("none flagged", "")
+    say((f"{calls}, ", ""), flagged, (f"; servers: {', '.join(story['servers']) or 'none'}", ""))
+    console.print()
+    sections = [section for section in _sections(story) if section[2]]
+    most = None if in_full else _fair_share([len(items) for _, _, items in sections])
+    for name, title, items in sections:
+        chosen = sorted(sorted(range(len(items)), key=lambda at: not items[at].style)[:most])
+        for line, at in enumerate(chosen):
+            call, text, style = items[at]
+            heading = "" if line else title
+            say(
+                (heading.ljust(_TITLE_WIDTH), "bold"),
+                (f"{call['event_id'][:_SHORT_ID]}  ", "cyan"),
+                (text, style),
+            )
+        if more := len(items) - len(chosen) + story["left_out"].get(name, 0):
+            where = "`log --session` has every call" if name in story["left_out"] else "--all lists them"
+            say((f"{'':{_TITLE_WIDTH}}and {more:,} more; {where}", "dim"))
+    if not sections:
+        say(("No call names a file, command, host or recipient, and nothing was found.", ""))
+    console.print()
+    say(("`mcp-audit show ID` opens a call; `mcp-audit log --around ID` shows its neighbours.", "dim"))
+
+
+def _sections(story: "Story") -> Iterator[tuple[str, str, list[_Item]]]:
+    yield "findings", "Findings", list(map(_finding, story["findings"]))
+    yield "flows", "Data passed", list(map(_flow, story["flows"]))
+    yield "secrets", "Secrets seen", list(map(_secret, story["secrets"]))
+    yield "files_read", "Files read", list(map(_touched, story["files_read"]))
+    yield "files_written", "Files written", list(map(_touched, story["files_written"]))
+    yield "commands", "Commands", list(map(_touched, story["commands"]))
+    yield "hosts", "Hosts", list(map(_touched, story["hosts"]))
+    yield "recipients", "Recipients", list(map(_touched, story["recipients"]))
+    gaps = [
+        _Item(gap["first"], gap["text"] + _times(gap["count"]), "yellow" if gap["kind"] == "gap" else "")
+        for gap in story["gaps"]
+    ]
+    yield "gaps", "Gaps", gaps
+
+
+def _finding(found: "StoryFinding") -> _Item:
+    state = "dismissed" if found["dismissed"] else found["severity"]
+    text = f"{state} {found['rule']} in {_name(found['first'])}{_times(found['calls'])}"
+    said = found["why"] or found["excerpt"]
+    return _Item(found["first"], f"{text}: {said}" if said else text, cells.STYLES.get(state, ""))
+
+
+def _flow(flow: "DataPassed") -> _Item:
+    source = flow["source"]
+    text = f"{_name(source)} ({source['event_id'][:_SHORT_ID]}) -> {_name(flow['target'])}"
+    text += f": {_PASSED.get(flow['kind'], 'data')}"
+    if flow["private"]:
+        text += f", with data from {', '.join(map(_name, flow['private']))}"
+    return (
+        _Item(flow["target"], f"[data_flow] {text}", "bold red")
+        if flow["alarm"]
+        else _Item(flow["target"], text)
+    )
+
+
+def _secret(secret: "SecretSeen") -> _Item:
+    text = secret["name"]
+    if secret["read_from"]:
+        text += f", read from {', '.join(secret['read_from'])}"
+    if secret["sent_to"]:
+        text += f", sent to {', '.join(secret['sent_to'])}"
+    return _Item(secret["first"], text, "red" if secret["sent_to"] else "")
+
+
+def _touched(item: "Touched") -> _Item:
+    """Notes come first, so that a long name cannot push them off the screen."""
+    notes = [
+        word if count == item["calls"] else f"{count} {word}"
+        for word, count in (("denied", item["denied"]), ("failed", item["failed"]))
+        if count
+    ]
+    if item["flagged"] and not item["denied"]:
+        notes.append("flagged")
+    label = f"[{', '.join(notes)}] " if notes else ""
+    return _Item(
+        item["first"], label + item["name"] + _times(item["calls"]), "red" if item["flagged"] else ""
+    )
+
+
+def _name(call: "CallRef") -> str:
+    return "/".join(filter(None, (call["server_name"], call["tool_name"]))) or call["event_id"][:_SHORT_ID]
+
+
+def _times(count: int) -> str:
+    return f" ({count:,} times)" if count > 1 else ""
+
+
+def _fair_share(lengths: Sequence[int]) -> int:
+    """How many items of each list fit, given that a list which is cut takes one more line to say so."""
+    shares = range(_LINES_OF_LISTS, 2, -1)
+    return next((most for most in shares if sum(min(n, most + 1) for n in lengths) <= _LINES_OF_LISTS), 2)
+
+
+def _lasted(row: SessionRow) -> str:
+    seconds = (parse_datetime(row["ended"]) - parse_datetime(row["started"])).total_seconds()
+    return f"{seconds / 3600:.1f}h" if seconds >= 7200 else cells.duration(seconds * 1000)
+
+
+def _short_ids(ids: list[str]) -> list[str]:
+    """Some agents' ids begin with the time, so several may share their first characters. Names stay whole."""
+    ordered = sorted(set(ids))
+    needed = dict.fromkeys(ordered, _SHORT_ID)
+    for one, other in pairwise(ordered):
+        shared = next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), len(one))
+        for name in one, other:
+            needed[name] = max(needed[name], shared + 1)
+    return [name if len(name) <= 24 else name[: needed[name]] for name in ids]

@@ -1,0 +1,104 @@
+"""After a batch, loading the calls that its own may be copies of, and linking them all afresh."""
+
+from collections.abc import Iterable, Iterator
+from copy import copy
+
+from sqlalchemy import ColumnElement, Connection, bindparam, select, text
+
+from mcp_audit.index import tables
+from mcp_audit.index.duplicates import LONGEST_WAIT, TAP, link_twins, may_be_same_tool, stage_of
+from mcp_audit.index.entry import Entry, Origin, Series
+from mcp_audit.index.pairing import Pairing
+from mcp_audit.index.tables import entries, origins
+from mcp_audit.index.upsert import chunks
+
+# A new copy can take one away from its former twin, which may then find another, one wait further off.
+_REACH = 2 * LONGEST_WAIT
+
+_NAMES = tables.series.c
+_TOOLS = select(_NAMES.id, *(_NAMES[name] for name in Series._fields)).where(
+    _NAMES.machine == bindparam("machine"), _NAMES.method == "tools/call"
+)
+_ANY_ABOVE_TAPS = _TOOLS.where(_NAMES.source.in_(("hook", "sdk", "model"))).limit(1)
+
+
+def relink(
+    connection: Connection, pairing: Pairing, earlier: dict[int, Entry], before: dict[int, Entry]
+) -> None:
+    """Stored entries that this loads are added to `earlier`, and as they were to `before`."""
+    machine = {"machine": pairing.machine}
+    if not (any(map(stage_of, pairing.series.values())) or connection.scalar(_ANY_ABOVE_TAPS, machine)):
+        return
+    series = pairing.series
+    series |= {row[0]: Series(*row[1:]) for row in connection.execute(_TOOLS, machine)}
+    changed = [*pairing.entries, *(entry for ref, entry in earlier.items() if entry != before[ref])]
+    related = _related_series(series, {entry.series for entry in changed})
+    touched = [entry for entry in changed if entry.series in related or entry.call_id]
+    if not touched:
+        return
+    found = {entry.ref: entry for entry in touched}
+
+    def load(*where: ColumnElement[bool]) -> None:
+        for row in connection.execute(select(entries).where(*where)):
+            if row.machine == pairing.machine:
+                if row.ref not in earlier:
+                    earlier[row.ref] = Entry(*row)
+                    before[row.ref] = copy(earlier[row.ref])
+                found[row.ref] = earlier[row.ref]
+
+    windows = list(_windows(entry.at for entry in touched))
+    for since, until in windows:
+        # `+ 0` makes SQLite go by time, since the index on series is absent during a long build.
+        for ids in chunks(list(related)):
+            load(entries.c.at.between(since, until), (entries.c.series + 0).in_(ids))
+    for ids in chunks(list({entry.call_id for entry in touched} - {""})):
+        load(text("call_id <> ''"), entries.c.call_id.in_(ids))  # type: ignore[arg-type]
+    # Every call is loaded with all its copies, so that no link is cut at a window's edge.
+    for refs in chunks(list({entry.twin for entry in found.values()} - {0} - found.keys())):
+        load(entries.c.ref.in_(refs))
+    for refs in chunks([ref for ref in found if ref in earlier]):
+        load(text("twin <> 0"), entries.c.twin.in_(refs))  # type: ignore[arg-type]
+    calls = [entry for entry in found.values() if entry.series in series]
+    known = pairing.origins | load_origins(connection, {entry.origin for entry in calls})
+    link_twins(calls, series, known)
+
+
+def load_origins(connection: Connection, ids: Iterable[int]) -> dict[int, Origin]:
+    return {
+        row[0]: Origin(*row[1:])
+        for some in chunks(list(ids))
+        for row in connection.execute(select(origins).where(origins.c.id.in_(some)))
+    }
+
+
+def _related_series(series: dict[int, Series], touched: set[int]) -> set[int]:
+    """The series of the touched tools that more than one stage has seen, and those of the same tools elsewhere."""
+    staged = [(key, stage) for key, names in series.items() if (stage := stage_of(names)) is not None]
+    above_taps = [(key, stage) for key, stage in staged if stage != TAP]
+
+    def partners(key: int, stage: int) -> Iterator[int]:
+        for other, other_stage in above_taps if stage == TAP else staged:
+            near, far = (key, other) if stage < other_stage else (other, key)
+            if stage != other_stage and may_be_same_tool(series[near], series[far]):
+                yield other
+
+    stages, related = dict(staged), set()
+    unvisited = touched & stages.keys()
+    while unvisited:
+        key = unvisited.pop()
+        if others := set(partners(key, stages[key])):
+            related.add(key)
+            unvisited |= others - related
+    return related
+
+
+def _windows(times: Iterable[int]) -> Iterator[tuple[int, int]]:
+    """The spans of time within reach of the given moments, of which there is at least one."""
+    first, *rest = sorted(times)
+    last = first
+    for at in rest:
+        if at - last > 2 * _REACH:
+            yield first - _REACH, last + _REACH
+            first = at
+        last = at
+    yield first - _REACH, last + _REACH

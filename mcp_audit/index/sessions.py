@@ -1,0 +1,85 @@
+"""The list of sessions, and the calls on either side of one call."""
+
+from collections.abc import Iterator
+from typing import TypedDict
+
+from sqlalchemy import select
+
+from mcp_audit.index import listing
+from mcp_audit.index.detail import find_entry
+from mcp_audit.index.entry import refs_of
+from mcp_audit.index.filters import Filter, format_moment
+from mcp_audit.index.joining import AgentSession
+from mcp_audit.index.listing import Row
+from mcp_audit.index.membership import members_of, session_of, sessions_around
+from mcp_audit.index.tables import entries
+from mcp_audit.index.upsert import chunks
+from mcp_audit.index.view import View
+
+_ORIGINS_AT_ONCE = 50
+
+
+class SessionRow(TypedDict):
+    id: str
+    client_id: str
+    cwd: str | None
+    started: str
+    ended: str
+    servers: list[str]
+    calls: int
+    flagged: int
+
+
+def as_row(session: AgentSession) -> SessionRow:
+    return {
+        "id": session.id,
+        "client_id": session.client,
+        "cwd": session.cwd or None,
+        "started": format_moment(session.started),
+        "ended": format_moment(session.ended),
+        "servers": sorted(session.servers),
+        "calls": session.calls,
+        "flagged": session.flagged,
+    }
+
+
+def matching_sessions(view: View, wanted: Filter) -> Iterator[AgentSession]:
+    """The sessions in which some entry passes the filter, the one with the latest such entry first."""
+    whole: dict[int, AgentSession] = {}  # by origin
+    parts: dict[int, AgentSession] = {}  # by ref, where sessions share an origin
+    known: set[int] = set()
+    given: set[AgentSession] = set()
+    for matches in listing.all_matches(view, wanted._replace(everything=True)):
+        for place, match in enumerate(matches):
+            if match.origin not in known:
+                unknown = dict.fromkeys(one.origin for one in matches[place:] if one.origin not in known)
+                for found in sessions_around(view, list(unknown)[:_ORIGINS_AT_ONCE]):
+                    members = members_of([found])
+                    whole |= dict.fromkeys(members.origins, found)
+                    parts |= dict.fromkeys(members.refs, found)
+                    known.update(found.refs)
+            session = whole.get(match.origin) or parts.get(match.ref)
+            if session and session.is_listed and session not in given:
+                given.add(session)
+                yield session
+
+
+def lines_of(view: View, wanted: Filter) -> Iterator[bytes]:
+    """Every line of the filter's sessions, in the order of the log."""
+    where = listing.conditions(view, wanted._replace(everything=True))
+    query = select(entries.c.ref, entries.c.more_refs, entries.c.last_ref).where(*where)
+    refs = sorted({ref for row in view.connection.execute(query) for ref in refs_of(*row)})
+    for some in chunks(refs):
+        yield from (line for _, line in sorted(view.lines.read(some)))
+
+
+def around(view: View, prefix: str, wanted: Filter, count: int) -> tuple[list[Row], str]:
+    """A call between up to `count` matches on each side in its session, oldest first; and the call's id."""
+    entry = find_entry(view, prefix, wanted.machine[0] if wanted.machine else "")
+    if entry.twin and entry.owner:
+        entry = listing.entry_at(view, entry.twin) or entry
+    wanted = wanted._replace(members=members_of([session_of(view, entry.ref)]))
+    place = entry.at, entry.ref
+    before = listing.page(view, wanted, count, place).rows
+    after = listing.page(view, wanted, count, place, oldest_first=True).rows
+    return [*reversed(before), *listing.rows_at(view, [entry.ref]), *after], entry.event_id
