@@ -1,0 +1,92 @@
+"""Finding the base64, hex and URL-encoded stretches of a text, and tracing a decoded part back to its place."""
+
+import binascii
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from mcp_audit.log.redaction.rule import linear, local
+
+# Four characters of base64 that may encode three bytes of ASCII text. In random data one group in 15 does.
+_GROUP = "[CDI-Za-f][CDGHSTWXijmnyz23AQgw][014589ABEFIJMNQRUVYZcdghklopstwx][A-Za-z0-9+/_-]"
+_HEX_PAIR = "[2-7][0-9a-fA-F]"
+_ESCAPE = "%(?:2[1-9A-Fa-f]|[3-7][0-9A-Fa-f])"
+# The first hint finds text as long as the shortest vendor's token, and the second as short as a known secret.
+HINT = f"(?:{_GROUP}){{6}}|(?:{_HEX_PAIR}){{16}}|{_ESCAPE}"
+SHORT_HINT = f"(?:{_GROUP}){{2}}|(?:{_HEX_PAIR}){{8}}|{_ESCAPE}"
+
+_BASE64_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+/_-"
+_FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+_SHORTEST = 11
+_LONG_RUN = 4096
+
+
+class Decoded(NamedTuple):
+    text: bytes
+    place: Callable[[int, int], tuple[int, int]]  # from a start and end in `text` to those in the original
+
+
+def stretches(data: bytes, hint: str) -> Iterator[Decoded]:
+    """Each way to decode the words in which `hint` matches. Some of them give nonsense."""
+    position, search = 0, linear(hint).search
+    while match := search(data, position):
+        found = match.start()
+        before = data[max(position, found - _LONG_RUN) : found]
+        if data[found] == ord("%"):
+            start = found - len(before) + len(before.rstrip(_BASE64_BYTES + b".~=&?:@!*"))
+            position = _end_of(r"""[^\s"'<>\\]*+""", data, found)
+            yield _percent(data, start, position)
+            # A query's value may be base64 with its padding escaped.
+            for run in local(rf"(?<![\w%+/-])(?:%3[Dd])?([\w+/-]{{{_SHORTEST},}}+)").finditer(data, start, position):
+                yield from _base64_or_hex(data, *run.span(1))
+            continue
+        start = found - len(before) + len(before.rstrip(_BASE64_BYTES))
+        position = _end_of(r"[\w+/-]*+", data, found)
+        if position - start in (60, 64, 76):
+            width = position - start
+            position = _end_of(rf"(?:\r?\n[\w+/-]{{{width}}}(?![\w+/-]))*+(?:\r?\n[\w+/-]{{1,{width}}}+(?![ \w]))?", data, position)
+        is_binary = position - start > _LONG_RUN and not linear(HINT).search(data, start, position)
+        if position - start >= _SHORTEST and not is_binary:
+            yield from _base64_or_hex(data, start, position)
+
+
+def _end_of(pattern: str, data: bytes, position: int) -> int:
+    found = local(pattern).match(data, position)
+    return found.end() if found else position
+
+
+def _base64_or_hex(data: bytes, start: int, end: int) -> Iterator[Decoded]:
+    lines = data[start:end].split()
+    run, width = b"".join(lines), len(lines[0])
+    newline = 2 if data.startswith(b"\r", start + width) else 1
+
+    def place(offset: int, bits: int, first: int, last: int) -> tuple[int, int]:
+        """Each character of the run, from `offset` on, holds this many bits."""
+        first, last = offset + first * 8 // bits, offset + (last * 8 - 1) // bits
+        first, last = (start + index + index // width * newline for index in (first, last))
+        return first, _end_of("={0,2}", data, last + 1)
+
+    standard = run.translate(_FROM_URL_SAFE)
+    for offset in range(4):
+        length = len(run) - offset
+        text = binascii.a2b_base64(standard[offset : offset + length - (length % 4 == 1)] + b"==")
+        if linear("[ -~]{8}").search(text):
+            yield Decoded(text, partial(place, offset, 6))
+    for digits in linear("[0-9a-fA-F]{16,}").finditer(run):
+        for offset in (digits.start(), digits.start() + 1):
+            length = (digits.end() - offset) // 2 * 2
+            yield Decoded(binascii.a2b_hex(run[offset : offset + length]), partial(place, offset, 4))
+
+
+def _percent(data: bytes, start: int, end: int) -> Decoded:
+    from urllib.parse import unquote_to_bytes
+
+    starts: list[int] = []
+
+    def place(first: int, last: int) -> tuple[int, int]:
+        if not starts:
+            starts.extend(unit.start() for unit in local("%[0-9a-fA-F]{2}|.").finditer(data, start, end))
+            starts.append(end)
+        return starts[first], starts[last]
+
+    return Decoded(unquote_to_bytes(data[start:end]), place)

@@ -1,0 +1,171 @@
+"""Whether a name is a secret's, and whether a value beside it is a secret rather than code, prose or a stand-in."""
+
+import re
+from enum import IntEnum
+from functools import lru_cache
+
+from mcp_audit.log.redaction.rule import local
+
+
+class Strength(IntEnum):
+    """How much a name says about its value."""
+
+    NONE = 0
+    VAGUE = 1  # `signing_salt`, `maps_key`: a secret only if the value looks generated
+    TOKEN = 2  # `token`, `secret`: a secret unless the value is a plain word
+    PASSWORD = 3  # `password`, `api_key`: a secret even if the value is a word
+
+
+_SUFFIX = r"(?:[_.A-Z0-9-][\w.-]*)?"
+# How the clear names of secrets end, and how all of them end, as RE2 patterns. The rules' hints begin with these.
+CLEAR_NAME = (
+    r"(?i:pass(?:words?|wd|phrase|code)?|pwd?|secrets?|token|cred(?:ential)?s?|authorization|cookies?"
+    rf"|(?:api|access|private|secret)[_ .-]?keys?){_SUFFIX}"
+)
+NAME = (
+    rf"(?:{CLEAR_NAME}|(?i:[a-z0-9][_ .-]?key){_SUFFIX}"
+    r"|(?i:auth|bearer|pat|psk|pin|otp|sig|signature|salt|pepper|dsn|sess(?:ion)?_?id|session|mnemonic|seed_?phrase))"
+)
+
+_PASSWORD = (
+    r"(?:password|passwd|passphrase|passcode|apikey|secretkey|accesskey|privatekey|clientsecret)s?"
+    r"|(?:^|_)(?:pwd|psk|mnemonic|seed_phrase|(?:api|access|private|secret|signing|encryption|master)_keys?)"
+    r"|._(?:pass|pw|secret)|(?:store|key|require|ssh|db|root|admin|bind)(?:pass|pwd?)"
+    r"|(?:access|auth|api|refresh|bearer|bot|session)_?token"
+)
+_TOKEN = (
+    r"token|secret|(?:^|_)(?:pass|pw|secrets|creds?|credentials?|authorization|cookies?|bearer|pin|otp|masterauth"
+    r"|(?:account|license|licence|app|auth|client|subscription|shared|service|role|admin|hmac|preshared)_?key)"
+)
+_VAGUE = r".key|(?:^|_)(?:auth|pat|sig|signature|salt|pepper|dsn|phpsessid|jsessionid|sessionid|session)"
+_QUALIFIER = r"(?:_?\d+|_(?:base|value|string|str|plain|text|raw|b64|base64|hex|data|confirm|confirmation|prod|production|dev|test|staging|live|old|new))*$"
+_SECRET_WORD = r"(?:^|_)(?:password|passwd|pass|secret|token|apikey|key|credentials?)_"
+# A name that ends in one of these describes a secret, or says where it is.
+_DESCRIPTION = (
+    r"(?:^|_)(?:ids?|names?|file|filename|path|dir|url|uri|endpoint|host|type|kind|count|length|len|size|limit|ttl"
+    r"|arn|ref|env|var|field|label|hint|prompt|policy|format|version|address|symbol|prefix|header|hash|sha\d*|digest"
+    r"|fingerprint|at|date|time|expiry|expires|description|title|method|mode|algorithm|scopes?|status|pattern|regex"
+    r"|user|username|email|region|provider|chain|network|contract|mint|issuer|location|source)$"
+)
+# Tokens that mark a place or a piece of work, keys that index data, and switches.
+_NOT_SECRET = (
+    r"(?:^|_)(?:progress|page|next|prev|previous|continuation|pagination|cursor|sync|resume|cancel|cancellation"
+    r"|idempotency|bos|eos|pad|unk|sep|cls|mask|stop|start|end|max|min|per|from|to|base|quote|input|output|first|last"
+    r"|design|color|unexpected|sell|buy)_(?:\w+_)?token$"
+    r"|(?:public|pub|publishable|primary|foreign|partition|sort|range|row|cache|object|s3|idempotency|dedupe?|routing"
+    r"|issue|project|index|unique|hash|lookup|group|hot|host|site|mon|tur|translation|i18n|storage_object|gpg)_?key$"
+    r"|^(?:is|has|use|uses|include|show|hide|require|requires|needs|no|ask|allow|enable|forgot|with)_|^oldpwd$"
+    r"|(?:first|second|last|render|single|multi|by|boarding|proxy)_pass$"
+)
+
+# What stands in a secret's place in code, docs and templates.
+_PLACEHOLDER = (
+    r"(?is)\[REDACTED|\$\{[^}]*\}?$|(?-i:\$(?:[A-Z_][A-Z_0-9]*|[a-z_][A-Za-z_]*\d?|\d))(?:$|[/.:$-])|\$env:|\$\(|[$#]?\{\{|\{%|<%"
+    r"|[#$]?\{[\w.\[\]'\"()]*\}$|<[^<>]*>$|\[[a-z _-]*\]$|%\w+%$|%(?:\(\w+\))?[sdvq]$|[*x._#?-]+$|(?:\xe2\x80[\xa2\xa6])+$"
+    r"|[\w-]{0,12}(?:\.\.\.|\xe2\x80\xa6|\*{3,}|x{6,})$|(?:your|insert|enter|replace)[_ -][a-z_ -]*$|[a-z_-]+[_-]here$"
+    r"|(?:op|vault|arn|env|file|ref\+\w+):|(?:true|false|null|none|nil|undefined|yes|no|on|off|n/a|todo|tbd|redacted"
+    r"|required|optional|string|str|text|int|integer|number|bool|boolean|any|bytes|object|hidden|masked|empty|unset"
+    r"|missing|invalid|expired|valid|enabled|disabled|include|omit|same-origin|inherit|bearer|basic|read|write)\W*$"
+)
+_LOCATION = (
+    r"(?:~|\.{1,2})?/(?:[a-z.][a-z0-9_.-]*(?:/|$)|Users/|Library/)[\w./ -]*$|[A-Za-z]:\\|\w+://"
+    r"|[\w./-]+\.(?:json|ya?ml|txt|pem|key|crt|env|py|js|ts|sh|md|conf|toml|ini|p12|html|csv|log|go|rs)(?::\d+)*$"
+)
+_PROSE_WORD = (
+    r"(?i)(?:^| )(?:the|an?|is|are|was|be|to|of|for|and|or|not|must|your|you|with|in|at|if|has|will|that|please"
+    r"|should|cannot|from|see|enter|required|invalid|incorrect|too|again|failed|expired|denied|missing)(?: |$)"
+)
+
+
+@lru_cache(maxsize=2048)
+def fold(name: str) -> str:
+    """`apiKey`, `API-KEY` and `api_key` are one name."""
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+", "_", name).strip("_").lower()
+
+
+def strength_of(name: str) -> Strength:
+    return _strength_of(name) if len(name) <= 100 else Strength.NONE
+
+
+@lru_cache(maxsize=4096)
+def _strength_of(name: str) -> Strength:
+    # No name counts that the hints would not find.
+    if not local(rf"{NAME}\]?\Z").search(name.encode(errors="replace")):
+        return Strength.NONE
+    folded = fold(name).encode()
+    if local(_NOT_SECRET).search(folded) or local(_DESCRIPTION).search(folded):
+        return Strength.NONE
+    stem = local(_QUALIFIER).sub(b"", folded)
+    for strength, ending in (
+        (Strength.PASSWORD, _PASSWORD),
+        (Strength.TOKEN, _TOKEN),
+        (Strength.VAGUE, _VAGUE),
+    ):
+        if local(f"(?:{ending})$").search(stem):
+            is_variable = strength == Strength.VAGUE and name.isupper() and stem.endswith((b"_key", b"_pat"))
+            return Strength.TOKEN if is_variable else strength
+    return Strength.VAGUE if local(_SECRET_WORD).search(folded) else Strength.NONE
+
+
+def is_description(name: str) -> bool:
+    return bool(local(_DESCRIPTION).search(fold(name[:100]).encode()))
+
+
+def is_secret(value: bytes, name: str, strength: Strength) -> bool:
+    """Whether a literal value is a secret, given the name that it has."""
+    value = value[:300]
+    if not value.strip() or not strength or is_placeholder(value) or local(_LOCATION).match(value):
+        return False
+    if strength == Strength.VAGUE:
+        return len(value) >= 12 and looks_generated(value)
+    if b" " in value and (local(_PROSE_WORD).search(value) or value.endswith((b":", b": ", b"?"))):
+        # A passphrase may well be a sentence, but then it has a digit, or its name says what it is.
+        return strength == Strength.PASSWORD and (
+            bool(local(r"[A-Za-z]\d|\d[A-Za-z]").search(value)) or fold(name).endswith(("phrase", "mnemonic"))
+        )
+    if local(r"[A-Za-z_ .-]+$").match(value) and not looks_generated(value):
+        words = value.decode()
+        # `api_key: OPENAI_API_KEY` names a variable, and `"password": "Password"` is a label.
+        if local(r"[A-Z]+(?:_[A-Z]+)+$").match(value) or (fold(words) == fold(name) and words != "password"):
+            return False
+        is_phrase = len(value) >= 16 or (len(value) >= 8 and name.isupper() and b"." not in value)
+        return strength == Strength.PASSWORD or (is_phrase and b" " not in value)
+    is_wallet = bool(local(r"0x[0-9a-fA-F]{40}$").match(value))
+    return strength == Strength.PASSWORD or (len(value) >= 4 and not is_wallet)
+
+
+def is_placeholder(value: bytes) -> bool:
+    return bool(local(_PLACEHOLDER).match(value[:300]))
+
+
+def is_prose(value: bytes) -> bool:
+    return bool(local(_PROSE_WORD).search(value[:300]))
+
+
+def is_code(word: bytes) -> bool:
+    """Whether an unquoted word reads as a variable or a member of one, such as `settings.key` or `newToken2`."""
+    name = r"[$@]?_*[A-Za-z][a-z]*(?:_?[A-Z][a-z]{2,}|_[a-z]+|[A-Z]{2,3})*+\d?|[A-Z]+(?:_[A-Z0-9]+)*+"
+    member = r"(?:\.|\?\.|->|::)[A-Za-z_]+\d?"
+    return bool(local(rf"[&*!]?(?:{name})(?:{member})*+[!?]?$").match(word[:300]))
+
+
+def looks_generated(value: bytes) -> bool:
+    """Whether one word mixes letters, digits and cases in a way that names, versions and dates do not."""
+    value = value[:300]
+    if len(value) < 6 or b" " in value or not local("[A-Za-z]").search(value):
+        return False
+    if local(r"\d[A-Za-z]|[A-Za-z]{3}[!@#$%^&*]?\d\d|[a-z]\d[!@#$%^&*]|[a-z][!@#$%^&*]\d").search(value):
+        return not local(r"(?i)(?:sha|base|utf|aes|rsa|int|[ehr]s|ed|argon)-?\d+\w{0,4}$|\d+[a-z]{1,7}$|\d{4}-\d\d-").match(value)
+    return len(local("[a-z][A-Z]").findall(value)) >= 3 and not is_code(value)
+
+
+def is_key_name(name: str) -> bool:
+    """Too vague in data, but in a server's own command line or URL such a name is a credential's."""
+    is_vague = fold(name).rpartition("_")[2] in ("key", "pat", "auth", "pass", "dsn", "sig")
+    return bool(re.fullmatch(r"[\w-]{1,100}", name)) and (is_vague or strength_of(name) >= Strength.TOKEN)
+
+
+def looks_random(word: str) -> bool:
+    """Whether a part of a URL's path may be a key. Servers' default names depend on this, so it must not change."""
+    long_run = any(len(run) >= 16 and not run.islower() for run in re.findall("[A-Za-z]+", word))
+    return len(word) >= 16 and (long_run or len(re.findall("[0-9]+", word)) >= 3 or len(word) >= 40)

@@ -1,0 +1,90 @@
+"""What a redaction rule is, and the patterns that rules are made of."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import re2
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    name: str
+    secret: bytes | None = None  # what to fingerprint, if that is not the text of the span
+
+
+class Rule(NamedTuple):
+    """One form in which secrets are written.
+
+    `hint` is an RE2 pattern without which the rule is not run. It is also used on a message's JSON, so it must
+    match there too, where a quote has a backslash before it and a newline is a backslash and an `n`.
+    In `hits`, each part that must be masked stands between « and ». `misses` must stay as they are.
+    """
+
+    id: str
+    hint: str
+    find: Callable[[bytes], Iterable[Span]]
+    hits: Sequence[str]
+    misses: Sequence[str]
+
+
+# Given a text, and the start and end of a hint in it, a reader yields the secrets at that place.
+Reader = Callable[[bytes, int, int], Iterable[Span]]
+
+
+def reading_rule(id: str, hint: str, read: Reader, *, hits: Sequence[str], misses: Sequence[str]) -> Rule:
+    """A rule that calls `read` wherever its hint matches. A reader looks only a bounded way past a secret."""
+
+    def find(data: bytes) -> Iterator[Span]:
+        position, search = 0, linear(hint).search
+        while match := search(data, position):
+            start, position = match.span()
+            for span in read(data, start, position):
+                position = max(position, span.end)
+                yield span
+
+    return Rule(id, hint, find, hits, misses)
+
+
+def mask(name: str) -> str:
+    return f"[REDACTED:{name}]"
+
+
+def compile_pattern(pattern: str, *, as_bytes: bool = False) -> Any:
+    """Raises ValueError. With `as_bytes` a dot is any byte, so invalid UTF-8 cannot break a match."""
+    try:
+        return re2.compile(pattern.encode(), _options(as_bytes))
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
+        raise ValueError(f"{cause} (patterns are RE2: no look-arounds or back-references)") from None
+
+
+def pattern_set(patterns: Iterable[bytes]) -> Callable[[bytes], list[int] | None]:
+    """A function that says, in one pass over a text, which of the patterns match it."""
+    together = re2.Set.SearchSet(_options(as_bytes=True))
+    for pattern in patterns:
+        together.Add(pattern)
+    together.Compile()
+    return together.Match  # type: ignore[no-any-return]
+
+
+@cache
+def linear(pattern: str) -> Any:
+    """An RE2 pattern, for searching a whole text. It is compiled on first use, so that a hook starts quickly."""
+    return compile_pattern(pattern, as_bytes=True)
+
+
+@cache
+def local(pattern: str) -> re.Pattern[bytes]:
+    """A pattern of Python's own, which is quicker to call. It is for one place in a text, or a bounded part."""
+    return re.compile(pattern.encode())
+
+
+def _options(as_bytes: bool) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    if as_bytes:
+        options.encoding = re2.Options.Encoding.LATIN1
+    return options

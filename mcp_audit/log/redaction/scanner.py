@@ -1,0 +1,168 @@
+"""Finding and masking the secrets in one text."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from itertools import islice
+from typing import Any, NamedTuple
+
+from mcp_audit.log.redaction import encoded, forms, names, programs, shapes
+from mcp_audit.log.redaction.known import KnownSecrets
+from mcp_audit.log.redaction.rule import Span, compile_pattern, linear, local, mask, pattern_set
+from mcp_audit.settings import Settings
+
+# Of two rules that mask the same text, the earlier one names the mask.
+RULES = (*shapes.RULES, *forms.RULES, *programs.RULES)
+
+_SHORTEST_LEARNT = 8
+_MOST_LEARNT = 32
+_DEEPEST_ENCODING = 2
+# A text of this size may have so many assignments to one name that they are masked together.
+_LARGE = 16 * 1024
+_SAMPLE = 128
+
+
+class Masked(NamedTuple):
+    data: bytes  # the original object if nothing was masked
+    secrets: list[tuple[bytes, str]]  # each with its name
+
+
+@cache
+def _hints() -> Callable[[bytes], list[int] | None]:
+    """Says which of `RULES` may apply to a text. The number after theirs stands for encoded text."""
+    return pattern_set([*(rule.hint.encode() for rule in RULES), encoded.HINT.encode()])
+
+
+class Scanner:
+    def __init__(self, settings: Settings, known: KnownSecrets) -> None:
+        self._known = known
+        self._patterns = [(name, compile_pattern(regex)) for name, regex in settings.redact_patterns]
+        self._keys = [names.fold(key) for key in settings.redact_keys]
+        self._learnt: dict[bytes, None] = {}
+
+    def learn(self, credentials: Iterable[str]) -> None:
+        for credential in credentials:
+            if len(credential) >= _SHORTEST_LEARNT:
+                self._learnt[credential.encode(errors="surrogatepass")] = None
+        while len(self._learnt) > _MOST_LEARNT:
+            del self._learnt[next(iter(self._learnt))]
+
+    def may_hold_secret(self, compact: bytes) -> bool:
+        if self._patterns or self._keys or _hints()(compact):
+            return True
+        if not (self._known or self._learnt):
+            return False
+        if b"\\" in compact and any(b'"' in one or b"\\" in one for one in self._learnt):
+            return True
+        return self._may_hold_copy(compact) or any(
+            self._may_hold_copy(stretch.text) for stretch in encoded.stretches(compact, encoded.SHORT_HINT)
+        )
+
+    def mask(self, data: bytes) -> Masked:
+        data, sampled = self._mask_repeats(data) if len(data) >= _LARGE else (data, [])
+        masked, secrets = apply(data, [*self._own_spans(data), *self._spans(data, _DEEPEST_ENCODING)])
+        return Masked(masked, sampled + secrets)
+
+    def mask_copies(self, data: bytes) -> Masked:
+        """Mask only the copies of known secrets, in a text that has been through `mask` before they were known."""
+        return apply(data, list(self._spans(data, _DEEPEST_ENCODING, rules=False)))
+
+    def mask_name(self, data: bytes) -> Masked:
+        """Mask in a way that does not depend on what was seen before."""
+        return apply(data, [*self._own_spans(data), *self._spans(data, 0, copies=False)])
+
+    def _may_hold_copy(self, data: bytes) -> bool:
+        return any(credential in data for credential in self._learnt) or self._known.may_be_in(data)
+
+    def _spans(self, data: bytes, depth: int, *, rules: bool = True, copies: bool = True) -> Iterator[Span]:
+        hinted = sorted(_hints()(data) or ()) if rules else []
+        for index in hinted:
+            if index < len(RULES):
+                yield from RULES[index].find(data)
+        copies = copies and bool(self._known or self._learnt)
+        if copies:
+            for credential in self._learnt:
+                yield from occurrences(data, credential, "credential")
+            yield from self._known.find(data)
+        if depth and (copies or len(RULES) in hinted):
+            for text, place in encoded.stretches(data, encoded.SHORT_HINT if copies else encoded.HINT):
+                # Only the characters that encode the secret are masked: the rest may encode a command.
+                for start, end, name, secret in self._spans(text, depth - 1, rules=rules):
+                    yield Span(*place(start, end), name, secret or text[start:end])
+
+    def _own_spans(self, data: bytes) -> Iterator[Span]:
+        """The user's patterns, and the user's keys in JSON that is only text, such as an unparsed line."""
+        for name, pattern in self._patterns:
+            yield from _matches(pattern, data, name)
+        for key in self._keys:
+            member = rf'(?i)"{key.replace("_", "[_ .-]?")}"\s*:\s*(?:"((?:[^"\\]|\\.)+)|([\d.-]+))'
+            for match in linear(member).finditer(data):
+                if not match.group(match.lastindex).startswith(b"[REDACTED:"):
+                    yield Span(*match.span(match.lastindex), key)
+
+    def _mask_repeats(self, data: bytes) -> Masked:
+        """Where one name is assigned secret after secret, mask all its plain values in one substitution.
+
+        Reading each of them would cost many times as much as the rest of the message. The first few are read, and
+        only those get fingerprints.
+        """
+        secrets: list[tuple[bytes, str]] = []
+        if self._patterns:  # the user's patterns must see the original
+            return Masked(data, secrets)
+        for _ in range(4):
+            sample = list(islice(forms.ASSIGNMENT.find(data), _SAMPLE))
+            heads = Counter((_head_of(data, span), span.name) for span in sample)
+            repeated = [(head, name) for (head, name), count in heads.items() if head and count >= _SAMPLE // 8]
+            if len(sample) < _SAMPLE or not repeated:
+                break
+            secrets += [(span.secret or data[span.start : span.end], span.name) for span in sample]
+            for head, name in repeated:
+                # After a space, a word without a digit may be a command or prose.
+                needs = rb"(?=[A-Za-z_+/-]*+\d)" if head.endswith(b" ") else b""
+                ending = rb"""(?=["'\\])""" if head[-1] in b"\"'" else rb"""(?![^\s,"']|,\w++[^=])"""
+                value = rb"[\w+-][\w+/-]{3,}+=*+(?:" + ending + rb"|(?=[&;] ?\w+=|; ))"
+                replacement = head.replace(b"\\", b"\\\\") + mask(name).encode()
+                data = re.sub(re.escape(head) + needs + value, replacement, data)
+        return Masked(data, secrets)
+
+
+def apply(data: bytes, spans: list[Span]) -> Masked:
+    if not spans:
+        return Masked(data, [])
+    parts, secrets, done = [], [], 0
+    for start, end, name, secret in sorted(spans, key=lambda span: span.start):
+        if start >= done:
+            parts += [data[done:start], mask(name).encode()]
+        secrets.append((secret or data[start:end], name))
+        done = max(done, end)
+    return Masked(b"".join([*parts, data[done:]]), secrets)
+
+
+def occurrences(data: bytes, secret: bytes, name: str) -> Iterator[Span]:
+    start = data.find(secret)
+    while start >= 0:
+        yield Span(start, start + len(secret), name)
+        start = data.find(secret, start + len(secret))
+
+
+def _head_of(data: bytes, span: Span) -> bytes:
+    """The name and the separator before a value."""
+    found = local(r"""[A-Za-z_.-]+[\\"' ]*[:=][\\"' ]*$""").search(data, max(0, span.start - 40), span.start)
+    return found.group() if found else b""
+
+
+def _matches(pattern: Any, data: bytes, name: str) -> Iterator[Span]:
+    """Each search is linear, but a user's pattern such as `a*b|a` reads to the end for every match.
+
+    So the searches together get a budget that is linear too, and what they have not cleared by then is masked.
+    """
+    deadline = time.thread_time() + 0.25 + len(data) * 5e-7
+    for match in pattern.finditer(data):
+        if match.start() < match.end():
+            yield Span(match.start(), match.end(), name)
+        deadline += 1e-4
+        if time.thread_time() > deadline:
+            yield Span(match.end(), len(data), name)
+            return
