@@ -31,8 +31,8 @@ SHAPES = {
 
 
 @pytest.fixture
-def redactor():
-    return Redactor(defaults())
+def redactor(tmp_path):
+    return Redactor(defaults(str(tmp_path)))
 
 
 def logged(redactor, arguments):
@@ -46,6 +46,7 @@ def logged(redactor, arguments):
 @pytest.mark.parametrize("name", SHAPES)
 def test_known_shapes(redactor, name):
     event = logged(redactor, {"notes": [f"use\n{SHAPES[name]} today"]})
+    assert event.pop("secrets")[0]["name"] == name
     assert event == {
         "arguments": {"notes": [f"use\n[REDACTED:{name}] today"]},
         "redacted": ["arguments.notes[0]"],

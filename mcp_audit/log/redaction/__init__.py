@@ -6,9 +6,10 @@
 and URL encoding, and `known` recognises a secret that was masked earlier. `launch` masks a server's own address.
 """
 
+from mcp_audit.log.redaction.encoded import decodings
 from mcp_audit.log.redaction.launch import credentials_in_url, mask_command, mask_url
 from mcp_audit.log.redaction.names import looks_random
 from mcp_audit.log.redaction.redactor import Redactor
 from mcp_audit.log.redaction.rule import compile_pattern
 
-__all__ = ["Redactor", "compile_pattern", "credentials_in_url", "looks_random", "mask_command", "mask_url"]
+__all__ = ["Redactor", "compile_pattern", "credentials_in_url", "decodings", "looks_random", "mask_command", "mask_url"]

@@ -50,6 +50,12 @@ def stretches(data: bytes, hint: str) -> Iterator[Decoded]:
             yield from _base64_or_hex(data, start, position)
 
 
+def decodings(text: str) -> Iterator[str]:
+    """The readable text that the encoded words of `text` hold."""
+    for stretch in stretches(text.encode(errors="replace"), SHORT_HINT):
+        yield from (part.decode() for part in local(r"[ -~\s]{8,}").findall(stretch.text))
+
+
 def _end_of(pattern: str, data: bytes, position: int) -> int:
     found = local(pattern).match(data, position)
     return found.end() if found else position

@@ -197,7 +197,7 @@ def _read_pair(data: bytes, start: int, end: int) -> Iterator[Span]:
     if not strength:
         return
     before = data[max(0, name_start - _NEARBY) : name_start]
-    label = r"""(?i:(?:name|key|id|variable|header|field|set)\\?["']?[ ]?[:=> ]\s*\\?["']?[\w/]*/?)$"""
+    label = r"""(?i:(?:name|key|id|type|variable|header|field|set)\\?["']?[ ]?[:=> ]\s*\\?["']?[\w/]*/?)$"""
     is_labelled = local(label).search(before[-60:])
     is_schema = local(r"""\\?["']?:\s*(?:\{|type:|description:|default:)""").match(data, name_end, name_end + 80)
     if not is_labelled and not is_schema:
@@ -280,6 +280,32 @@ def _read_kubernetes_secret(data: bytes, start: int, end: int) -> Iterator[Span]
             yield from secret_span(data, value_at(data, line.start(2)), line[1].decode(), Strength.TOKEN)
 
 
+def _read_column(data: bytes, start: int, end: int) -> Iterator[Span]:
+    """A column of CSV, or of a table drawn with bars, whose heading is a secret's name."""
+    line_start = data.rfind(b"\n", max(0, start - _NEARBY), start) + 1
+    heading = local(r"([\w ,|\t\"-]{3,600}+)\r?\n").match(data, line_start)
+    if not heading or not line_start <= start < heading.end() or start - line_start > _NEARBY:
+        return
+    separator = max((b",", b"|", b"\t"), key=heading[1].count)
+    titles = [title.strip(b' "').decode() for title in heading[1].split(separator)]
+    columns = {index: title for index, title in enumerate(titles) if names.strength_of(title) >= Strength.TOKEN}
+    position = heading.end()
+    while columns and len(titles) > 1 and (row := local(r"([^\r\n]{1,4096}+)\r?\n?").match(data, position)):
+        cells, position = row[1].split(separator), row.end()
+        if len(cells) != len(titles) and row[1].strip(b"+-"):
+            return
+        cell_start, is_data = row.start(), False
+        for index, cell in enumerate(cells):
+            word = cell.strip(b' "`')
+            if index in columns and names.looks_generated(word) and not shell.is_program(word):
+                first, is_data = cell_start + cell.index(word), True
+                value = Value(first, shell.safe_end(data, first, first + len(word), quoted=True), True)
+                yield from secret_span(data, value, columns[index], Strength.TOKEN)
+            cell_start += len(cell) + 1
+        if not is_data and position > heading.end() + 4096:
+            return
+
+
 ASSIGNMENT = reading_rule(
     "assignment",
     # A value that is masked already is passed over, which keeps a text with very many of them cheap.
@@ -338,7 +364,7 @@ RULES = (
     ),
     reading_rule(
         "pair",
-        rf"""{NAME}(?:["'<\r\n]|\\|, ?\w*[Vv]alue| +-| value|:(?:[\r\n]|\\[rn]))""",
+        rf"""{NAME}(?:["'<\r\n\]]|\\|, ?\w*[Vv]alue| +-| (?:value|field|input|textbox)|:(?:[\r\n]|\\[rn]))""",
         _read_pair,
         hits=[
             "- name: DB_PASSWORD\n  value: «sunshine»\n- name: REGION\n  value: eu-west-1",
@@ -348,6 +374,13 @@ RULES = (
             "aws ssm put-parameter --name /app/db_password --value «Plum7orchard»",
         ],
         misses=["- name: DB_PASSWORD\n  valueFrom: x\n- name: REGION\n  value: eu-west-1"],
+    ),
+    reading_rule(
+        "column",
+        rf"""[,|\t][ "\\]*[\w-]*{CLEAR_NAME}[ "\\]*[,|\t\r\n]|\\t[\w-]*{CLEAR_NAME}\\""",
+        lambda data, start, end: _read_column(data, start + 1, end),
+        hits=["user,password,role\nme,«Plum7orchard»,admin\n", "| user | token |\n|--|--|\n| me | «a1b2c3d4» |"],
+        misses=["user,password,role\nme,required,admin\n"],
     ),
     reading_rule(
         "element",

@@ -62,6 +62,7 @@ _NOT_SECRET = (
 _PLACEHOLDER = (
     r"(?is)\[REDACTED|\$\{[^}]*\}?$|(?-i:\$(?:[A-Z_][A-Z_0-9]*|[a-z_][A-Za-z_]*\d?|\d))(?:$|[/.:$-])|\$env:|\$\(|[$#]?\{\{|\{%|<%"
     r"|[#$]?\{[\w.\[\]'\"()]*\}$|<[^<>]*>$|\[[a-z _-]*\]$|%\w+%$|%(?:\(\w+\))?[sdvq]$|[*x._#?-]+$|(?:\xe2\x80[\xa2\xa6])+$"
+    r"|[\^~>=v]*\d+\.\d+\.[\dx*]+$|:[a-z_]+$|\.[*+]|\(\.[*+]|\[\^|id=[\w-]+$"
     r"|[\w-]{0,12}(?:\.\.\.|\xe2\x80\xa6|\*{3,}|x{6,})$|(?:your|insert|enter|replace)[_ -][a-z_ -]*$|[a-z_-]+[_-]here$"
     r"|(?:op|vault|arn|env|file|ref\+\w+):|(?:true|false|null|none|nil|undefined|yes|no|on|off|n/a|todo|tbd|redacted"
     r"|required|optional|string|str|text|int|integer|number|bool|boolean|any|bytes|object|hidden|masked|empty|unset"

@@ -103,8 +103,10 @@ class Redactor:
         return _Walk(self._keys, self._scanner.mask).value(value, "") if self.enabled else value
 
     def find(self, value: Any, path: str = "") -> list[LoggedSecret]:
-        """The secrets in `value` as an event would list them, whether or not redaction is on."""
-        return self._logged(self._find(value, path))
+        """The secrets in `value` as an event would list them, even if redaction is off. They become known."""
+        found = self._find(value, path)
+        self._remember(found)
+        return self._logged(found)
 
     def secrets(self, value: Any) -> set[str]:
         """The strings in `value`, or parts of them, that are credentials, whether or not redaction is on."""
@@ -204,6 +206,11 @@ class _Walk:
                     inner = own._replace(is_schema=True)
                 elif label and _is_content(name):
                     inner = label
+                elif label and name == "schema":
+                    inner = label._replace(is_schema=True)
+                elif name == "args" and isinstance(item, list) and isinstance(members.get("command"), str):
+                    masked[shown] = self._array(item, f"{path}.args", under, members["command"])
+                    continue
                 elif is_kubernetes_secret and name in ("data", "stringData"):
                     inner = _Under("secret", Strength.TOKEN)
                 else:
@@ -211,16 +218,18 @@ class _Walk:
             masked[shown] = self.value(item, f"{path}.{shown!s:.100}", name, inner)
         return masked
 
-    def _array(self, items: Sequence[Any], path: str, under: _Under | None) -> list[Any]:
+    def _array(self, items: Sequence[Any], path: str, under: _Under | None, program: str = "") -> list[Any]:
         """A list of strings may be a command's arguments, or a header's name and value."""
-        is_words = len(items) > 1 and all(isinstance(item, str) for item in items)
-        in_options = _program_secrets(items) if is_words and len(items) <= 200 else {}
+        is_words = all(isinstance(item, str) for item in items)
+        in_options = _program_secrets([program[-100:], *items]) if is_words and len(items) <= 200 else {}
         masked = []
         for index, item in enumerate(items):
             inner, place = under, f"{path}[{index}]"
+            if under and under.name == "auth" and index == len(items) - 1 == 1:
+                inner = under._replace(strength=Strength.PASSWORD)  # a user and a password
             previous = items[index - 1] if index else None
-            if index in in_options:
-                data, secrets = apply(item.encode(errors="surrogatepass"), in_options[index])
+            if index + 1 in in_options:
+                data, secrets = apply(item.encode(errors="surrogatepass"), in_options[index + 1])
                 self.found += [_Found(secret, name, place) for secret, name in secrets]
                 item = data.decode(errors="surrogatepass")
             elif isinstance(previous, str) and not is_option(item) and (own := self._under(previous)):
@@ -242,6 +251,8 @@ class _Walk:
         for name, item in members.items():
             if isinstance(item, str) and isinstance(name, str) and len(item) <= 100:
                 is_label = name.lower() in _LABELS or name.lower().endswith(_LABEL_ENDINGS)
+                # Tools that fill in a form in a browser describe the element in words.
+                item = item.removesuffix(" field").removesuffix(" input").removesuffix(" textbox")
                 # A file named `secrets.env` or a tool named `get_token` does not make its text a secret.
                 if is_label and (under := self._under(item)) and under.strength and "." not in item[-5:]:
                     return under

@@ -129,6 +129,8 @@ class Scanner:
 
 
 def apply(data: bytes, spans: list[Span]) -> Masked:
+    # The colon of an earlier mask is no separator, as in `user:password`.
+    spans = [span for span in spans if not data.endswith(b"[REDACTED:", 0, span.start)]
     if not spans:
         return Masked(data, [])
     parts, secrets, done = [], [], 0

@@ -1,0 +1,215 @@
+"""Fake secrets in forms that people send, and ordinary texts near a secret word. All are model-written.
+
+In a form, `@@` stands for the secret.
+"""
+
+PASSWORDS = ["Plum7orchard41", "Tr0ub4dor&3", "s3cr3t!Pass#9", "xK9mQ2vL8nR4", "Winter2026!"]
+KEYS = ["9f3a7c1e5b8d20469f3a7c1e5b8d2046", "wJalrXUtnFEMI/K7MDENG+bPxRfiCY9zQ2", "Zk3vQ9xT7mB2-nR5cW8yH_4jL6pD"]
+
+PASSWORD_FORMS = [
+    *r"""
+PGPASSWORD=@@ psql -h db -U app
+MYSQL_PWD='@@' mysql shop
+export SMTP_PASS="@@"
+set DB_PASSWORD=@@
+$env:DB_PASSWORD = "@@"
+docker run -e POSTGRES_PASSWORD=@@ -d postgres
+docker run -e "MSSQL_SA_PASSWORD=@@" mssql
+ENV ADMIN_PASSWORD @@
+ARG NPM_PASSWORD=@@
+kubectl create secret generic db --from-literal=password=@@
+helm install x y --set auth.rootPassword=@@,image.tag=1
+terraform apply -var 'db_password=@@'
+java -Djavax.net.ssl.keyStorePassword=@@ -jar a.jar
+wget --http-password=@@ host
+curl --user admin:@@ https://host
+curl -X POST https://host -u "admin:@@"
+curl -d 'username=me&password=@@' host
+curl -d '{"user":"me","password":"@@"}' host
+curl -d "{\"password\":\"@@\"}" host
+mysqldump -u root -p'@@' shop > a.sql
+mongosh -u me -p @@ --host db
+az login -u me -p '@@'
+az sql server create --admin-password @@ -n x
+redis-cli -h cache -a @@
+sshpass -p '@@' scp a host:
+7z a -p@@ a.7z dir
+gpg --batch --passphrase @@ -c a
+ansible_become_pass: @@
+spring.datasource.password=@@
+password = @@
+  passwd: '@@'
+bindpw @@
+requirepass @@
+psk="@@"
+wpa_passphrase=@@
+host=db user=app password=@@ sslmode=require
+Driver={SQL};Uid=sa;Pwd=@@;
+jdbc:mysql://db/shop?user=app&password=@@
+amqp://guest:@@@mq:5672/
+mongodb+srv://app:@@@cluster.example.net/db
+const password = '@@';
+String dbPassword = "@@";
+password := "@@"
+$config['password'] = '@@';
+'password' => '@@',
+conn = connect(host="db", password="@@")
+os.environ["DB_PASSWORD"] = "@@"
+os.environ.get("DB_PASSWORD", "@@")
+{ user: 'me', pass: '@@' }
+val password: String = "@@"
+#define WIFI_PASSWORD "@@"
+<user name="me" password="@@"/>
+<wsse:Password Type="text">@@</wsse:Password>
+<property name="password" value="@@"/>
+<key>Password</key><string>@@</string>
+<input type="password" value="@@">
+ParameterKey=DBPassword,ParameterValue=@@
+ALTER USER app WITH ENCRYPTED PASSWORD '@@';
+Username: me, Password: @@
+**Password:** @@
+my password is @@ thanks
+Your temporary password: @@
+| password | @@ |
+POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-@@}
+gh secret set DB_PASSWORD --body "@@"
+""".strip().splitlines(),
+    "environment:\n  - MYSQL_ROOT_PASSWORD=@@\n  - TZ=UTC",
+    "[client]\r\nuser=me\r\npassword=@@\r\n",
+    "curl -s \\\n  -u me:@@ \\\n  https://host",
+    "user,password\nme,@@\n",
+    "| user | password |\n|---|---|\n| me | @@ |\n",
+    {"db": {"pass": "@@"}},
+    {"pwd": "@@"},
+    {"newPassword": "@@"},
+    {"env": [{"name": "DB_PASSWORD", "value": "@@"}]},
+    {"Key": "password", "Value": "@@"},
+    {"ParameterKey": "DBPassword", "ParameterValue": "@@"},
+    {"Name": "/prod/db/password", "Type": "SecureString", "Value": "@@"},
+    {"selector": "#password", "value": "@@"},
+    {"selector": "input[name=password]", "text": "@@"},
+    {"element": "Password field", "ref": "e4", "text": "@@"},
+    {"SecretString": "@@"},
+    {"command": "mysql", "args": ["-u", "root", "-p@@"]},
+    {"argv": ["curl", "-u", "me:@@", "host"]},
+    {"args": ["--password", "@@"]},
+    {"Env": ["A=1", "DB_PASSWORD=@@"]},
+    {"auth": ["me", "@@"]},
+    {"auth": "me:@@"},
+    {"credentials": {"user": "me", "pw": "@@"}},
+    {"properties": {"password": {"type": "string", "examples": ["@@"]}}},
+]
+KEY_FORMS = [
+    *r"""
+AZURE_OPENAI_KEY=@@
+SECRET_KEY_BASE=@@
+DD_APP_KEY=@@
+AZURE_DEVOPS_PAT=@@
+TOKEN_GITHUB=@@
+API_KEY_2=@@
+aws_session_token = @@
+client-key-data: @@
+//registry.example.com/:_authToken=@@
+_auth=@@
+AccountName=x;AccountKey=@@;EndpointSuffix=core
+Endpoint=sb://x/;SharedAccessKeyName=a;SharedAccessKey=@@
+https://x.example.net/a?sv=2020&sig=@@
+https://x.example.net/a?X-Amz-Signature=@@&b=1
+curl -H "X-Api-Key: @@" host
+curl -H "Ocp-Apim-Subscription-Key: @@" host
+curl -H "PRIVATE-TOKEN: @@" host
+Authorization: Token @@
+Authorization: @@
+Proxy-Authorization: Basic @@
+Set-Cookie: session=@@; Path=/; HttpOnly
+headers = {"Authorization": "Bearer @@"}
+req.Header.Set("X-Api-Key", "@@")
+define('AUTH_SALT', '@@');
+PrivateKey = @@
+Secret Access Key: @@
+Here is the API key: @@
+Use the token @@ for now
+vercel --token @@
+npm config set //r/:_authToken @@
+jwt.secret=@@
+OpenAI(api_key="@@")
+webhookSecret: "@@",
+""".strip().splitlines(),
+    "api_key: >-\n  @@\nother: 1",
+    {"auths": {"host": {"auth": "@@"}}},
+    {"headers": [["X-Api-Key", "@@"]]},
+    {"headers": [{"key": "Authorization", "value": "Bearer @@"}]},
+    {"Credentials": {"SecretAccessKey": "@@"}},
+    {"properties": {"api_key": {"type": "string", "default": "@@"}}},
+    {"name": "api_key", "schema": {"type": "string", "default": "@@"}},
+    {"kind": "Secret", "data": {"conn": "@@"}},
+    {"api_keys": ["@@"]},
+    {"consumer_key": "@@"},
+    {"cookies": [{"name": "sessionid", "value": "@@"}]},
+]
+
+ORDINARY = [
+    *r"""
+token = tokenizer.encode(text)
+self.token = token
+const token = await getToken();
+password = request.form["password"]
+if password == confirm:
+api_key = os.environ["API_KEY"]
+apiKey: process.env.API_KEY,
+password: z.string().min(8),
+password: string;
+token: Token
+secret = secrets.token_hex(32)
+password = models.CharField(max_length=128)
+headers = {"Authorization": f"Bearer {token}"}
+curl -H "Authorization: Bearer $TOKEN" host
+Authorization: Bearer <token>
+export TOKEN=$(cat token.txt)
+API_KEY=your_api_key_here
+input("Password: ") + other("x")
+SyntaxError: Unexpected token: '}'
+Unexpected token '<' at position 10
+error: invalid token: expired
+Reset your password: https://example.com/reset
+The secret: practice every day.
+max_tokens=4096 token_count=17 tokens: 1200
+PASSWORD_MIN_LENGTH=12
+TOKEN_URL=https://example.com/oauth/token
+secretName: app-tls-2024
+GOOGLE_APPLICATION_CREDENTIALS=/home/me/key.json
+PWD=/home/me/project
+fetch(url, { credentials: 'include' })
+id-token: write
+git commit -m "fix password: reset flow"
+grep -rn "api_key=" src/ && make test
+sed -i 's/password=.*/password=/' a.conf
+mkdir -p a/b && docker run -u 1000:1000 -p 8080:80 x
+mysql -u root -p -P3306 shop
+ssh -p 2222 host
+sort --key 2 a; git log --pretty=format:%h
+arn:aws:secretsmanager:us-east-1:123456789012:secret:prod/db-a1B2c3
+src/auth/token.py:42: def refresh():
+tests passed: 12, pass: 40, fail: 0
+SELECT * FROM users WHERE password = ? AND token = :token
+cache_key = "user:1234:profile2x"
+PRIMARY_KEY=customer_id
+"jsonwebtoken": "^9.0.2", "js-tokens": "4.0.0", "cookie": "0.6.0"
+<label for="password">Password</label>
+docker build --secret id=npm,src=.npmrc .
+kubectl get secret db-credentials -o yaml
+""".strip().splitlines(),
+    {"action": "transfer", "token": {"symbol": "USDC", "amount": 5000}},
+    {"token": "USDC", "amount": 5},
+    {"token": "0x" + "a0b86991c6" * 4},
+    {"tokens": [{"token": "hello", "start": 0}]},
+    {"name": "REGION", "value": "eu-west-1"},
+    {"name": "get_token", "description": "Returns a token."},
+    {"key": "PROJ-1234", "value": "abc123def456"},
+    {"password": {"minLength": 12, "required": True}},
+    {"secret": False, "credentials": "same-origin", "authorization": "required"},
+    {"cookie": "chocolate chip", "secret": "The butler did it"},
+    {"session_id": "3f2504e0-4f89-41d3-9a0c-0305e82c3301", "idempotency_key": "3f2504e04f8941d39a0c"},
+    {"properties": {"token": {"type": "string", "default": "", "title": "Token"}}},
+    {"type": "thinking", "signature": "def f(a, b)"},
+]
