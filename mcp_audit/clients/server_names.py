@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 
 from mcp_audit.log.redaction import Redactor
-from mcp_audit.log.secrets import looks_random
+from mcp_audit.log.redaction import looks_random
 from mcp_audit.settings import defaults
 
 _PACKAGE_FLAGS = (
@@ -47,7 +47,7 @@ def name_of_command(argv: Sequence[str], redactor: Redactor | None = None) -> st
     name = _command_name(list(argv), "")
     if name in _BRIDGES and (url := next((word for word in argv if re.match("https?://", word)), None)):
         return name_of_url(url)
-    return (redactor or Redactor(defaults())).text(name)[:200] or "server"
+    return (redactor or Redactor(defaults())).name(name)[:200] or "server"
 
 
 def name_of_url(url: str) -> str:

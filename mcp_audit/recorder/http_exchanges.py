@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from mcp_audit.log import secrets
 from mcp_audit.log.gaps import SHARED_FROM
-from mcp_audit.log.redaction import mask_url
+from mcp_audit.log.redaction import credentials_in_url, mask_url
 from mcp_audit.recorder import frames
 from mcp_audit.recorder.context import Context
 from mcp_audit.recorder.frames import REQUEST, RESPONSE
@@ -123,7 +122,7 @@ class HttpTraffic(Traffic):
         super().__init__(context)
         self.exchanges: dict[int, RecordedExchange] = {}
         self._limit = context.settings.max_message_size
-        self._url_credentials = secrets.credentials_in_url(context.hello.target or "")
+        self._url_credentials = credentials_in_url(context.hello.target or "")
         context.redactor.learn(self._url_credentials)
 
     def began(self, exchange: RecordedExchange) -> None:

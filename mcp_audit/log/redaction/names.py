@@ -45,7 +45,7 @@ _DESCRIPTION = (
     r"(?:^|_)(?:ids?|names?|file|filename|path|dir|url|uri|endpoint|host|type|kind|count|length|len|size|limit|ttl"
     r"|arn|ref|env|var|field|label|hint|prompt|policy|format|version|address|symbol|prefix|header|hash|sha\d*|digest"
     r"|fingerprint|at|date|time|expiry|expires|description|title|method|mode|algorithm|scopes?|status|pattern|regex"
-    r"|user|username|email|region|provider|chain|network|contract|mint|issuer|location|source)$"
+    r"|email|region|provider|chain|network|contract|mint|issuer|location|source)$"
 )
 # Tokens that mark a place or a piece of work, keys that index data, and switches.
 _NOT_SECRET = (
@@ -55,14 +55,14 @@ _NOT_SECRET = (
     r"|(?:public|pub|publishable|primary|foreign|partition|sort|range|row|cache|object|s3|idempotency|dedupe?|routing"
     r"|issue|project|index|unique|hash|lookup|group|hot|host|site|mon|tur|translation|i18n|storage_object|gpg)_?key$"
     r"|^(?:is|has|use|uses|include|show|hide|require|requires|needs|no|ask|allow|enable|forgot|with)_|^oldpwd$"
-    r"|(?:first|second|last|render|single|multi|by|boarding|proxy)_pass$"
+    r"|_user(?:name)?$|(?:first|second|last|render|single|multi|by|boarding|proxy)_pass$"
 )
 
 # What stands in a secret's place in code, docs and templates.
 _PLACEHOLDER = (
     r"(?is)\[REDACTED|\$\{[^}]*\}?$|(?-i:\$(?:[A-Z_][A-Z_0-9]*|[a-z_][A-Za-z_]*\d?|\d))(?:$|[/.:$-])|\$env:|\$\(|[$#]?\{\{|\{%|<%"
     r"|[#$]?\{[\w.\[\]'\"()]*\}$|<[^<>]*>$|\[[a-z _-]*\]$|%\w+%$|%(?:\(\w+\))?[sdvq]$|[*x._#?-]+$|(?:\xe2\x80[\xa2\xa6])+$"
-    r"|[\^~>=v]*\d+\.\d+\.[\dx*]+$|:[a-z_]+$|\.[*+]|\(\.[*+]|\[\^|id=[\w-]+$"
+    r"|[\^~>=v]*\d+\.\d+\.[\dx*]+$|:[a-z_]+$|\.[*+]|\(\.[*+]|/[gi]?$|\[\^|id=[\w-]+$"
     r"|[\w-]{0,12}(?:\.\.\.|\xe2\x80\xa6|\*{3,}|x{6,})$|(?:your|insert|enter|replace)[_ -][a-z_ -]*$|[a-z_-]+[_-]here$"
     r"|(?:op|vault|arn|env|file|ref\+\w+):|(?:true|false|null|none|nil|undefined|yes|no|on|off|n/a|todo|tbd|redacted"
     r"|required|optional|string|str|text|int|integer|number|bool|boolean|any|bytes|object|hidden|masked|empty|unset"

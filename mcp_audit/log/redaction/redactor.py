@@ -179,7 +179,7 @@ class _Walk:
         data = text.encode(errors="surrogatepass")
         masked = self._scan(data)
         # A vendor's token keeps the mask that names its vendor.
-        if under and not local(r"(?:\w+ )?\[REDACTED:[\w.-]+\]$").match(masked.data):
+        if under and not local(r"(?:Bearer |Basic )?\[REDACTED:[\w.-]+\]$").match(masked.data):
             if whole := _named_spans(data, under):
                 named = apply(data, whole)
                 masked = Masked(self._scan(named.data).data, named.secrets + masked.secrets)

@@ -16,6 +16,14 @@ from mcp_audit.settings import Settings
 # Of two rules that mask the same text, the earlier one names the mask.
 RULES = (*shapes.RULES, *forms.RULES, *programs.RULES)
 
+# Pins are stored under masked names, so a rule that is added here makes a pinned tool look new.
+_NAME_RULES = frozenset(
+    """private_key aws_access_key google_api_key google_token digitalocean_token github_token gitlab_token
+    atlassian_token anthropic_api_key openai_api_key model_provider_key slack_token slack_webhook discord_webhook
+    discord_token telegram_token stripe_key package_token sendgrid_key jwt url_password authorization assignment
+    """.split()  # noqa: SIM905
+)
+
 _SHORTEST_LEARNT = 8
 _MOST_LEARNT = 32
 _DEEPEST_ENCODING = 2
@@ -70,27 +78,32 @@ class Scanner:
         return apply(data, list(self._spans(data, _DEEPEST_ENCODING, rules=False)))
 
     def mask_name(self, data: bytes) -> Masked:
-        """Mask in a way that does not depend on what was seen before."""
-        return apply(data, [*self._own_spans(data), *self._spans(data, 0, copies=False)])
+        """Mask in a way that does not depend on the secrets in earlier messages."""
+        rules = [RULES[index] for index in sorted(_hints()(data) or ()) if index < len(RULES)]
+        spans = [span for rule in rules if rule.id in _NAME_RULES for span in rule.find(data)]
+        return apply(data, [*self._own_spans(data), *spans, *self._learnt_spans(data)])
 
     def _may_hold_copy(self, data: bytes) -> bool:
         return any(credential in data for credential in self._learnt) or self._known.may_be_in(data)
 
-    def _spans(self, data: bytes, depth: int, *, rules: bool = True, copies: bool = True) -> Iterator[Span]:
+    def _spans(self, data: bytes, depth: int, *, rules: bool = True) -> Iterator[Span]:
         hinted = sorted(_hints()(data) or ()) if rules else []
         for index in hinted:
             if index < len(RULES):
                 yield from RULES[index].find(data)
-        copies = copies and bool(self._known or self._learnt)
+        copies = bool(self._known or self._learnt)
         if copies:
-            for credential in self._learnt:
-                yield from occurrences(data, credential, "credential")
+            yield from self._learnt_spans(data)
             yield from self._known.find(data)
         if depth and (copies or len(RULES) in hinted):
             for text, place in encoded.stretches(data, encoded.SHORT_HINT if copies else encoded.HINT):
                 # Only the characters that encode the secret are masked: the rest may encode a command.
                 for start, end, name, secret in self._spans(text, depth - 1, rules=rules):
                     yield Span(*place(start, end), name, secret or text[start:end])
+
+    def _learnt_spans(self, data: bytes) -> Iterator[Span]:
+        for credential in self._learnt:
+            yield from occurrences(data, credential, "credential")
 
     def _own_spans(self, data: bytes) -> Iterator[Span]:
         """The user's patterns, and the user's keys in JSON that is only text, such as an unparsed line."""

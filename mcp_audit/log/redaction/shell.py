@@ -26,6 +26,8 @@ def safe_end(data: bytes, start: int, end: int, quoted: bool) -> int:
     """
     for found in local(_BREAK).finditer(data, start, end):
         operator = found.group()
+        if found.start() == start and not quoted:
+            return start
         if len(operator) > 1 or operator in b"`\r\n" or _is_command(data, found.end(), end, operator, quoted):
             return found.start()
     return end
@@ -72,7 +74,7 @@ def _is_command(data: bytes, start: int, end: int, operator: bytes, quoted: bool
         return not quoted or has_arguments
     if local(r"""[.~]*/|\.\w|\$[A-Za-z{]|[({]\w*[ ,]|.*["'\\]|[\w.-]+\.[a-z]{2,3}$|[a-z]+/""").match(word):
         return True
-    if is_program(word.rstrip(b")}")) or (not quoted and local(r"[\w.\[\]-]+=(?!=*$)").match(word)):
+    if is_program(word.rstrip(b")}")) or (not quoted and local(r"[\w.\[\]-]+=").match(word)):
         return True
     is_plain = bool(local(r"[a-z][a-z_-]*\d?$|\d$").match(word))
     return is_plain and (has_arguments or (not quoted and operator != b"&"))
