@@ -197,7 +197,7 @@ def definitions_in(kind: str, result: dict[str, Any]) -> dict[str, Definition]:
 
 def pin_name(name: str, redactor: Redactor) -> str:
     """The name to pin under. Two names that are the same once redacted must not share a pin."""
-    masked = redactor.text(name)
+    masked = redactor.name(name)
     return name if masked == name else f"{masked}~{fingerprint({'name': name})[:16]}"
 
 

@@ -4,7 +4,11 @@ In a form, `@@` stands for the secret.
 """
 
 PASSWORDS = ["Plum7orchard41", "Tr0ub4dor&3", "s3cr3t!Pass#9", "xK9mQ2vL8nR4", "Winter2026!"]
-KEYS = ["9f3a7c1e5b8d20469f3a7c1e5b8d2046", "wJalrXUtnFEMI/K7MDENG+bPxRfiCY9zQ2", "Zk3vQ9xT7mB2-nR5cW8yH_4jL6pD"]
+KEYS = [
+    "9f3a7c1e5b8d20469f3a7c1e5b8d2046",
+    "wJalrXUtnFEMI/K7MDENG+bPxRfiCY9zQ2",
+    "Zk3vQ9xT7mB2-nR5cW8yH_4jL6pD",
+]
 
 PASSWORD_FORMS = [
     *r"""

@@ -6,7 +6,7 @@ import re
 import pytest
 import tree_sitter
 import tree_sitter_bash
-from hypothesis import given, seed, settings
+from hypothesis import Phase, given, seed, settings
 from hypothesis import strategies as st
 
 from mcp_audit.log.redaction import Redactor
@@ -51,7 +51,7 @@ VALUES = st.recursive(
 
 
 @seed(1)
-@settings(max_examples=300, deadline=None, database=None)
+@settings(max_examples=300, deadline=None, database=None, phases=[Phase.generate])
 @given(VALUES)
 def test_the_quick_pass_misses_nothing_that_would_be_masked(redactor, value):
     masked = redactor.value(value)
@@ -89,8 +89,8 @@ COMMANDS = st.tuples(
 
 
 @seed(1)
-@settings(max_examples=500, deadline=None, database=None)
+@settings(max_examples=500, deadline=None, database=None, phases=[Phase.generate])
 @given(st.lists(COMMANDS, min_size=1, max_size=4))
 def test_masking_a_command_line_leaves_its_programs_and_operators(redactor, commands):
     line = "".join(commands) + "ls"
-    assert structure(MASK.sub("masked", redactor.text(line))) == structure(line)
+    assert structure(MASK.sub("masked", redactor.text(line))) == structure(line), line

@@ -12,4 +12,12 @@ from mcp_audit.log.redaction.names import looks_random
 from mcp_audit.log.redaction.redactor import Redactor
 from mcp_audit.log.redaction.rule import compile_pattern
 
-__all__ = ["Redactor", "compile_pattern", "credentials_in_url", "decodings", "looks_random", "mask_command", "mask_url"]
+__all__ = [
+    "Redactor",
+    "compile_pattern",
+    "credentials_in_url",
+    "decodings",
+    "looks_random",
+    "mask_command",
+    "mask_url",
+]

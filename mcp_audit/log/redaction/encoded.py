@@ -37,14 +37,20 @@ def stretches(data: bytes, hint: str) -> Iterator[Decoded]:
             position = _end_of(r"""[^\s"'<>\\]*+""", data, found)
             yield _percent(data, start, position)
             # A query's value may be base64 with its padding escaped.
-            for run in local(rf"(?<![\w%+/-])(?:%3[Dd])?([\w+/-]{{{_SHORTEST},}}+)").finditer(data, start, position):
+            for run in local(rf"(?<![\w%+/-])(?:%3[Dd])?([\w+/-]{{{_SHORTEST},}}+)").finditer(
+                data, start, position
+            ):
                 yield from _base64_or_hex(data, *run.span(1))
             continue
         start = found - len(before) + len(before.rstrip(_BASE64_BYTES))
         position = _end_of(r"[\w+/-]*+", data, found)
         if position - start in (60, 64, 76):
             width = position - start
-            position = _end_of(rf"(?:\r?\n[\w+/-]{{{width}}}(?![\w+/-]))*+(?:\r?\n[\w+/-]{{1,{width}}}+(?![ \w]))?", data, position)
+            position = _end_of(
+                rf"(?:\r?\n[\w+/-]{{{width}}}(?![\w+/-]))*+(?:\r?\n[\w+/-]{{1,{width}}}+(?![ \w]))?",
+                data,
+                position,
+            )
         is_binary = position - start > _LONG_RUN and not linear(HINT).search(data, start, position)
         if position - start >= _SHORTEST and not is_binary:
             yield from _base64_or_hex(data, start, position)

@@ -13,7 +13,7 @@ _AFTER_NAME = r"""(?:[ \t"'\]\\*]|\\t)*"""
 _SCHEME = r"(?i:bearer|basic|token|splunk|api-?key|bot|key|ssws|oauth|negotiate|ntlm|digest) +"
 _QUOTED = (
     r'''[bruf@$]?(?:"""\s*+(?P<a>[^"]++)"""|\\{1,7}"(?P<b>(?:[^"\\\n]|\\++[^"\n])*+)\\++"'''
-    r'''|"(?P<c>(?:[^"\\\n]|\\.)*+)"|'(?P<d>(?:[^'\n]|'')*+)')'''
+    r"""|"(?P<c>(?:[^"\\\n]|\\.)*+)"|'(?P<d>(?:[^'\n]|'')*+)')"""
 )
 _BARE = r"""(?:[^\s"'\\`]|\\[^nrt"'\s\\])"""
 _LONGEST_JUDGED = 300
@@ -32,10 +32,8 @@ def value_at(data: bytes, position: int) -> Value | None:
         assert found.lastgroup
         start, end = found.span(found.lastgroup)
         # The quote may end a string instead, as in `grep "password=" file; echo "done"`.
-        is_one_word = not local(r"[\s;&|<>]").search(data, start, end)
-        if not is_one_word and (data[start] in b" \t;&|)," or shell.closes_quote(data, position)):
-            return None
-        return Value(start, shell.safe_end(data, start, end, quoted=True), True)
+        end = shell.quoted_end(data, position, start, end)
+        return Value(start, end, True) if end > start else None
     # A quote that is never closed, as in a text that was cut short, is followed by one word at most.
     found = local(rf"""(?:\\*["'](?=\w))?({_BARE}{{1,{_LONGEST_JUDGED}}}+)""").match(data, position)
     if not found:
@@ -49,7 +47,7 @@ def value_at(data: bytes, position: int) -> Value | None:
     word = data[start:end]
     # Punctuation after a word belongs to the code or the sentence around it.
     if tail := local(r"""[,.:]$|,\w+[=:]|[)\]}]+[,.:]?$|/$""").search(word):
-        is_own = word[-1:] == b"/" and data[end : end + 1] != b">" or word[-1:] == b")" and b"(" in word
+        is_own = (word[-1:] == b"/" and data[end : end + 1] != b">") or (word[-1:] == b")" and b"(" in word)
         end = end if is_own else start + tail.start()
     return Value(start, end, False) if end > start else None
 
@@ -131,9 +129,20 @@ def _as_literal(data: bytes, value: Value, name: str, name_start: int, separator
     if separator == b":" and (before.endswith((b":", b"/")) or not names.looks_generated(word)):
         return None  # a part of an ARN, an image's tag, a scope or a line number
     is_spaced = separator[-1:] in b" \t"
-    if separator == b"= " and not names.looks_generated(word) or is_spaced and word.startswith((b"-", b"!", b"*", b"&")) and not names.looks_generated(word):
+    if (
+        (separator == b"= "
+        and not names.looks_generated(word))
+        or (is_spaced
+        and word.startswith((b"-", b"!", b"*", b"&"))
+        and not names.looks_generated(word))
+    ):
         return None
-    if not names.is_code(word) and not local(r"[A-Za-z-]+$").match(word) or names.looks_generated(word) and b"." not in word:
+    if (
+        (not names.is_code(word)
+        and not local(r"[A-Za-z-]+$").match(word))
+        or (names.looks_generated(word)
+        and b"." not in word)
+    ):
         is_count = is_spaced and word.isdigit() and (len(word) < 4 or local(" [a-z]").match(data, value.end))
         return None if is_count else value
     # The value reads as a word or a variable. It is a literal only where the syntax has no variables.
@@ -141,16 +150,22 @@ def _as_literal(data: bytes, value: Value, name: str, name_start: int, separator
         is_reference = local(r"(?:os|process|env|self|settings|config|secrets|var)\.").match(word)
         return None if is_reference else value
     is_member = local(r"[._]|->|::").search(word)
-    if is_member or names.strength_of(word.decode()) and not word.islower() or word.decode() == name:
+    if is_member or (names.strength_of(word.decode()) and not word.islower()) or word.decode() == name:
         return None
     rest = local(r"((?: [a-z]+){0,23})[ \t\r]*(?:\n|\\n|$| #)").match(data, value.end)
-    if not rest or before.removesuffix(b"\\n").strip(b" \t-") and not before.endswith(b"\\n"):
-        return value if separator == b"=" and before.endswith(b" ") and local(r" \w+=|$").match(data, value.end) else None
+    if not rest or (before.removesuffix(b"\\n").strip(b" \t-") and not before.endswith(b"\\n")):
+        return (
+            value
+            if separator == b"=" and before.endswith(b" ") and local(r" \w+=|$").match(data, value.end)
+            else None
+        )
     if rest[1]:
         words = data[value.start : rest.end(1)]
         is_phrase = is_spaced and words.count(b" ") >= 2 and not names.is_prose(words)
         return Value(value.start, rest.end(1), False) if is_phrase and not shell.is_program(word) else None
-    is_type_or_variable = is_spaced and local(r"[A-Za-z][a-z]*(?:[A-Z][a-z]+)+$|pwd$|value$|data$").match(word)
+    is_type_or_variable = is_spaced and local(r"[A-Za-z][a-z]*(?:[A-Z][a-z]+)+$|pwd$|value$|data$").match(
+        word
+    )
     return None if is_type_or_variable or (is_spaced and shell.is_program(word) and len(word) < 8) else value
 
 
@@ -162,7 +177,9 @@ def _read_option(data: bytes, start: int, end: int) -> Iterator[Span]:
     strength = Strength.VAGUE if name == "--key" else names.strength_of(name)
     if value and (word := data[value.start : value.end]) and not word.startswith(b"-"):
         is_metavariable = word.isalpha() and word.isupper()
-        is_word = word.isalpha() and (names.is_prose(word) or word in (b"flag", b"option") or shell.is_program(word))
+        is_word = word.isalpha() and (
+            names.is_prose(word) or word in (b"flag", b"option") or shell.is_program(word)
+        )
         if value.quoted or not (is_metavariable or is_word):
             yield from secret_span(data, value, name, strength)
 
@@ -170,7 +187,9 @@ def _read_option(data: bytes, start: int, end: int) -> Iterator[Span]:
 def _read_phrase(data: bytes, start: int, end: int) -> Iterator[Span]:
     """With only a space or a few words between a name and a value, the value itself must look like a secret."""
     name, _, name_end = _name_at(data, start, end)
-    link = local(rf"(?:(?: (?:for|of|on) [\w .@-]{{1,40}}?)? (?:is|was|to)(?: now)?:?)?[ \t|]{{1,40}}+`?").match(data, name_end)
+    link = local(
+        r"(?:(?: (?:for|of|on) [\w .@-]{1,40}?)? (?:is|was|to)(?: now)?:?)?[ \t|]{1,40}+`?"
+    ).match(data, name_end)
     strength = names.strength_of(name)
     if link and strength >= Strength.TOKEN and (value := value_at(data, link.end())):
         word = data[value.start : value.end]
@@ -199,19 +218,30 @@ def _read_pair(data: bytes, start: int, end: int) -> Iterator[Span]:
     before = data[max(0, name_start - _NEARBY) : name_start]
     label = r"""(?i:(?:name|key|id|type|variable|header|field|set)\\?["']?[ ]?[:=> ]\s*\\?["']?[\w/]*/?)$"""
     is_labelled = local(label).search(before[-60:])
-    is_schema = local(r"""\\?["']?:\s*(?:\{|type:|description:|default:)""").match(data, name_end, name_end + 80)
+    is_schema = local(r"""\\?["']?:\s*(?:\{|type:|description:|default:)""").match(
+        data, name_end, name_end + 80
+    )
     if not is_labelled and not is_schema:
         return
-    member = r"""(?i:(?:\b|Parameter)(?:value|default|example)\\?["']?[ \t]*[:=>][ \t]*|<string>|--(?:value|body|secret-string)[ =])"""
+    member = (
+        r"""(?i:(?:\b|Parameter)(?:value|default|example)\\?["']?[ \t]*[:=>][ \t]*"""
+        r"""|<string>|--(?:value|body|secret-string)[ =])"""
+    )
     # The value is in the same object, element or command as the name, on either side of it.
-    boundary = local(r"""\}|/>|;|&&|\n\s*- |\n\w|(?i:\b(?:name|key)\\?["']?\s*[:=>](?!\s*<(?:string|value)))""").search(data, name_end, name_end + _NEARBY)
+    boundary = local(
+        r"""\}|/>|;|&&|\n\s*- |\n\w|(?i:\b(?:name|key)\\?["']?\s*[:=>](?!\s*<(?:string|value)))"""
+    ).search(data, name_end, name_end + _NEARBY)
     found = local(member).search(data, name_end, boundary.start() if boundary else name_end + _NEARBY)
     opening = max(before.rfind(b"{"), before.rfind(b"<"), before.rfind(b"- "))
     if not found and is_labelled and opening >= 0 and b"}" not in before[opening:]:
         found = local(member).search(data, name_start - len(before) + opening, name_start)
     if found:
-        value = _element_text(data, found.end()) if found.group().endswith(b">") else value_at(data, found.end())
-        if value and (value.quoted or not local(r"[\[{]|[a-z_]+\.[a-z_.]+$").match(data, value.start, value.end)):
+        value = (
+            _element_text(data, found.end()) if found.group().endswith(b">") else value_at(data, found.end())
+        )
+        if value and (
+            value.quoted or not local(r"[\[{]|[a-z_]+\.[a-z_.]+$").match(data, value.start, value.end)
+        ):
             yield from secret_span(data, value, name, strength)
 
 
@@ -242,7 +272,11 @@ def _read_url_password(data: bytes, start: int, end: int) -> Iterator[Span]:
 
 def _read_login(data: bytes, start: int, end: int) -> Iterator[Span]:
     """Connection strings that are not URLs: Go's MySQL driver, Oracle, and a line of `.pgpass`."""
-    pattern = r"\w:([^\s:\"']{1,100})@(?:tcp|unix)\(|(?:thin:|sqlplus )\w+/([^\s@\"']{1,100})@|:5432:[\w*-]+:[\w*-]+:([^\s\"'\\]{1,100})"
+    pattern = (
+        r"""\w:([^\s:"']{1,100})@(?:tcp|unix)\("""
+        r"""|(?:thin:|sqlplus )\w+/([^\s@"']{1,100})@"""
+        r"""|:5432:[\w*-]+:[\w*-]+:([^\s"'\\]{1,100})"""
+    )
     for found in local(pattern).finditer(data, max(0, start - 110), end + 200):
         if found.lastindex and found.start() <= start < found.end():
             first, last = found.span(found.lastindex)
@@ -288,7 +322,9 @@ def _read_column(data: bytes, start: int, end: int) -> Iterator[Span]:
         return
     separator = max((b",", b"|", b"\t"), key=heading[1].count)
     titles = [title.strip(b' "').decode() for title in heading[1].split(separator)]
-    columns = {index: title for index, title in enumerate(titles) if names.strength_of(title) >= Strength.TOKEN}
+    columns = {
+        index: title for index, title in enumerate(titles) if names.strength_of(title) >= Strength.TOKEN
+    }
     position = heading.end()
     while columns and len(titles) > 1 and (row := local(r"([^\r\n]{1,4096}+)\r?\n?").match(data, position)):
         cells, position = row[1].split(separator), row.end()
@@ -379,7 +415,10 @@ RULES = (
         "column",
         rf"""[,|\t][ "\\]*[\w-]*{CLEAR_NAME}[ "\\]*[,|\t\r\n]|\\t[\w-]*{CLEAR_NAME}\\""",
         lambda data, start, end: _read_column(data, start + 1, end),
-        hits=["user,password,role\nme,«Plum7orchard»,admin\n", "| user | token |\n|--|--|\n| me | «a1b2c3d4» |"],
+        hits=[
+            "user,password,role\nme,«Plum7orchard»,admin\n",
+            "| user | token |\n|--|--|\n| me | «a1b2c3d4» |",
+        ],
         misses=["user,password,role\nme,required,admin\n"],
     ),
     reading_rule(
@@ -400,7 +439,11 @@ RULES = (
         "connection_string",
         r"@(?:tcp|unix)\(|thin:|sqlplus |:5432:",
         _read_login,
-        hits=["app:«sunshine»@tcp(db:3306)/shop", "sqlplus scott/«tiger»@orcl", "db:5432:shop:app:«sunshine»"],
+        hits=[
+            "app:«sunshine»@tcp(db:3306)/shop",
+            "sqlplus scott/«tiger»@orcl",
+            "db:5432:shop:app:«sunshine»",
+        ],
         misses=["docker run -p 127.0.0.1:5432:5432 postgres"],
     ),
     reading_rule(

@@ -24,7 +24,17 @@ _SHORTEST, _LONGEST = 8, 4096
 _LAYOUT_LENGTH = 24
 _LARGEST_FILE = 64 * 1024
 _CLASSES = bytes(
-    ord("a" if byte.islower() else "A" if byte.isupper() else "0" if byte.isdigit() else "_" if byte > b" " else " ")
+    ord(
+        "a"
+        if byte.islower()
+        else "A"
+        if byte.isupper()
+        else "0"
+        if byte.isdigit()
+        else "_"
+        if byte > b" "
+        else " "
+    )
     for byte in (bytes([number]) for number in range(256))
 )
 _LINE = r"(?m)^(\d{1,12}) ([0-9a-f]{16}) (\d{1,4}) ([aA0_]{8,24}) ([\w.-]{1,100})$"
@@ -64,7 +74,8 @@ class KnownSecrets:
 
     def add(self, secrets: Iterable[tuple[bytes, str]]) -> bool:
         """Remember secrets, each with its name, and say whether any was new. Never raises."""
-        now, added = int(time.time()), {}
+        now = int(time.time())
+        added: dict[str, _Entry] = {}
         for secret, name in secrets:
             if len(added) < _MOST_AT_ONCE and (layout := _layout_of(secret)):
                 fingerprint = self._fingerprinter.of(secret)
@@ -136,7 +147,9 @@ def _layout_of(secret: bytes) -> bytes | None:
     head = local(rf"[!#-\[\]-~]{{{_SHORTEST},{_LAYOUT_LENGTH}}}").match(secret)
     if not head or len(secret) > _LONGEST or local(r"\s|\$\(|`").search(secret):
         return None
-    is_place = local(r"[.~]*/[\w.-]+/|\.+/|\w+://|[\w.@:-]+\.[a-z]{2,10}(?:[:/]|$)|[a-z_-]+/[a-z_/-]+\d*$").match(secret)
+    is_place = local(
+        r"[.~]*/[\w.-]+/|\.+/|\w+://|[\w.@:-]+\.[a-z]{2,10}(?:[:/]|$)|[a-z_-]+/[a-z_/-]+\d*$"
+    ).match(secret)
     is_distinct = names.looks_generated(secret) or (len(secret) >= 16 and local(r"\d").search(secret))
     if is_place or not is_distinct or secret.isdigit() or shell.is_program(secret):
         return None

@@ -38,7 +38,10 @@ _TOKEN = (
     r"|(?:account|license|licence|app|auth|client|subscription|shared|service|role|admin|hmac|preshared)_?key)"
 )
 _VAGUE = r".key|(?:^|_)(?:auth|pat|sig|signature|salt|pepper|dsn|phpsessid|jsessionid|sessionid|session)"
-_QUALIFIER = r"(?:_?\d+|_(?:base|value|string|str|plain|text|raw|b64|base64|hex|data|confirm|confirmation|prod|production|dev|test|staging|live|old|new))*$"
+_QUALIFIER = (
+    r"(?:_?\d+|_(?:base|value|string|str|plain|text|raw|b64|base64|hex|data"
+    r"|confirm|confirmation|prod|production|dev|test|staging|live|old|new))*$"
+)
 _SECRET_WORD = r"(?:^|_)(?:password|passwd|pass|secret|token|apikey|key|credentials?)_"
 # A name that ends in one of these describes a secret, or says where it is.
 _DESCRIPTION = (
@@ -60,7 +63,8 @@ _NOT_SECRET = (
 
 # What stands in a secret's place in code, docs and templates.
 _PLACEHOLDER = (
-    r"(?is)\[REDACTED|\$\{[^}]*\}?$|(?-i:\$(?:[A-Z_][A-Z_0-9]*|[a-z_][A-Za-z_]*\d?|\d))(?:$|[/.:$-])|\$env:|\$\(|[$#]?\{\{|\{%|<%"
+    r"(?is)\[REDACTED|\$\{[^}]*\}?$|(?-i:\$(?:[A-Z_][A-Z_0-9]*|[a-z_][A-Za-z_]*\d?|\d))(?:$|[/.:$-])"
+    r"|\$env:|\$\(|[$#]?\{\{|\{%|<%"
     r"|[#$]?\{[\w.\[\]'\"()]*\}$|<[^<>]*>$|\[[a-z _-]*\]$|%\w+%$|%(?:\(\w+\))?[sdvq]$|[*x._#?-]+$|(?:\xe2\x80[\xa2\xa6])+$"
     r"|[\^~>=v]*\d+\.\d+\.[\dx*]+$|:[a-z_]+$|\.[*+]|\(\.[*+]|/[gi]?$|\[\^|id=[\w-]+$"
     r"|[\w-]{0,12}(?:\.\.\.|\xe2\x80\xa6|\*{3,}|x{6,})$|(?:your|insert|enter|replace)[_ -][a-z_ -]*$|[a-z_-]+[_-]here$"
@@ -156,7 +160,9 @@ def looks_generated(value: bytes) -> bool:
     if len(value) < 6 or b" " in value or not local("[A-Za-z]").search(value):
         return False
     if local(r"\d[A-Za-z]|[A-Za-z]{3}[!@#$%^&*]?\d\d|[a-z]\d[!@#$%^&*]|[a-z][!@#$%^&*]\d").search(value):
-        return not local(r"(?i)(?:sha|base|utf|aes|rsa|int|[ehr]s|ed|argon)-?\d+\w{0,4}$|\d+[a-z]{1,7}$|\d{4}-\d\d-").match(value)
+        return not local(
+            r"(?i)(?:sha|base|utf|aes|rsa|int|[ehr]s|ed|argon)-?\d+\w{0,4}$|\d+[a-z]{1,7}$|\d{4}-\d\d-"
+        ).match(value)
     return len(local("[a-z][A-Z]").findall(value)) >= 3 and not is_code(value)
 
 

@@ -27,8 +27,9 @@ def _program(program: str, option: str, hit: str, miss: str) -> Rule:
             value = forms.value_at(data, found.end())
             if quote := found.groupdict().get("quote"):
                 closing = data.find(quote, found.end(), limit)
-                if closing > 0 and not shell.closes_quote(data, found.start("quote")):
-                    value = forms.Value(found.end(), shell.safe_end(data, found.end(), closing, True), True)
+                if closing > 0:
+                    last = shell.quoted_end(data, found.start("quote"), found.end(), closing)
+                    value = forms.Value(found.end(), last, True)
             if value and data[value.start : value.start + 1] != b"-":
                 yield from forms.secret_span(data, value, "password", Strength.PASSWORD)
 
@@ -37,7 +38,9 @@ def _program(program: str, option: str, hit: str, miss: str) -> Rule:
 
 def _read_piped_password(data: bytes, start: int, end: int) -> Iterator[Span]:
     before = data[max(0, start - 300) : start]
-    echo = local(r"""(?:echo(?: -n)?|printf(?: ['"]?%s['"]?)?) (?=(?:"[^"]*"|'[^']*'|\S+) *\|[^|;&\n]*$)""").search(before)
+    echo = local(
+        r"""(?:echo(?: -n)?|printf(?: ['"]?%s['"]?)?) (?=(?:"[^"]*"|'[^']*'|\S+) *\|[^|;&\n]*$)"""
+    ).search(before)
     if echo and (value := forms.value_at(data, start - len(before) + echo.end())):
         if data.startswith(b"chpasswd", start):
             value = value._replace(start=data.find(b":", value.start, value.end) + 1 or value.start)
@@ -52,24 +55,99 @@ def _read_curl_key(data: bytes, start: int, end: int) -> Iterator[Span]:
 
 
 RULES = (
-    _program("curl", rf"\s(?:-[a-zA-Z]{{0,5}}[uU] *|--(?:proxy-)?user[ =]){_USER}:", "curl -su 'deploy:«two words»' host", "curl -u deploy host:80; docker run -u 1000:1000 x"),
-    reading_rule("key_as_user", " -u ", _read_curl_key, hits=["curl -u «9f3a7c1e5b8d2046»: host"], misses=["docker run -u 1000:1000 x"]),
-    _program("curl", r"""\s(?:-b|--cookie) ["']?[\w.-]{1,100}=""", "curl -b 'sid=«a1b2c3d4»' host", "curl -b cookies.txt host"),
+    _program(
+        "curl",
+        rf"\s(?:-[a-zA-Z]{{0,5}}[uU] *|--(?:proxy-)?user[ =]){_USER}:",
+        "curl -su 'deploy:«two words»' host",
+        "curl -u deploy host:80; docker run -u 1000:1000 x",
+    ),
+    reading_rule(
+        "key_as_user",
+        " -u ",
+        _read_curl_key,
+        hits=["curl -u «9f3a7c1e5b8d2046»: host"],
+        misses=["docker run -u 1000:1000 x"],
+    ),
+    _program(
+        "curl",
+        r"""\s(?:-b|--cookie) ["']?[\w.-]{1,100}=""",
+        "curl -b 'sid=«a1b2c3d4»' host",
+        "curl -b cookies.txt host",
+    ),
     _program("https?", rf"\s(?:-a|--auth)[ =]{_USER}:", "http -a deploy:«Plum7orchard» host", "http host:80"),
-    _program("mysql(?:dump|admin|import|sh)?|mariadb(?:-dump)?|7z[az]?|unrar|rar", r"\s-p(?=\S)", "mysql -p«Plum7orchard41» shop", "mysql -p shop; mkdir -p a/b"),
-    _program("sshpass", r"\A\s-p *|(?<=sshpass)\s-p *", "sshpass -p «sunshine» ssh -p 22 host", "sshpass -e ssh -p 22 host"),
-    _program("login|mongo(?:sh|dump|restore|export|import)?|twine|cqlsh|cypher-shell", r"\s-p +", "docker login -u me -p «sunshine» host", "docker run -p 80:80 x"),
-    _program("(?:redis|valkey)-cli", r"\s(?:-a|(?i:auth)) +", "redis-cli -a «sunshine» ping", "redis-cli -p 6379 ping"),
-    _program("sqlcmd|bcp|ipmitool|mosquitto_[ps]ub|unzip|zip", r"\s-P *", "sqlcmd -U sa -P «sunshine»", "unzip -p a.zip"),
-    _program("ldap(?:search|add|modify|delete|whoami|passwd)|-generic-password", r"\s-w +", "ldapsearch -w «sunshine» -b dc=x", "ldapsearch -W -b dc=x"),
-    _program("smbclient|rpcclient", rf"\s(?:-U *|--user=){_USER}%", "smbclient //h/s -U me%«sunshine»", "smbclient -U me //h/s"),
-    _program("lftp", r"""\s-u (?P<quote>["']?)[^\s,]{1,100},""", "lftp -u me,«sunshine» host", "lftp -u me host"),
-    _program("openssl", r"""\s(?P<quote>["']?)pass:|\s-[kK] +""", "openssl rsa -passin pass:«sunshine»", "openssl rsa -passin env:PASS"),
+    _program(
+        "mysql(?:dump|admin|import|sh)?|mariadb(?:-dump)?|7z[az]?|unrar|rar",
+        r"\s-p(?=\S)",
+        "mysql -p«Plum7orchard41» shop",
+        "mysql -p shop; mkdir -p a/b",
+    ),
+    _program(
+        "sshpass",
+        r"\A\s-p *|(?<=sshpass)\s-p *",
+        "sshpass -p «sunshine» ssh -p 22 host",
+        "sshpass -e ssh -p 22 host",
+    ),
+    _program(
+        "login|mongo(?:sh|dump|restore|export|import)?|twine|cqlsh|cypher-shell",
+        r"\s-p +",
+        "docker login -u me -p «sunshine» host",
+        "docker run -p 80:80 x",
+    ),
+    _program(
+        "(?:redis|valkey)-cli",
+        r"\s(?:-a|(?i:auth)) +",
+        "redis-cli -a «sunshine» ping",
+        "redis-cli -p 6379 ping",
+    ),
+    _program(
+        "sqlcmd|bcp|ipmitool|mosquitto_[ps]ub|unzip|zip",
+        r"\s-P *",
+        "sqlcmd -U sa -P «sunshine»",
+        "unzip -p a.zip",
+    ),
+    _program(
+        "ldap(?:search|add|modify|delete|whoami|passwd)|-generic-password",
+        r"\s-w +",
+        "ldapsearch -w «sunshine» -b dc=x",
+        "ldapsearch -W -b dc=x",
+    ),
+    _program(
+        "smbclient|rpcclient",
+        rf"\s(?:-U *|--user=){_USER}%",
+        "smbclient //h/s -U me%«sunshine»",
+        "smbclient -U me //h/s",
+    ),
+    _program(
+        "lftp", r"""\s-u (?P<quote>["']?)[^\s,]{1,100},""", "lftp -u me,«sunshine» host", "lftp -u me host"
+    ),
+    _program(
+        "openssl",
+        r"""\s(?P<quote>["']?)pass:|\s-[kK] +""",
+        "openssl rsa -passin pass:«sunshine»",
+        "openssl rsa -passin env:PASS",
+    ),
     _program("ssh-keygen", r"\s-[NP] +", "ssh-keygen -N '«two words»' -f key", "ssh-keygen -N '' -f key"),
-    _program("htpasswd", r"\s-[a-zA-Z]*b[a-zA-Z]* (?:\S+ ){1,2}(?=\S+\s*$)", "htpasswd -b file me «sunshine»", "htpasswd -c file me"),
-    _program("rabbitmqctl", r"\s(?:add_user|change_password) \S+ ", "rabbitmqctl add_user me «sunshine»", "rabbitmqctl list_users"),
-    _program("vault", r"(?<=vault)\slogin (?!\w+=)", "vault login «s.Plum7orchard»", "vault login -method=oidc"),
-    _program("net use", r"\s/user:\S+ (?![/*])", r"net use \\h\s /user:me «sunshine»", r"net use \\h\s /user:me /persistent:yes"),
+    _program(
+        "htpasswd",
+        r"\s-[a-zA-Z]*b[a-zA-Z]* (?:\S+ ){1,2}(?=\S+\s*$)",
+        "htpasswd -b file me «sunshine»",
+        "htpasswd -c file me",
+    ),
+    _program(
+        "rabbitmqctl",
+        r"\s(?:add_user|change_password) \S+ ",
+        "rabbitmqctl add_user me «sunshine»",
+        "rabbitmqctl list_users",
+    ),
+    _program(
+        "vault", r"(?<=vault)\slogin (?!\w+=)", "vault login «s.Plum7orchard»", "vault login -method=oidc"
+    ),
+    _program(
+        "net use",
+        r"\s/user:\S+ (?![/*])",
+        r"net use \\h\s /user:me «sunshine»",
+        r"net use \\h\s /user:me /persistent:yes",
+    ),
     reading_rule(
         "piped_password",
         "sudo -S|--password-stdin|--with-token|chpasswd",

@@ -29,10 +29,13 @@ _DERIVED = ("actions", "decision", "findings")
 _SCHEMA_MAPS = frozenset({"properties", "patternProperties", "$defs", "definitions"})
 _SCHEMA_VALUES = frozenset({"default", "const", "example", "examples", "enum", "value"})
 # In an object such as {"name": "DB_PASSWORD", "value": "..."}, one member names what another holds.
-_LABELS = frozenset({"name", "key", "id", "label", "field", "header", "variable", "selector", "element", "type"})
+_LABELS = frozenset(
+    {"name", "key", "id", "label", "field", "header", "variable", "selector", "element", "type"}
+)
 _LABEL_ENDINGS = ("name", "key")
 _CONTENTS = frozenset({"val", "text", "content", "data", "default", "example", "secretstring"})
 _CONTENT_ENDINGS = ("value", "values")
+_ONLY_MASK = r"(?:Bearer |Basic )?\[REDACTED:[\w.-]+\]$"
 
 
 class _Under(NamedTuple):
@@ -74,7 +77,9 @@ class Redactor:
             return
         self._known.refresh()
         fields = [field for field in event if field not in _OURS]
-        found = self._mask_fields(event, [one for one in fields if one in _IDENTIFIERS], self._scanner.mask_name)
+        found = self._mask_fields(
+            event, [one for one in fields if one in _IDENTIFIERS], self._scanner.mask_name
+        )
         fields = [field for field in fields if field not in _IDENTIFIERS]
         found += self._mask_fields(event, fields, self._scanner.mask)
         if self._remember(found):
@@ -179,10 +184,9 @@ class _Walk:
         data = text.encode(errors="surrogatepass")
         masked = self._scan(data)
         # A vendor's token keeps the mask that names its vendor.
-        if under and not local(r"(?:Bearer |Basic )?\[REDACTED:[\w.-]+\]$").match(masked.data):
-            if whole := _named_spans(data, under):
-                named = apply(data, whole)
-                masked = Masked(self._scan(named.data).data, named.secrets + masked.secrets)
+        if under and not local(_ONLY_MASK).match(masked.data) and (whole := _named_spans(data, under)):
+            named = apply(data, whole)
+            masked = Masked(self._scan(named.data).data, named.secrets + masked.secrets)
         if masked.data is data:
             return text
         is_users = bool(under and under.is_users)
@@ -199,7 +203,9 @@ class _Walk:
                 before = len(self.found)
                 shown = self.text(name, path)
                 if shown is not name:
-                    self.found[before:] = [one._replace(path=f"{path}.{shown:.100}") for one in self.found[before:]]
+                    self.found[before:] = [
+                        one._replace(path=f"{path}.{shown:.100}") for one in self.found[before:]
+                    ]
                     shown = f"{shown}#{len(masked)}" if shown in masked else shown
                 own = self._under(name)
                 if own and key in _SCHEMA_MAPS and isinstance(item, dict):
@@ -235,7 +241,9 @@ class _Walk:
             elif isinstance(previous, str) and not is_option(item) and (own := self._under(previous)):
                 word = item.encode(errors="replace") if isinstance(item, str) else b""
                 is_pair = len(items) == 2 and names.looks_generated(word.rpartition(b" ")[2])
-                is_command = shell.is_program(word) or (b" " in word and shell.safe_end(word, 0, len(word), True) < len(word))
+                is_command = shell.is_program(word) or (
+                    b" " in word and shell.safe_end(word, 0, len(word), True) < len(word)
+                )
                 if is_pair or (is_option(previous) and not is_command):
                     inner = own
             masked.append(self.value(item, place, "", inner))
@@ -310,7 +318,9 @@ def _program_secrets(words: Sequence[str]) -> dict[int, list[Span]]:
     found, start = {}, 0
     for index, word in enumerate(encoded):
         inside = [span for span in spans if start <= span.start < start + len(word)]
-        if inside and (b" " not in word or index and is_option(words[index - 1]) and words[index - 1] != "-c"):
+        if inside and (
+            b" " not in word or (index and is_option(words[index - 1]) and words[index - 1] != "-c")
+        ):
             found[index] = [Span(inside[0].start - start, len(word), inside[0].name)]
         start += len(word) + 1
     return found

@@ -113,7 +113,8 @@ class Scanner:
             member = rf'(?i)"{key.replace("_", "[_ .-]?")}"\s*:\s*(?:"((?:[^"\\]|\\.)+)|([\d.-]+))'
             for match in linear(member).finditer(data):
                 if not match.group(match.lastindex).startswith(b"[REDACTED:"):
-                    yield Span(*match.span(match.lastindex), key)
+                    start, end = match.span(match.lastindex)
+                    yield Span(start, end, key)
 
     def _mask_repeats(self, data: bytes) -> Masked:
         """Where one name is assigned secret after secret, mask all its plain values in one substitution.
@@ -127,7 +128,9 @@ class Scanner:
         for _ in range(4):
             sample = list(islice(forms.ASSIGNMENT.find(data), _SAMPLE))
             heads = Counter((_head_of(data, span), span.name) for span in sample)
-            repeated = [(head, name) for (head, name), count in heads.items() if head and count >= _SAMPLE // 8]
+            repeated = [
+                (head, name) for (head, name), count in heads.items() if head and count >= _SAMPLE // 8
+            ]
             if len(sample) < _SAMPLE or not repeated:
                 break
             secrets += [(span.secret or data[span.start : span.end], span.name) for span in sample]

@@ -13,7 +13,9 @@ _UPPER = _MIXED.upper()
 
 def _token(name: str, prefix: str, rest: str, *examples: str, hint: str = "") -> Rule:
     """A token that begins a word. In JSON that is only text, a word may begin after an escaped newline."""
-    return _shape(name, hint or prefix, rf"(?:\b|\\[nrt])((?:{prefix}){rest})", *(f"«{one}»" for one in examples))
+    return _shape(
+        name, hint or prefix, rf"(?:\b|\\[nrt])((?:{prefix}){rest})", *(f"«{one}»" for one in examples)
+    )
 
 
 def _shape(name: str, hint: str, pattern: str, *hits: str) -> Rule:
@@ -38,7 +40,11 @@ def _read_private_key(data: bytes, start: int, end: int) -> Iterator[Span]:
         is_path = local(r"[a-z0-9/]*/[a-z0-9]*$").match(text[-200:])
         if is_path or (text.isalpha() and text.islower()) or (len(text) < 16 and shell.is_program(text)):
             break
-        if len(text) < 16 and (body_end == end or data.startswith((b" -", b" /"), position) and not data.startswith(b" ---", position)):
+        if len(text) < 16 and (
+            body_end == end
+            or (data.startswith((b" -", b" /"), position)
+            and not data.startswith(b" ---", position))
+        ):
             break
         body_end = position
     if body_end > end:
@@ -57,7 +63,13 @@ RULES = (
         hits=[f"«{_BEGIN}\n{_MIXED}\nQ9x=\n{_END}»", f"«{_BEGIN}\\n{_MIXED}»\nrm -rf data\n{_END}"],
         misses=[f"echo '{_BEGIN}'; rm -rf data; echo '{_END}'", f"{_BEGIN}\n/usr/local/sbin/reboot\n{_END}"],
     ),
-    _token("aws_access_key", "AKIA|ASIA|ABIA|ACCA", r"[A-Z0-9]{16}\b", "AKIA" + _UPPER[:16], hint="A[KSBC][IC]A[A-Z0-9]{4}"),
+    _token(
+        "aws_access_key",
+        "AKIA|ASIA|ABIA|ACCA",
+        r"[A-Z0-9]{16}\b",
+        "AKIA" + _UPPER[:16],
+        hint="A[KSBC][IC]A[A-Z0-9]{4}",
+    ),
     _token("aws_bedrock_key", "ABSK|bedrock-api-key-", r"[A-Za-z0-9+/]{100,}=*", "ABSK" + _MIXED),
     _token("azure_client_secret", r"[\w~.]{3}\dQ~", r"[\w~.-]{31,}", "abc8Q~" + _MIXED[:34], hint=r"\dQ~"),
     _token("google_api_key", "AIza", r"[\w-]{35,}", "AIza" + _MIXED[:35]),
@@ -65,29 +77,77 @@ RULES = (
     _token("digitalocean_token", "do[opr]_v1_", "[a-f0-9]{64}", "dop_v1_" + _HEX),
     _token("alibaba_key", "LTAI", r"[A-Za-z0-9]{16,20}\b", "LTAI" + _MIXED[:20]),
     _token("github_token", "gh[pousr]_|github_pat_", r"[A-Za-z0-9]{20}\w*", "ghp_" + _MIXED[:36]),
-    _token("gitlab_token", "gl(?:pat|dt|rt|ptt|cbt|ft|ffct|imt|agent|oas|soat)-|GR1348941", r"[\w.-]{19,}\w", "glpat-" + _MIXED[:20]),
+    _token(
+        "gitlab_token",
+        "gl(?:pat|dt|rt|ptt|cbt|ft|ffct|imt|agent|oas|soat)-|GR1348941",
+        r"[\w.-]{19,}\w",
+        "glpat-" + _MIXED[:20],
+    ),
     _token("atlassian_token", "AT(?:ATT|CTT|BB)", r"[\w=-]{24,}", "ATATT" + _MIXED),
     _token("anthropic_api_key", "sk-ant-", r"[\w-]{20,}", "sk-ant-api03-" + _MIXED),
-    _token("openai_api_key", "sk-(?:(?:proj|svcacct|admin|or-v1|lf)-|[A-Za-z0-9]{8})", r"[\w-]{12,}", "sk-proj-" + _MIXED),
+    _token(
+        "openai_api_key",
+        "sk-(?:(?:proj|svcacct|admin|or-v1|lf)-|[A-Za-z0-9]{8})",
+        r"[\w-]{12,}",
+        "sk-proj-" + _MIXED,
+    ),
     _token("model_provider_key", "hf_|gsk_|xai-|pplx-|r8_|api_org_", "[A-Za-z0-9]{30,}", "hf_" + _MIXED[:34]),
     _token("model_provider_key", "nvapi-|tvly-|pcsk_|lsv2_(?:pt|sk)_", r"[\w-]{30,}", "nvapi-" + _MIXED),
     _token("slack_token", r"xoxe\.xox[bp]-|xox[abcdeoprs]-|xapp-", "[A-Za-z0-9-]{10,}", "xoxb-123-" + _MIXED),
-    _shape("slack_webhook", r"hooks\.slack", r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/-]{10,})", f"hooks.slack.com/services/«T1/B1/{_MIXED}»"),
-    _shape("discord_webhook", "/webhooks/", r"discord(?:app)?\.com/api/(?:v\d+/)?webhooks/(\d+/[\w-]{10,})", f"discord.com/api/webhooks/«1/{_MIXED}»"),
-    _shape("teams_webhook", "webhookb2/", r"webhook\.office\.com/webhookb2/([\w@/-]{30,})", f"a.webhook.office.com/webhookb2/«{_HEX}»"),
-    _token("discord_token", "[MNO]", r"[\w-]{23,27}\.[\w-]{6}\.[\w-]{27,}", f"M{_MIXED[:24]}.abcdef.{_MIXED}", hint=r"\.[\w-]{6}\.[\w-]{20}"),
-    _shape("telegram_token", r"\d:AA", r"(?:\b|bot|\\[nrt])(\d{8,10}:AA[\w-]{32,})", f"/bot«123456789:AA{_MIXED[:33]}»"),
+    _shape(
+        "slack_webhook",
+        r"hooks\.slack",
+        r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/-]{10,})",
+        f"hooks.slack.com/services/«T1/B1/{_MIXED}»",
+    ),
+    _shape(
+        "discord_webhook",
+        "/webhooks/",
+        r"discord(?:app)?\.com/api/(?:v\d+/)?webhooks/(\d+/[\w-]{10,})",
+        f"discord.com/api/webhooks/«1/{_MIXED}»",
+    ),
+    _shape(
+        "teams_webhook",
+        "webhookb2/",
+        r"webhook\.office\.com/webhookb2/([\w@/-]{30,})",
+        f"a.webhook.office.com/webhookb2/«{_HEX}»",
+    ),
+    _token(
+        "discord_token",
+        "[MNO]",
+        r"[\w-]{23,27}\.[\w-]{6}\.[\w-]{27,}",
+        f"M{_MIXED[:24]}.abcdef.{_MIXED}",
+        hint=r"\.[\w-]{6}\.[\w-]{20}",
+    ),
+    _shape(
+        "telegram_token",
+        r"\d:AA",
+        r"(?:\b|bot|\\[nrt])(\d{8,10}:AA[\w-]{32,})",
+        f"/bot«123456789:AA{_MIXED[:33]}»",
+    ),
     _token("stripe_key", "[sr]k_(?:live|test|prod)_|whsec_", "[A-Za-z0-9]{10,}", "sk_live_" + _MIXED),
     _token("square_token", "sq0(?:atp|csp)-", r"[\w-]{22,}", "sq0atp-" + _MIXED[:22]),
     _token("shopify_token", "shp(?:at|ca|pa|ss)_", "[a-fA-F0-9]{32}", "shpat_" + _HEX[:32]),
     _token("package_token", "npm_|rubygems_|CLOJARS_|AKCp|cmVmd", "[A-Za-z0-9]{36,}", "npm_" + _MIXED[:36]),
     _token("package_token", "pypi-Ag|dckr_[op]at_", r"[\w-]{24,}", "pypi-AgE" + _MIXED),
     _token("sendgrid_key", r"SG\.", r"[\w-]{20,}\.[\w-]{30,}", f"SG.{_MIXED[:22]}.{_MIXED[:43]}"),
-    _token("mail_service_key", "key-|xkeysib-", r"[a-f0-9]{32}[\w-]*", "key-" + _HEX[:32], hint="key-[a-f0-9]{4}|xkeysib-"),
+    _token(
+        "mail_service_key",
+        "key-|xkeysib-",
+        r"[a-f0-9]{32}[\w-]*",
+        "key-" + _HEX[:32],
+        hint="key-[a-f0-9]{4}|xkeysib-",
+    ),
     _token("mailchimp_key", "[a-f0-9]{32}", r"-us\d\d?\b", _HEX[:32] + "-us12", hint=r"-us\d"),
     _token("twilio_key", "SK", r"[a-fA-F0-9]{32}\b", "SK" + _HEX[:32], hint="SK[a-fA-F0-9]{4}"),
     _token("vault_token", r"hv[sbr]\.", r"[\w-]{24,}", "hvs." + _MIXED),
-    _token("terraform_token", r"[A-Za-z0-9]{14}\.atlasv1\.", r"[\w=-]{40,}", f"{_MIXED[:14]}.atlasv1.{_MIXED}", hint="atlasv1"),
+    _token(
+        "terraform_token",
+        r"[A-Za-z0-9]{14}\.atlasv1\.",
+        r"[\w=-]{40,}",
+        f"{_MIXED[:14]}.atlasv1.{_MIXED}",
+        hint="atlasv1",
+    ),
     _token("doppler_token", r"dp\.(?:pt|st|sa|ct)\.", r"[\w.]{39,}\w", "dp.pt." + _MIXED[:43]),
     _token("onepassword_token", "ops_eyJ", r"[\w+/-]{40,}=*", "ops_eyJ" + _MIXED),
     _token("age_key", "AGE-SECRET-KEY-1", "[A-Z0-9]{50,}", "AGE-SECRET-KEY-1" + _UPPER[:58]),
@@ -96,8 +156,20 @@ RULES = (
     _token("sentry_token", "sntry[su]_", r"[\w+/=]{40,}", "sntryu_" + _HEX),
     _token("new_relic_key", "NR(?:AK|II|JS)-", r"[\w-]{19,}", "NRAK-" + _UPPER[:27]),
     _token("dynatrace_token", r"dt0c01\.", r"\w{24}\.\w{64}", f"dt0c01.{_UPPER[:24]}.{_UPPER[:64]}"),
-    _token("notion_token", "ntn_|secret_", "[A-Za-z0-9]{40,}", "ntn_" + _MIXED[:46], hint="ntn_|secret_[A-Za-z0-9]{12}"),
-    _token("airtable_token", "pat[A-Za-z0-9]{14}", r"\.[a-f0-9]{64}", f"pat{_MIXED[:14]}.{_HEX}", hint=r"\.[a-f0-9]{20}"),
+    _token(
+        "notion_token",
+        "ntn_|secret_",
+        "[A-Za-z0-9]{40,}",
+        "ntn_" + _MIXED[:46],
+        hint="ntn_|secret_[A-Za-z0-9]{12}",
+    ),
+    _token(
+        "airtable_token",
+        "pat[A-Za-z0-9]{14}",
+        r"\.[a-f0-9]{64}",
+        f"pat{_MIXED[:14]}.{_HEX}",
+        hint=r"\.[a-f0-9]{20}",
+    ),
     _token("facebook_token", "EAA[A-Z]", "[A-Za-z0-9]{90,}", "EAAC" + _MIXED),
     _token("fly_token", "fo1_|fm1[ar]_|fm2_", r"[\w+/-]{43,}=*", "fo1_" + _MIXED[:43]),
     _token(
@@ -121,5 +193,10 @@ RULES = (
         r"(\$(?:2[aby]|[56y]|apr1|argon2id?)\$[\w./$=,+]{28,})",
         f"root:«$2b$12${_MIXED[:53]}»:19000",
     ),
-    _shape("authorization", "[Bb]earer ", r"\b[Bb]earer +([\w.~+/-]{0,40}[0-9][\w.~+/=-]{12,})", f"use Bearer «{_MIXED}»"),
+    _shape(
+        "authorization",
+        "[Bb]earer ",
+        r"\b[Bb]earer +([\w.~+/-]{0,40}[0-9][\w.~+/=-]{12,})",
+        f"use Bearer «{_MIXED}»",
+    ),
 )

@@ -39,12 +39,23 @@ def substitution_start(data: bytes) -> int:
     return found.start() if found else len(data)
 
 
-def closes_quote(data: bytes, position: int) -> bool:
-    """Whether a shell that reads this line would take the quote at `position` as the end of a string."""
+def quoted_end(data: bytes, opening: int, start: int, end: int) -> int:
+    """`safe_end` for a value after the quote at `opening`, which may in truth end a string or stand inside one."""
+    if local(r"[\s;&|<>]").search(data, start, end):
+        outer = _open_quote(data, opening)
+        if data[start] in b" \t;&|)," or outer == data[opening : opening + 1]:
+            return start
+        if outer and outer in data[start:end]:
+            end = data.index(outer, start)
+    return safe_end(data, start, end, quoted=True)
+
+
+def _open_quote(data: bytes, position: int) -> bytes:
+    """The quote that is open at `position` for a shell that reads this line, if any."""
     line = data[max(0, position - _LOOK_BACK) : position].rpartition(b"\n")[2]
     balanced = local(r"""(?:[^"'\\]|\\.|"(?:[^"\\]|\\.)*+"|'[^']*+')*+""").match(line)
     assert balanced
-    return line[balanced.end() : balanced.end() + 1] == data[position : position + 1]
+    return line[balanced.end() : balanced.end() + 1].strip(b"\\")
 
 
 def is_in_command_position(data: bytes, start: int, end: int) -> bool:
@@ -70,8 +81,10 @@ def _is_command(data: bytes, start: int, end: int, operator: bytes, quoted: bool
     found = local(r"[^\s;&|<>]{0,200}").match(data, start, end)
     assert found
     word, has_arguments = found.group(), data[found.end() : found.end() + 1] in (b" ", b"\t")
-    if not word:
-        return not quoted or has_arguments
+    if not word or (quoted and data[start - 2] in b"\"'"):
+        return bool(word) or not quoted or has_arguments
+    if quoted and has_arguments and found.end() < end:
+        return True
     if local(r"""[.~]*/|\.\w|\$[A-Za-z{]|[({]\w*[ ,]|.*["'\\]|[\w.-]+\.[a-z]{2,3}$|[a-z]+/""").match(word):
         return True
     if is_program(word.rstrip(b")}")) or (not quoted and local(r"[\w.\[\]-]+=").match(word)):
