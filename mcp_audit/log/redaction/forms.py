@@ -253,7 +253,9 @@ def _read_element(data: bytes, start: int, end: int) -> Iterator[Span]:
 
 def _element_text(data: bytes, position: int) -> Value | None:
     found = local(r"\s{0,80}+(?:<!\[CDATA\[)?([^<\n]{1,4096}?)(?:\]\]>)?\s{0,80}+</").match(data, position)
-    return found and Value(found.start(1), shell.safe_end(data, *found.span(1), quoted=True), True)
+    if not found or (b" " in found[1] and local(r"[\"']").search(found[1])):
+        return None  # the tags are quoted arguments of a command
+    return Value(found.start(1), shell.safe_end(data, *found.span(1), quoted=True), True)
 
 
 def _read_url_password(data: bytes, start: int, end: int) -> Iterator[Span]:
