@@ -9,8 +9,7 @@ import re
 from collections.abc import Sequence
 from hashlib import sha256
 
-from mcp_audit.log.redaction import Redactor
-from mcp_audit.log.redaction import looks_random
+from mcp_audit.log.redaction import Redactor, looks_random
 from mcp_audit.settings import defaults
 
 _PACKAGE_FLAGS = (

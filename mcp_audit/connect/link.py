@@ -124,8 +124,7 @@ class RemoteHttp:
 
     def _quoted(self, said: str, request: httpx2.Request) -> str:
         """A server's words, fit to show. It may repeat what it was sent, credentials included."""
-        from mcp_audit.log.redaction import Redactor
-        from mcp_audit.log.redaction import looks_random
+        from mcp_audit.log.redaction import Redactor, looks_random
 
         names = {*self._target.headers, "authorization", "mcp-session-id"}
         sent = [word for name in names for word in request.headers.get(name, "").split()]

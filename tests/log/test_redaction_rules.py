@@ -13,6 +13,7 @@ from mcp_audit.log.redaction import Redactor
 from mcp_audit.log.redaction.scanner import RULES, apply
 from mcp_audit.settings import defaults
 from mcp_audit.wire import exact
+from tests.log import redaction_corpus as corpus
 
 MASK = re.compile(r"\[REDACTED:[\w.-]+\]")
 HITS = [hit.replace("«", "").replace("»", "") for rule in RULES for hit in rule.hits]
@@ -94,3 +95,22 @@ COMMANDS = st.tuples(
 def test_masking_a_command_line_leaves_its_programs_and_operators(redactor, commands):
     line = "".join(commands) + "ls"
     assert structure(MASK.sub("masked", redactor.text(line))) == structure(line), line
+
+
+def leaks(redactor, forms, secrets):
+    for form in forms:
+        template = json.dumps(form)
+        for secret in secrets:
+            value = json.loads(template.replace("@@", secret, 1))
+            logged = json.dumps(
+                redactor.value(value) if redactor.may_hold_secret(exact.dumps(value)) else value
+            )
+            parts = (secret[start : start + 4] for start in range(len(secret) - 3))
+            if any(part in logged and part not in template for part in parts):
+                yield logged
+
+
+def test_the_corpus(redactor):
+    assert not list(leaks(redactor, corpus.PASSWORD_FORMS, corpus.PASSWORDS))
+    assert not list(leaks(redactor, corpus.KEY_FORMS, corpus.KEYS))
+    assert [redactor.value(value) for value in corpus.ORDINARY] == corpus.ORDINARY

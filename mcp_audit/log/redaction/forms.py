@@ -129,19 +129,12 @@ def _as_literal(data: bytes, value: Value, name: str, name_start: int, separator
     if separator == b":" and (before.endswith((b":", b"/")) or not names.looks_generated(word)):
         return None  # a part of an ARN, an image's tag, a scope or a line number
     is_spaced = separator[-1:] in b" \t"
-    if (
-        (separator == b"= "
-        and not names.looks_generated(word))
-        or (is_spaced
-        and word.startswith((b"-", b"!", b"*", b"&"))
-        and not names.looks_generated(word))
+    if (separator == b"= " and not names.looks_generated(word)) or (
+        is_spaced and word.startswith((b"-", b"!", b"*", b"&")) and not names.looks_generated(word)
     ):
         return None
-    if (
-        (not names.is_code(word)
-        and not local(r"[A-Za-z-]+$").match(word))
-        or (names.looks_generated(word)
-        and b"." not in word)
+    if (not names.is_code(word) and not local(r"[A-Za-z-]+$").match(word)) or (
+        names.looks_generated(word) and b"." not in word
     ):
         is_count = is_spaced and word.isdigit() and (len(word) < 4 or local(" [a-z]").match(data, value.end))
         return None if is_count else value
@@ -187,9 +180,9 @@ def _read_option(data: bytes, start: int, end: int) -> Iterator[Span]:
 def _read_phrase(data: bytes, start: int, end: int) -> Iterator[Span]:
     """With only a space or a few words between a name and a value, the value itself must look like a secret."""
     name, _, name_end = _name_at(data, start, end)
-    link = local(
-        r"(?:(?: (?:for|of|on) [\w .@-]{1,40}?)? (?:is|was|to)(?: now)?:?)?[ \t|]{1,40}+`?"
-    ).match(data, name_end)
+    link = local(r"(?:(?: (?:for|of|on) [\w .@-]{1,40}?)? (?:is|was|to)(?: now)?:?)?[ \t|]{1,40}+`?").match(
+        data, name_end
+    )
     strength = names.strength_of(name)
     if link and strength >= Strength.TOKEN and (value := value_at(data, link.end())):
         word = data[value.start : value.end]

@@ -1,9 +1,9 @@
 """Masking events and JSON values, where a member's name or its neighbours may say that it is a secret."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
-from mcp_audit.log.event import Event, LoggedSecret
+from mcp_audit.log.event import Event
 from mcp_audit.log.fingerprints import Fingerprinter
 from mcp_audit.log.redaction import forms, names, programs, shell
 from mcp_audit.log.redaction.known import KnownSecrets
@@ -36,6 +36,14 @@ _LABEL_ENDINGS = ("name", "key")
 _CONTENTS = frozenset({"val", "text", "content", "data", "default", "example", "secretstring"})
 _CONTENT_ENDINGS = ("value", "values")
 _ONLY_MASK = r"(?:Bearer |Basic )?\[REDACTED:[\w.-]+\]$"
+
+
+class LoggedSecret(TypedDict):
+    """A secret that was masked."""
+
+    name: str
+    path: str
+    fingerprint: str
 
 
 class _Under(NamedTuple):
@@ -144,7 +152,8 @@ class Redactor:
         return self._known.add((one.secret, one.name) for one in found[:MAX_SECRETS])
 
     def _list_secrets(self, event: Event, found: list[_Found]) -> None:
-        event["secrets"] = [*event.get("secrets", ()), *self._logged(found)][:MAX_SECRETS]
+        fields: Any = event
+        fields["secrets"] = [*fields.get("secrets", ()), *self._logged(found)][:MAX_SECRETS]
 
     def _logged(self, found: list[_Found]) -> list[LoggedSecret]:
         """A secret is listed once for each field of the event that holds it."""

@@ -42,8 +42,7 @@ def _read_private_key(data: bytes, start: int, end: int) -> Iterator[Span]:
             break
         if len(text) < 16 and (
             body_end == end
-            or (data.startswith((b" -", b" /"), position)
-            and not data.startswith(b" ---", position))
+            or (data.startswith((b" -", b" /"), position) and not data.startswith(b" ---", position))
         ):
             break
         body_end = position
