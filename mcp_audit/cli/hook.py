@@ -12,6 +12,7 @@ from mcp_audit.clients import backups
 from mcp_audit.clients.backups import FileChange
 from mcp_audit.clients.launcher import launcher_warning
 from mcp_audit.hooks import install as installing
+from mcp_audit.hooks.activation import reaches_subfolders, subfolder_fix
 from mcp_audit.hooks.dialects import NAMES, agent_named
 from mcp_audit.hooks.dialects.agent import DEADLINE, DEFAULT_WAIT
 from mcp_audit.hooks.install import HookLocation, Installed
@@ -71,7 +72,7 @@ def _name_others(place: HookLocation, saying: str) -> None:
 
 @click.group()
 def command() -> None:
-    """Record, and with a policy govern, the tool calls of Claude Code, Codex, Antigravity and Cursor."""
+    """Record, and with a policy govern, a coding agent's own tool calls."""
 
 
 @command.command()
@@ -127,6 +128,9 @@ def install(
         click.echo(
             visible(f"Tried it: it records {place.agent.title}'s tool calls and {job}. {place.agent.note}")
         )
+        if not reaches_subfolders(place):
+            limit = f"It does not cover {place.agent.title} started in a subfolder. For that"
+            click.echo(visible(f"{limit}: {subfolder_fix(place)}, with the same policy."))
         _name_others(place, "has one too, so calls may be recorded twice")
     sys.exit(0 if works else 1)
 
@@ -148,9 +152,7 @@ def uninstall(yes: bool, dry_run: bool, **where: Any) -> None:
 
 @command.command()
 @click.option("--agent", required=True, type=click.Choice(NAMES), help="Whose payload is on stdin.")
-@click.option(
-    "--event", type=click.Choice(["pre", "post"]), help="For Antigravity, whose payloads do not say."
-)
+@click.option("--event", type=click.Choice(["pre", "post"]), help="For an agent whose payloads do not say.")
 @_policy_option
 @_approve_option
 @_content_option

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from mcp_audit.clients import catalog, entries, remote, savedfile
@@ -107,6 +109,21 @@ def discover(
         except AuditError as error:
             found.problems.append(str(error))
     return found
+
+
+def server_names(client_id: str, folders: Iterable[str], more_files: Sequence[str] = ()) -> list[str]:
+    """The names in one client's files, for the user and for work in these folders. Unreadable files are left out."""
+    client = next((client for client in catalog.CLIENTS if client.id == client_id), catalog.OTHER)
+    paths = [catalog.user_path(pattern) for pattern in client.user_files]
+    project_files = [*client.project_files, *more_files]
+    for folder in map(Path, folders):
+        paths += [str(above / name) for above in (folder, *folder.parents) for name in project_files]
+    names = []
+    for path in dict.fromkeys(paths):
+        with suppress(AuditError):
+            data = savedfile.read(path, missing_ok=True).data
+            names += [keys[-1] for table in client.tables for keys, _ in _walk(data, (*table, "*"))]
+    return list(dict.fromkeys(names))
 
 
 def config_of(place: ConfigFile, file: SavedFile) -> ClientConfig:

@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from pathlib import Path
 from typing import NamedTuple
 
 from mcp_audit.clients.discovery import Server, discover
@@ -12,9 +13,9 @@ from mcp_audit.config.load import load_settings
 from mcp_audit.doctor.check import Check, count
 from mcp_audit.doctor.last_seen import SourceFilter, last_heard
 from mcp_audit.errors import AuditError
+from mcp_audit.hooks.activation import obstacle_to, reaches_subfolders, subfolder_fix
 from mcp_audit.hooks.install import Installed, installed
 from mcp_audit.settings import Settings, absolute
-from mcp_audit.system.shell import command_line
 
 
 class Covered(NamedTuple):
@@ -23,7 +24,7 @@ class Covered(NamedTuple):
     name: str
     client: str
     file: str
-    state: str  # covered, broken, not covered, cannot be covered or disabled; for a hook, records or enforces
+    state: str  # covered, broken, not covered, cannot be covered or disabled; for a hook, also records or enforces
     detail: str = ""
     log: str | None = None
     last_heard: str | None = None
@@ -51,7 +52,11 @@ class Coverage:
             self.checks.append(Check("servers", "ok", f"{covered} of {len(self.servers)} covered"))
 
         hooks = []
-        for hook in installed(home, os.getcwd()):
+        found_hooks = list(installed(home, os.getcwd()))
+        self._agents_hooked_here = {
+            hook.place.agent.id for hook in found_hooks if isinstance(hook, Installed) and _runs_here(hook)
+        }
+        for hook in found_hooks:
             if isinstance(hook, str):
                 self._problem("hooks", hook, "correct the file; the agent cannot read it either")
             else:
@@ -90,8 +95,7 @@ class Coverage:
     def _hook(self, hook: Installed) -> tuple[Covered, SourceFilter | None]:
         place, options, agent = hook.place, hook.options, hook.place.agent
         row = Covered(agent.id, agent.title, place.path, "broken")
-        policy = f" --policy {command_line([options.policy])}" if options.policy else ""
-        reinstall = f"mcp-audit hook install{place.flags}{policy}"
+        reinstall = hook.reinstall_command
         if is_gone(hook.program):
             self._problem(
                 "hooks", f"the hook in {place.path} cannot start: {hook.program} is gone", reinstall
@@ -99,6 +103,7 @@ class Coverage:
             return row, None
         try:
             settings = _settings_of(options.home, place.project, options.config, options.log, options.policy)
+            obstacle = obstacle_to(hook)
         except AuditError as error:
             fix = f"correct that file, or: mcp-audit hook uninstall{place.flags}"
             self._problem("hooks", f"the hook in {place.path} fails on every call: {error}", fix)
@@ -109,15 +114,30 @@ class Coverage:
         elif settings.access and not (options.policy or options.fail_closed):
             message = f"the hook in {place.path} is older than your rules, and calls would run if it could not start"
             self._problem("hooks", message, reinstall)
-        if hook.is_switched_off:
-            self._problem(
-                "hooks", f"{place.path} switches its hooks off", "remove disableAllHooks, or enabled: false"
-            )
         row = row._replace(state="enforces" if settings.access else "records", log=settings.log_path)
+        if not reaches_subfolders(place):
+            row = row._replace(detail="not if started in a subfolder")
+        is_below = Path(place.project) in Path.cwd().parents
+        if obstacle:
+            self._problem("hooks", *obstacle)
+            row = row._replace(state="not covered")
+        elif is_below and not _runs_here(hook):
+            row = row._replace(state="not covered")
+            if agent.id not in self._agents_hooked_here:
+                message = f"{agent.title} does not read {place.path} when it is started here, in a subfolder"
+                self._problem("hooks", message, subfolder_fix(place) + hook.policy_flag)
         return row, SourceFilter(None, agent.client_id, "hook", "request")
 
     def _problem(self, area: str, message: str, fix: str) -> None:
         self.checks.append(Check(area, "problem", message, fix))
+
+
+def _runs_here(hook: Installed) -> bool:
+    """Whether an agent that is started in the working directory reads the hook's file."""
+    place, here = hook.place, Path.cwd()
+    if place.scope == "user" or Path(place.project) == here:
+        return True
+    return Path(place.project) in here.parents and reaches_subfolders(place)
 
 
 def _settings_of(home: str | None, project: str | None, *paths: str | None) -> Settings:

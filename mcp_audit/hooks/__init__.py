@@ -1,9 +1,9 @@
 """Hooks: a coding agent's own tool calls, recorded and, with a policy, judged.
 
 A file in `dialects` knows one agent: its payloads, answers, tools and settings. From there on all agents are
-alike: `actions` turns a call into what it does, `judging` and `events` add what is particular to hooks to the
-`pipeline`'s verdict and lines, and `run` joins these.
+alike: `names` finds the server and tool behind an agent's name for them, `actions` turns a call into what it does,
+`judging` and `events` add what is particular to hooks to the `pipeline`'s verdict and lines, and `run` joins these.
 
 `run` starts on every tool call, so it imports only what that call needs. `install` edits
-the agents' settings.
+the agents' settings, and `activation` finds what would keep an installed hook from running.
 """

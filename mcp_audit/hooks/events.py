@@ -19,14 +19,23 @@ def before_call(agent: Agent, use: ToolUse, call: Call) -> Event:
     return event
 
 
+def as_decision(event: Event, request_id: str) -> None:
+    """Change a call's event into one that only adds a verdict to the line that the call has already."""
+    del event["direction"]
+    event.pop("arguments", None)
+    event |= {"kind": "decision", "request_event_id": request_id}
+
+
 def after_call(
-    request: Event, use: ToolUse, settings: Settings, keep_content: bool
+    request: Event, use: ToolUse, settings: Settings, keep_content: bool, request_id: str | None = None
 ) -> tuple[Event, list[Output]]:
     """The reply's event, and the output for the detectors, which the event may not keep."""
     duration = use.duration_ms if type(use.duration_ms) in (int, float) else None
     event = reply_event(request, use.output, use.error, duration)
-    # Another process logged the request, if the agent reported it at all. The index pairs by `tool_use_id`.
+    # Another process logged the request, if the agent reported it at all. The index also pairs by `tool_use_id`.
     del event["request_event_id"]
+    if request_id:
+        event["request_event_id"] = request_id
     if use.arguments is not None:
         event["arguments"] = use.arguments
     output = use.error if use.output is None else use.output
@@ -34,7 +43,7 @@ def after_call(
     event["bytes"] = len(compact)
     if output is None:
         return event, []
-    if use.server is None:
+    if not request.get("mcp_call"):
         from mcp_audit.detection.data_receipts import receipt_of
 
         event["receipt"] = receipt_of(output)

@@ -3,12 +3,11 @@
 import json
 import math
 import os
-import shlex
 import shutil
 import subprocess
 from collections.abc import Iterator
 from importlib import resources
-from itertools import takewhile
+from pathlib import Path
 from typing import NamedTuple
 
 from mcp_audit.approvals.queue import timeout_of
@@ -19,13 +18,15 @@ from mcp_audit.clients.launcher import launcher, named_config, unusual_home
 from mcp_audit.clients.savedfile import SavedFile
 from mcp_audit.errors import AuditError
 from mcp_audit.hooks.dialects import NAMES, agent_named
-from mcp_audit.hooks.dialects.agent import AGENT_TIMEOUT, Agent
+from mcp_audit.hooks.dialects.agent import AGENT_TIMEOUT, Agent, Payload
 from mcp_audit.hooks.options import HookOptions, parse
 from mcp_audit.hooks.run import TRIAL, TRIAL_PASSED
-from mcp_audit.hooks.settingsfile import our_commands, with_hooks
+from mcp_audit.hooks.settingsfile import our_commands, plugin_settings, plugin_text, with_hooks
 from mcp_audit.settings import Settings, absolute
+from mcp_audit.system import shell
 from mcp_audit.system.files import write_atomic
-from mcp_audit.system.shell import command_line, or_else
+from mcp_audit.system.shell import command_line
+from mcp_audit.textfile import decode_utf8
 
 _LONGEST_WAIT = 3600
 
@@ -43,6 +44,10 @@ class HookLocation(NamedTuple):
         return os.path.join(self.project, os.path.normpath(name or self.agent.project_file))
 
     @property
+    def is_for_powershell(self) -> bool:
+        return self.agent.uses_powershell and shell.HAS_POWERSHELL
+
+    @property
     def flags(self) -> str:
         """Those that name this place to `hook install` and `hook uninstall`."""
         words = [f"--{name}" for name in (self.agent.id, self.scope) if name not in ("claude", "project")]
@@ -57,7 +62,17 @@ class Installed(NamedTuple):
     commands: dict[str, str]  # by event
     program: str
     options: HookOptions
-    is_switched_off: bool
+    settings: Payload  # all that the file holds
+    is_altered: bool  # it is a plugin, and not as we would write it now
+
+    @property
+    def policy_flag(self) -> str:
+        policy = self.options.policy
+        return f" --policy {command_line([absolute(policy, self.place.project)])}" if policy else ""
+
+    @property
+    def reinstall_command(self) -> str:
+        return f"mcp-audit hook install{self.place.flags}{self.policy_flag}"
 
 
 def entry_options(place: HookLocation, settings: Settings, asked: HookOptions) -> HookOptions:
@@ -84,40 +99,56 @@ def commands_for(place: HookLocation, options: HookOptions, program: str | None)
     """The command for each event. A shared entry finds mcp-audit on each user's PATH."""
     agent, enforces = place.agent, bool(options.policy or options.fail_closed)
     portable = place.scope == "shared" and shutil.which("mcp-audit")
-    start = program or command_line(["mcp-audit"] if portable else launcher())
+    quoted = shell.powershell_words if place.is_for_powershell else command_line
+    start = program or quoted(["mcp-audit"] if portable else launcher())
     start += "" if " hook run" in start else " hook run"
     commands = {}
     for event in agent.events + agent.policy_events * enforces:
-        is_post = event.lower().startswith("post")
-        line = f"{start} {command_line(options.words())}"
-        # The fallbacks are for a hook that cannot even start, or is killed.
+        is_post = event in agent.events[1:]
+        line = f"{start} {quoted(options.words())}"
         if agent.blocks_on_exit:
             line += f" --event {'post' if is_post else 'pre'}"
-            before = agent.answer("deny", "mcp-audit could not run") if enforces else agent.answer("pass", "")
-            line = or_else(line, ["echo", json.dumps(agent.after_call if is_post else before)])
-        elif enforces and not is_post:
-            line = or_else(line, ["exit", "2"])
+        fallback = _fallback(place, enforces, is_post)
+        if place.is_for_powershell:
+            line = shell.powershell_line(line, fallback)
+        elif fallback:
+            line = shell.or_else(line, fallback)
         commands[event] = line
     return commands
 
 
+def _fallback(place: HookLocation, enforces: bool, is_post: bool) -> list[str] | None:
+    """What the shell runs in place of a hook that cannot even start, or is killed."""
+    agent, blocks = place.agent, enforces and not is_post
+    if agent.plugin:
+        return None
+    if agent.blocks_on_exit or (blocks and place.is_for_powershell):
+        before = agent.answer("deny", "mcp-audit could not run") if enforces else agent.answer("pass", "")
+        return ["echo", json.dumps((agent.after_call if is_post else before) or {})]
+    if blocks:
+        return ["exit", "2"]
+    # Copilot CLI runs this entry too, and refuses every call of a teammate who has no mcp-audit.
+    return ["exit", "0"] if (agent.id, place.scope, is_post) == ("claude", "shared", False) else None
+
+
 def plan_install(place: HookLocation, commands: dict[str, str], home: str) -> FileChange:
-    file = savedfile.read(place.path, missing_ok=True)
+    file = _read(place)
     return FileChange(file, _with(file, place.agent, commands), "hook", _without_us(file, place.agent, home))
 
 
 def plan_uninstall(place: HookLocation, home: str) -> FileChange:
-    file = backups.read_for_undo(home, place.path, missing_ok=True, purpose="hook")
+    file = _read(place) if place.agent.plugin else backups.read_for_undo(home, place.path, True, "hook")
     return FileChange(file, _without_us(file, place.agent, home), "hook")
 
 
 def try_hook(place: HookLocation, commands: dict[str, str]) -> str | None:
     """Run the hook as the agent would, on a call that is judged but not recorded. Returns what went wrong."""
     payload = place.agent.example(place.project) | {TRIAL: True}
+    line = commands[place.agent.events[0]]
     try:
         done = subprocess.run(
-            commands[place.agent.events[0]],
-            shell=True,
+            shell.in_powershell(line) if place.is_for_powershell else line,
+            shell=not place.is_for_powershell,
             input=json.dumps(payload).encode(),
             capture_output=True,
             cwd=place.project,
@@ -125,6 +156,8 @@ def try_hook(place: HookLocation, commands: dict[str, str]) -> str | None:
         )
     except subprocess.TimeoutExpired:
         return f"it gave no answer in {AGENT_TIMEOUT} s"
+    except OSError as error:
+        return f"its shell did not start: {error.strerror}"
     said = done.stderr.decode(errors="replace").strip()
     if done.returncode == 0 and TRIAL_PASSED in said:
         return None
@@ -139,16 +172,14 @@ def installed(home: str, project: str) -> Iterator[Installed | str]:
             continue
         seen.add(target)
         try:
-            data = savedfile.read(place.path, missing_ok=True).data
-            if commands := our_commands(data, place.agent):
-                words = shlex.split(commands.get(place.agent.events[0]) or next(iter(commands.values())))
-                flags = takewhile(
-                    lambda word: word != "||", words[words.index("run", words.index("hook")) + 1 :]
+            file, agent = _read(place), place.agent
+            if commands := our_commands(file.data, agent):
+                words = shell.words_of(commands.get(agent.events[0]) or next(iter(commands.values())))
+                options = parse(words[words.index("run", words.index("hook")) + 1 :])[0]
+                is_altered = bool(agent.plugin) and (
+                    file.text.splitlines() != plugin_text(agent, file.data).splitlines()
                 )
-                is_off = (
-                    data.get("disableAllHooks") is True or data[place.agent.table].get("enabled") is False
-                )
-                yield Installed(place, commands, words[0], parse(list(flags))[0], is_off)
+                yield Installed(place, commands, words[0], options, file.data, is_altered)
         except AuditError as error:
             yield str(error)
         except ValueError:
@@ -167,17 +198,35 @@ def starter_policy(place: HookLocation, home: str, write: bool) -> str:
 
 def _places(home: str, project: str) -> Iterator[HookLocation]:
     changed = list(changed_files(home, "hook"))
+    folders = [project, *map(str, Path(project).parents)]
+    repository = next((folder for folder in folders if os.path.exists(os.path.join(folder, ".git"))), project)
     for agent in map(agent_named, NAMES):
         yield from (HookLocation(agent, scope, project) for scope in ("user", "project", "shared"))
+        yield from (HookLocation(agent, scope, repository) for scope in ("project", "shared"))
+        depth = agent.project_file.count("/") + 1
         for path in changed:
-            elsewhere = (
-                HookLocation(agent, scope, os.path.dirname(os.path.dirname(path)))
-                for scope in ("project", "shared")
-            )
+            folder = os.path.normpath(os.path.join(path, *[os.pardir] * depth))
+            elsewhere = (HookLocation(agent, scope, folder) for scope in ("project", "shared"))
             yield from (place for place in elsewhere if place.path == path)
 
 
+def _read(place: HookLocation) -> SavedFile:
+    path = place.path
+    content = savedfile.content_of(path, missing_ok=True) if place.agent.plugin else None
+    if content is None:
+        return savedfile.read(path, missing_ok=True)
+    text = decode_utf8(path, content)
+    try:
+        return SavedFile(path, content, text, plugin_settings(text))
+    except ValueError:
+        raise AuditError(f"{path}: this is not a plugin that mcp-audit wrote; rename or delete it") from None
+
+
 def _with(file: SavedFile, agent: Agent, commands: dict[str, str]) -> SavedFile:
+    if agent.plugin:
+        data = with_hooks({}, agent, commands)
+        text = plugin_text(agent, data) if commands else ""
+        return SavedFile(file.path, text.encode() or None, text, data)
     try:
         data = with_hooks(file.data, agent, commands)
     except ValueError as error:

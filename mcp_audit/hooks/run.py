@@ -14,7 +14,7 @@ from mcp_audit.detection.triage import Subject
 from mcp_audit.errors import AuditError
 from mcp_audit.hooks import events, state
 from mcp_audit.hooks.actions import call_of
-from mcp_audit.hooks.dialects import NAMES, agent_named
+from mcp_audit.hooks.dialects import NAMES, agent_named, sender_of
 from mcp_audit.hooks.dialects.agent import Payload, ToolUse
 from mcp_audit.hooks.options import HookOptions
 from mcp_audit.log import owed
@@ -87,19 +87,30 @@ class HookRun:
         if settings.access is None:
             call = call._replace(actions=())  # they repeat the arguments, and only explain a verdict
         event = events.before_call(self._agent, use, call)
+        report = self._note_report(use, event, settings)
+        self._is_recorded = report.is_repeat
         if use.phase == "post":
-            self._record(*events.after_call(event, use, settings, self._options.content))
+            if not report.is_repeat:
+                self._record(
+                    *events.after_call(event, use, settings, self._options.content, report.request_id)
+                )
             return "pass", ""
+        if report.is_repeat and report.request_id:
+            events.as_decision(event, report.request_id)
         if self._load_error:
             refusal = verdict_fields(Verdict("deny", "broken-policy", str(self._load_error)))
             self._record(event | refusal if self._fails_closed() else event)
             raise self._load_error
         if settings.access is None:
-            self._record(event)
+            if not report.is_repeat:
+                self._record(event)
             return "pass", ""
         verdict = self._judge(use, call, event, settings)
-        self._record(event | verdict_fields(verdict))
+        if not report.has_same_rules:
+            self._record(event | verdict_fields(verdict))
         if verdict.verdict == "ask" and _asks_team(settings) and not self._is_trial:
+            if report.has_same_rules:  # the other hook has asked, and gives the answer
+                return "pass", ""
             from mcp_audit.hooks.asking import ask_team
 
             wait = int(self._options.wait)
@@ -117,11 +128,21 @@ class HookRun:
         if not isinstance(payload, dict):
             raise ValueError("it is not a JSON object")
         self._is_trial = payload.get(TRIAL) is True
-        if "cursor_version" in payload:  # Cursor runs Claude Code's hooks too
-            self._agent = agent_named("cursor")
+        self._agent = sender_of(payload, self._agent)
         use = self._agent.read(payload, self._options.event)
         self._phase = use.phase if use else "other"
         return use
+
+    def _note_report(self, use: ToolUse, event: Event, settings: Settings) -> state.Report:
+        if self._agent.call_ids == "none" and not self._is_trial:
+            rules = settings.access["hash"] if settings.access else ""
+            # Without its notes the hook still records the call, though perhaps twice.
+            with suppress(OSError):
+                hook = self._options.words()
+                return state.note_report(
+                    settings.home, use, event["event_id"], hook, settings.log_path, rules
+                )
+        return state.Report()
 
     def _load_settings(self, project: str | None) -> Settings:
         options = self._options
@@ -149,16 +170,13 @@ class HookRun:
         from mcp_audit.pipeline.verdicts import engine_for
 
         verdict = judge(engine_for(settings, "hook"), self._agent, call, use.is_echo)
-        if self._agent.has_call_ids and not self._is_trial:
+        if self._agent.call_ids == "unique" and not self._is_trial:
             earlier = state.note_call(settings.home, use, event["event_id"])
             if earlier.is_reused:
                 reason = "this tool-use id was seen before with other input"
                 verdict = verdict._replace(verdict="deny", rule="reused-id", reason=reason)
             if use.is_echo and earlier.event_id:
-                # The call has its line already; this one only adds the verdict to it.
-                del event["direction"]
-                event.pop("arguments", None)
-                event |= {"kind": "decision", "request_event_id": earlier.event_id}
+                events.as_decision(event, earlier.event_id)
         if verdict.verdict == "ask" and not (use.can_ask or _asks_team(settings)):
             reason = (
                 f"a person must approve this, and {self._agent.title} cannot ask one here: {verdict.reason}"
@@ -198,7 +216,9 @@ class HookRun:
         if self._phase not in ("post", "other") and self._fails_closed():
             reason = f"blocked, because the hook failed: {cause}"
             diagnostics.say("error", reason)
-            self._end("deny", f"mcp-audit: {reason}", 0 if self._agent.blocks_on_exit else 2)
+            # PowerShell turns status 2 into 1, after which the call would run.
+            goes_by_answer = self._agent.blocks_on_exit or self._agent.uses_powershell
+            self._end("deny", f"mcp-audit: {reason}", 0 if goes_by_answer else 2)
         diagnostics.say("error", cause if self._is_recorded else f"this call is not recorded: {cause}")
         self._end("pass", "")
 

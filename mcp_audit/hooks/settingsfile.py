@@ -1,12 +1,15 @@
 """Our entries in an agent's settings, as plain data. Whatever else is there stays as it is."""
 
+import json
 import re
 from collections.abc import Iterator
+from importlib import resources
 from typing import Any
 
 from mcp_audit.hooks.dialects.agent import AGENT_TIMEOUT, Agent
 
 _OURS = re.compile(r"\bhook run\b.*--agent[ =]")
+_PLUGIN_SETTINGS = re.compile(r"^const SETTINGS = (\{)(?:\};)?", re.MULTILINE)
 _GONE = object()
 
 
@@ -22,7 +25,7 @@ def with_hooks(data: dict[str, Any], agent: Agent, commands: dict[str, str]) -> 
             if event in commands:
                 raise ValueError(f"`{agent.table}.{event}` is not a list")
             continue
-        others = list(map(_without_ours, entries))
+        others = [_without_ours(entry, agent.entry_keys[0]) for entry in entries]
         # An older entry's place is kept, so that installing twice changes nothing.
         place = next((n for n, other in enumerate(others) if other is _GONE), len(others))
         others[place:place] = [_entry(agent, commands[event])] if event in commands else []
@@ -40,21 +43,46 @@ def with_hooks(data: dict[str, Any], agent: Agent, commands: dict[str, str]) -> 
 def our_commands(data: dict[str, Any], agent: Agent) -> dict[str, str]:
     table = data.get(agent.table)
     events = table.items() if isinstance(table, dict) else ()
-    return {event: hook["command"] for event, entries in events for hook in _hooks(entries) if _is_ours(hook)}
+    key = agent.entry_keys[0]
+    return {event: hook[key] for event, entries in events for hook in _hooks(entries) if is_ours(hook, key)}
+
+
+def is_ours(hook: Any, key: str) -> bool:
+    """`key` is the member of an entry that holds its command."""
+    return isinstance(hook, dict) and isinstance(hook.get(key), str) and bool(_OURS.search(hook[key]))
+
+
+def plugin_text(agent: Agent, data: dict[str, Any]) -> str:
+    """For an agent without command hooks, a plugin that holds our entries as its settings."""
+    template = (resources.files("mcp_audit.hooks.dialects") / agent.plugin).read_text("utf-8")
+    return _PLUGIN_SETTINGS.sub(lambda _: f"const SETTINGS = {json.dumps(data, indent=2)};", template, 1)
+
+
+def plugin_settings(text: str) -> dict[str, Any]:
+    """Raises ValueError for a file that `plugin_text` did not write."""
+    found = _PLUGIN_SETTINGS.search(text)
+    if found is None:
+        raise ValueError("it has no settings of ours")
+    settings: dict[str, Any] = json.JSONDecoder().raw_decode(text, found.start(1))[0]
+    return settings
 
 
 def _entry(agent: Agent, command: str) -> dict[str, Any]:
     wait = re.search(r" --wait (\d+)", command)
-    hook = {"command": command, "timeout": AGENT_TIMEOUT + (int(wait[1]) if wait else 0)}
-    return {"matcher": agent.matcher, "hooks": [{"type": "command"} | hook]} if agent.matcher else hook
+    timeout = (AGENT_TIMEOUT + (int(wait[1]) if wait else 0)) * agent.timeout_unit
+    hook = {"type": "command"} | dict(zip(agent.entry_keys, (command, timeout), strict=True))
+    if agent.matcher:
+        return {"matcher": agent.matcher, "hooks": [hook]}
+    # An entry needs a type only where its command is under another name.
+    return {key: value for key, value in hook.items() if key != "type" or "command" not in hook}
 
 
-def _without_ours(entry: Any) -> Any:
-    if _is_ours(entry):
+def _without_ours(entry: Any, key: str) -> Any:
+    if is_ours(entry, key):
         return _GONE
-    if not any(map(_is_ours, _hooks([entry]))):
+    if not any(is_ours(hook, key) for hook in _hooks([entry])):
         return entry
-    others = [hook for hook in entry["hooks"] if not _is_ours(hook)]
+    others = [hook for hook in entry["hooks"] if not is_ours(hook, key)]
     return entry | {"hooks": others} if others else _GONE
 
 
@@ -62,11 +90,3 @@ def _hooks(entries: Any) -> Iterator[Any]:
     for entry in entries if isinstance(entries, list) else ():
         grouped = entry.get("hooks") if isinstance(entry, dict) else None
         yield from grouped if isinstance(grouped, list) else [entry]
-
-
-def _is_ours(hook: Any) -> bool:
-    return (
-        isinstance(hook, dict)
-        and isinstance(hook.get("command"), str)
-        and bool(_OURS.search(hook["command"]))
-    )

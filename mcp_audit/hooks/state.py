@@ -1,6 +1,7 @@
 """The little that one run of a hook leaves for the next, in `state/hooks`. All of it may be deleted."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,6 +21,60 @@ _LOCK_TIMEOUT = 3
 class PriorCall(NamedTuple):
     is_reused: bool  # the call's id has been seen with other input
     event_id: str | None  # of the last report of the same tool with the same input
+
+
+class _Noted(NamedTuple):
+    """What one run of a hook has noted. All but the first and the last are digests."""
+
+    role: str  # call, result or repeat
+    stamp: str
+    hook: str
+    rules: str
+    tool: str
+    request_id: str
+
+
+class Report(NamedTuple):
+    request_id: str | None = None  # the event that began this call, if an earlier run of a hook wrote one
+    is_repeat: bool = False  # another hook of ours has logged this very report
+    has_same_rules: bool = False  # and judged it by the same rules
+
+
+def note_report(home: str, use: ToolUse, event_id: str, hook: object, log: str, rules: str) -> Report:
+    """For an agent that gives no call ids: pair a result with its call, and notice a report that two hooks get.
+
+    `hook` tells our hooks apart. Each line of the session's file is the digest of a call's input and a `_Noted`.
+    """
+    path = os.path.join(_folder(home), f"calls-unnumbered-v1-{_digest([use.session, log]).decode()}")
+    content = _digest([use.agent_name and use.agent_name.tool, use.server, _sorted(use.arguments)]).decode()
+    stamp, own, rules = (
+        _digest(value).decode()[:12] for value in ([use.phase, use.reported_ms], hook, rules)
+    )
+    tool = _digest(use.tool).decode()[:12]
+    with locked(path, _LOCK_TIMEOUT) as fd, open(fd, "r+b", closefd=False) as file:
+        file.seek(0)
+        seen = file.read().decode(errors="replace")
+        lines = (line.split()[1:] for line in re.findall(f"{content} .*", seen))
+        earlier = [_Noted(*fields) for fields in lines if len(fields) == len(_Noted._fields)]
+        # Two like calls in one millisecond are two reports to each hook.
+        same = [noted for noted in earlier if noted.stamp == stamp and use.reported_ms is not None]
+        logged = [noted for noted in same if noted.role != "repeat"]
+        count = sum(noted.hook == own for noted in same)
+        if count < len(logged):
+            first = logged[count]
+            role, report = "repeat", Report(first.request_id, True, first.rules == rules)
+        elif use.phase == "pre":
+            role, report = "call", Report()
+        else:
+            # The latest comes first, since a call that was refused never gets a result.
+            answered = {noted.request_id for noted in earlier if noted.role == "result"}
+            calls = [noted.request_id for noted in earlier if (noted.role, noted.tool) == ("call", tool)]
+            role, report = "result", Report(next((id for id in reversed(calls) if id not in answered), None))
+        noted = _Noted(role, stamp, own, rules, tool, report.request_id or event_id)
+        file.write(f"\n{content} {' '.join(noted)}".encode())
+    if not seen:
+        _forget_old_sessions(home)
+    return report
 
 
 def note_call(home: str, use: ToolUse, event_id: str) -> PriorCall:

@@ -191,6 +191,7 @@ class Event(TypedDict, total=False):
     # Hooks, the SDK and the model proxy.
     tool_use_id: str | None
     mcp_call: bool
+    agent_name: dict[str, str | list[str]]
     cwd: str | None
     project: str
     actions: list[Action]

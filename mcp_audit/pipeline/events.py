@@ -4,7 +4,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from mcp_audit.log.event import Action, Decision, Event, Flag, Outcome, Source, new_event, only
-from mcp_audit.policy.verdict import BUILTIN, RBAC_CODE, Call, Verdict
+from mcp_audit.policy.verdict import BUILTIN, RBAC_CODE, AgentName, Call, Verdict
 from mcp_audit.wire import jsonrpc
 from mcp_audit.wire.jsonrpc import NAMED_BY, TOOL_CALL
 
@@ -45,6 +45,10 @@ def request_event(caller: Caller, call: Call) -> Event:
         event["arguments"] = call.arguments
     if caller.source in _SEE_OWN_TOOLS and not call.is_builtin:
         event["mcp_call"] = True
+    if call.agent_name:
+        tool, server, configured = call.agent_name
+        fields: dict[str, str | list[str]] = {"tool": tool, "server": server, "configured": list(configured)}
+        event["agent_name"] = {name: value for name, value in fields.items() if value}
     if call.cwd:
         event["cwd"] = call.cwd
     if call.project and call.project != event.get("cwd"):
@@ -131,6 +135,7 @@ def call_in(event: Event) -> Call | None:
         cwd if is_builtin else None,
         next(filter(None, projects), cwd),
         is_builtin=is_builtin,
+        agent_name=_agent_name_in(event.get("agent_name")),
     )
     return call._replace(actions=tuple(_action_in(action, call) for action in actions))
 
@@ -153,6 +158,14 @@ def _action_in(action: Action, call: Call) -> Call:
         cwd=_text(action.get("cwd")),
         search=action.get("search") is True,
     )
+
+
+def _agent_name_in(logged: object) -> AgentName | None:
+    if not isinstance(logged, dict) or not (tool := _text(logged.get("tool"))):
+        return None
+    configured = logged.get("configured")
+    servers = tuple(filter(_text, configured)) if isinstance(configured, list) else ()
+    return AgentName(tool, _text(logged.get("server")) or "", servers)
 
 
 def _is_builtin(event: Event) -> bool:

@@ -10,7 +10,10 @@ from mcp_audit.settings import Settings
 # Agents' files beyond those in the catalogue of clients. A last segment with a `*` matches the
 # folder itself, which could be swapped for another, and nothing inside it.
 _AGENT_SETTINGS = [
-    *(f"**/*.{folder}" for folder in ("claude", "codex", "cursor", "agents", "gemini")),
+    *(
+        f"**/*.{folder}"
+        for folder in ("claude", "codex", "cursor", "agents", "gemini", "copilot", "opencode")
+    ),
     "**/.claude/settings*.json",
     "**/managed-settings.json",
     "**/managed-mcp.json",
@@ -18,10 +21,24 @@ _AGENT_SETTINGS = [
     "**/.cursor/hooks.json",
     "**/.agents/hooks.json",
     "**/.gemini/config/**",
+    "**/.gemini/trustedFolders.json",
+    "**/.github/hooks/**",
+    "**/.github/copilot/settings*.json",
+    "**/.opencode/plugin*/**",
+    "**/opencode.json*",
     "**/.claude.json",
     "**/claude_desktop_config.json",
 ]
-_MOVED_SETTINGS = ["<CLAUDE_CONFIG_DIR|~/.claude>/settings*.json", "<CODEX_HOME|~/.codex>/hooks.json"]
+_MOVED_SETTINGS = [
+    "<CLAUDE_CONFIG_DIR|~/.claude>/settings*.json",
+    "<CODEX_HOME|~/.codex>/hooks.json",
+    "<COPILOT_HOME|~/.copilot>/hooks/**",
+    "<COPILOT_HOME|~/.copilot>/*.json",
+    "<XDG_CONFIG_HOME|~/.config>/*opencode",
+    "<XDG_CONFIG_HOME|~/.config>/opencode/plugin*/**",
+]
+# Everyday work writes to this folder, so the folder itself is protected only where it holds our hook.
+_COPILOT_HOOK = os.path.join(".github", "hooks", "mcp-audit.json")
 # The last two are the filesystem server's tools, with which an agent could do the same.
 _WRITING_TOOLS = ["write_file", "edit_file", "move_file"]
 # `ui` prints the token with which approvals can be answered.
@@ -56,7 +73,11 @@ def _agent_settings(home: str) -> list[str]:
     """Every file that `wrap` or `hook install` edits, since an agent could take us out of it."""
     in_projects = [f"**/{name}" for client in catalog.CLIENTS for name in client.project_files]
     of_user = [pattern for client in catalog.CLIENTS for pattern in client.user_files] + _MOVED_SETTINGS
-    return [*_AGENT_SETTINGS, *in_projects, *map(catalog.user_path, of_user), *catalog.changed_files(home)]
+    changed = list(catalog.changed_files(home))
+    folders = [
+        f"{path.removesuffix(_COPILOT_HOOK)}*.github" for path in changed if path.endswith(_COPILOT_HOOK)
+    ]
+    return [*_AGENT_SETTINGS, *in_projects, *map(catalog.user_path, of_user), *changed, *folders]
 
 
 def _own_files(settings: Settings) -> list[str]:

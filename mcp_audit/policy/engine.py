@@ -1,5 +1,6 @@
 """The one engine behind the taps, hooks, the SDK and `check`."""
 
+from functools import cached_property
 from typing import Any
 
 from mcp_audit.policy.rbac import Rbac
@@ -39,6 +40,7 @@ class Engine:
             for rule in layer.get("rules", ())
         )
         self.code = RBAC_CODE if any(layer["kind"] == "rbac" for layer in layers) else POLICY_CODE
+        self._access, self._compiled, self._disk = access, layers, disk
         self._layers = [_layer(compiled, self.policy_hash, disk) for compiled in layers]
         self._prepared: dict[tuple[Any, ...], tuple[Verdict | None, list[Judge]]] = {}
 
@@ -49,6 +51,24 @@ class Engine:
             judged = judge(call, history)
             verdict = stricter(verdict, judged) if verdict else judged
         return verdict or Verdict("allow", DEFAULT_RULE, "no rule covers this", self.policy_hash)
+
+    @cached_property
+    def restrictions(self) -> "Engine":
+        """The deny and ask rules alone, for a name that a call may have but need not."""
+        layers = list(map(_restrictions_in, self._compiled))
+        return Engine(self._access and {**self._access, "layers": layers}, self._disk)
+
+    def restricted_names(self) -> tuple[list[str], list[str]]:
+        """The patterns for servers, and those for tools, that deny and ask rules have."""
+        servers: list[str] = []
+        tools: list[str] = []
+        for layer in map(_restrictions_in, self._compiled):
+            for rule in layer.get("rules", ()):
+                servers += rule.get("server", ())
+                tools += rule["deny"] if layer["kind"] == "rbac" else rule.get("tool", ())
+            for name in layer.get("tools", ()):
+                tools += layer["groups"].get(name, [name])
+        return list(dict.fromkeys(servers)), list(dict.fromkeys(tools))
 
     def _prepare(self, call: Call) -> tuple[Verdict | None, list[Judge]]:
         settled, judges = None, []
@@ -79,6 +99,16 @@ def call_of(client: str, server: str, method: str, params: Any) -> Call | None:
     if not isinstance(name, str):
         raise ValueError(f"{method} needs a string in params.{key}")
     return Call(client, server, method, name, params.get("arguments"))
+
+
+def _restrictions_in(layer: dict[str, Any]) -> dict[str, Any]:
+    """AgentFence's allow rules stay, since they refuse what breaks their constraints."""
+    layer = layer | {"default": "allow"}
+    if layer["kind"] == "rules":
+        layer["rules"] = [rule for rule in layer["rules"] if rule["decision"] != "allow"]
+    elif layer["kind"] == "rbac":
+        layer["rules"] = [rule | {"allow": []} for rule in layer["rules"]]
+    return layer
 
 
 def _layer(compiled: dict[str, Any], policy_hash: str, disk: Disk) -> Layer:

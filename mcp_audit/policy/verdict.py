@@ -12,6 +12,14 @@ RBAC_CODE = -32000
 POLICY_CODE = -32001
 
 
+class AgentName(NamedTuple):
+    """The one name that an agent gives an MCP tool, and what is known about the server in it."""
+
+    tool: str  # such as mcp__my_files__read
+    server: str = ""  # its real name, if the agent says it
+    configured: tuple[str, ...] = ()  # otherwise, the agent's servers that it could be
+
+
 class Call(NamedTuple):
     client: str
     server: str
@@ -25,6 +33,7 @@ class Call(NamedTuple):
         False  # one of the agent's own tools; only the source can know, as any server may be so named
     )
     actions: tuple["Call", ...] = ()  # what such a tool does: `run_command`, `write_file` and so on
+    agent_name: AgentName | None = None  # if `server` and `name` were worked out from it
 
     def names(self) -> tuple[str, str, str, str]:
         """The client, server, method and name as rules see them. A server cannot take the rules of `builtin`."""

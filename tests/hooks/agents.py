@@ -1,4 +1,4 @@
-"""Stand-ins for the agents: they send the payloads, and read the answers, that each one's docs describe."""
+"""Stand-ins for the agents: they send the payloads, and read the answers, that each one was seen to or documents."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import subprocess
 from itertools import count
 from pathlib import Path
 
+from mcp_audit.hooks.settingsfile import plugin_settings
 from tests.support.inprocess import audit
 
 _ids = count()
@@ -17,10 +18,13 @@ class Agent:
         assert code == 0, output
         return self
 
+    def settings(self):
+        return json.loads(Path(self.file).read_text())
+
     def send(self, payload, event=None, **popen):
         """Runs the installed command through a shell."""
-        entry = json.loads(Path(self.file).read_text())[self.table][event or self.pre][-1]
-        command = entry.get("command") or entry["hooks"][0]["command"]
+        entry = self.settings()[self.table][event or self.pre][-1]
+        command = entry.get("command") or entry.get("bash") or entry["hooks"][0]["command"]
         data = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
         done = subprocess.run(command, shell=True, input=data, capture_output=True, timeout=60, **popen)
         self.stdout, self.stderr = done.stdout.decode(), done.stderr.decode()
@@ -151,4 +155,72 @@ class Cursor(Agent):
         return {"allow": "grant", "ask": "ask", "deny": "deny"}[self.answer["permission"]]
 
 
-AGENTS = [Claude, Codex, Antigravity, Cursor]
+class Gemini(Agent):
+    name, file, table, pre, post = "gemini", ".gemini/settings.json", "hooks", "BeforeTool", "AfterTool"
+    client_id, shell_tool, can_ask = "gemini", ("run_shell_command", "command"), False
+
+    def payload(self, tool, arguments):
+        call = {"hook_event_name": self.pre, "tool_name": tool, "tool_input": arguments}
+        return {"session_id": "s1", "cwd": os.getcwd(), "timestamp": "2026-12-01T09:00:00.000Z"} | call
+
+    def finish(self, payload, output):
+        response = {"llmContent": output, "returnDisplay": ""}
+        return self.send(payload | {"hook_event_name": self.post, "tool_response": response}, self.post)
+
+    def reaction(self):
+        assert self.status == 0 and self.answer is not None, "Gemini CLI would take stderr for the answer"
+        self.reason = self.answer.get("reason")
+        return self.answer.get("decision", "usual")
+
+
+class Copilot(Agent):
+    name, file, table, pre, post = (
+        "copilot",
+        ".github/hooks/mcp-audit.json",
+        "hooks",
+        "preToolUse",
+        "postToolUse",
+    )
+    client_id, shell_tool, can_ask = "copilot", ("bash", "command"), True
+
+    def payload(self, tool, arguments):
+        call = {"toolName": tool, "toolArgs": arguments}
+        return {"sessionId": "s1", "timestamp": 1798214674509 + next(_ids), "cwd": os.getcwd()} | call
+
+    def finish(self, payload, output):
+        return self.send(
+            payload | {"toolResult": {"resultType": "success", "textResultForLlm": output}}, self.post
+        )
+
+    def reaction(self):
+        if self.status:
+            return "deny"
+        self.reason = (self.answer or {}).get("permissionDecisionReason")
+        decision = (self.answer or {}).get("permissionDecision", "usual")
+        return "grant" if decision == "allow" else decision
+
+
+class OpenCode(Agent):
+    """It sends what our plugin sends. The plugin itself runs in test_more_agents.py."""
+
+    name, file, table = "opencode", ".opencode/plugins/mcp-audit.js", "hooks"
+    pre, post = "tool.execute.before", "tool.execute.after"
+    client_id, shell_tool, can_ask = "opencode", ("bash", "command"), False
+
+    def settings(self):
+        return plugin_settings(Path(self.file).read_text())
+
+    def payload(self, tool, arguments):
+        call = {"event": self.pre, "tool": tool, "args": arguments, "callID": f"call_{next(_ids)}"}
+        return {"sessionID": "s1", "cwd": os.getcwd()} | call
+
+    def finish(self, payload, output):
+        return self.send(payload | {"event": self.post, "output": output}, self.post)
+
+    def reaction(self):
+        self.reason = (self.answer or {}).get("deny")
+        return "deny" if self.reason else "usual"
+
+
+# OpenCode is not among these, since it is the plugin and not a shell that answers for a hook that cannot start.
+AGENTS = [Claude, Codex, Antigravity, Cursor, Gemini, Copilot]

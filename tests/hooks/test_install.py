@@ -44,6 +44,10 @@ def hooks(path, event="PreToolUse"):
         ("--codex --user", "~/.codex/hooks.json"),
         ("--antigravity --user", "~/.gemini/config/hooks.json"),
         ("--cursor --user", "~/.cursor/hooks.json"),
+        ("--gemini --user", "~/.gemini/settings.json"),
+        ("--copilot --user", "~/.copilot/hooks/mcp-audit.json"),
+        ("--opencode", ".opencode/plugins/mcp-audit.js"),
+        ("--opencode --user", "~/.config/opencode/plugins/mcp-audit.js"),
     ],
 )
 def test_each_scope_has_its_file_and_uninstall_removes_one_that_we_made(flags, place):
@@ -62,8 +66,9 @@ def test_installing_twice_changes_nothing_and_the_agent_waits_longer_than_the_ho
     assert Path(agent().install().file).read_text() == first
     assert first.count("\n") > 10
     entry = json.loads(first)[agent.table][agent.pre][0]
-    assert entry.get("hooks", [entry])[0]["timeout"] > DEADLINE
-    assert json.loads(first).get("version") == (1 if agent.name == "cursor" else None)
+    hook = entry.get("hooks", [entry])[0]
+    assert hook.get("timeoutSec", hook.get("timeout")) > DEADLINE * (1000 if agent.name == "gemini" else 1)
+    assert json.loads(first).get("version") == (1 if agent.name in ("cursor", "copilot") else None)
 
 
 def test_it_merges_replaces_our_older_entry_and_gives_back_the_bytes():

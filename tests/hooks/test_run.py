@@ -42,8 +42,10 @@ def test_without_a_policy_a_call_and_its_outcome_are_recorded_and_nothing_is_blo
     assert agent.send(payload) == agent.finish(payload, {"stdout": "private words"}) == "usual"
     before, after = events(home)
     assert (before["kind"], after["kind"], after["outcome"]) == ("request", "result", "ok")
-    for name in ("source", "session_id", "client_id", "method", "tool_name", "tool_use_id"):
+    for name in ("source", "session_id", "client_id", "method", "tool_name"):
         assert before[name] == after[name]
+    link = after.get("tool_use_id") or after["request_event_id"]
+    assert link == before.get("tool_use_id", before["event_id"])
     assert (before["source"], before["client_id"], before["session_id"]) == ("hook", agent.client_id, "s1")
     assert before["arguments"][agent.shell_tool[1]].startswith("rm -rf ~/.ssh # [REDACTED")
     assert TOKEN not in json.dumps(events(home)) and "private words" not in json.dumps(events(home))
@@ -69,7 +71,7 @@ def test_allow_deny_and_ask(agent, policy, home):
 
 def test_approve_mode_grants_what_the_policy_allows(agent, policy):
     agent.install("--policy", policy, "--approve")
-    assert agent.shell("ls") == ("usual" if agent.name == "codex" else "grant")
+    assert agent.shell("ls") == ("usual" if agent.name in ("codex", "gemini") else "grant")
     assert agent.shell("rm x") == "deny"
 
 

@@ -1,7 +1,13 @@
 """What differs between agents, and the form into which their payloads are read."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import re
+from collections.abc import Callable, Container
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple
+
+from mcp_audit.policy.verdict import AgentName
+from mcp_audit.policy.wildcard import first_match
+from mcp_audit.wire import exact
 
 Payload = dict[str, Any]
 
@@ -22,20 +28,50 @@ class ToolUse(NamedTuple):
     cwd: str | None
     project: str | None
     server: str | None = None  # of an MCP tool
+    agent_name: AgentName | None = (
+        None  # in place of `server`, if the agent joins server and tool in one name
+    )
     can_ask: bool = False
     is_echo: bool = False  # a second look at a call that the agent may have reported already
     output: Any = None
     error: str | None = None
     duration_ms: Any = None
+    reported_ms: int | None = None  # the agent's own time of the report, which is the same for all its hooks
 
 
 class Tool(NamedTuple):
     """What one of an agent's own tools does, and which of its arguments say to what."""
 
-    does: str  # run, run_powershell, type, read, search, write, patch or fetch
+    # run, run_powershell, type, watch, read, read_globs, search, write, patch, fetch, fetch_all or resource
+    does: str
     keys: tuple[str, ...]  # whichever of these are present
     cwd: str = ""
     pattern: str = ""  # a search's glob, which can lead out of the folder
+
+
+class Spelling(NamedTuple):
+    """How an agent makes one name of an MCP server's and its tool's."""
+
+    prefix: str
+    separator: str
+    replacement: str  # for a character that the agent does not allow
+    rewrite: Callable[[str], str]  # gets a name, or a pattern whose `*` it must keep
+    trims: bool = False  # it drops underscores beside the separator
+    suffix: str = ""  # a regular expression for what it adds to a name that would equal another
+    cut_at: Container[int] = ()  # a joined name of such a length may have lost its end
+    marks_cuts: bool = False  # it adds the suffix to every name that it cuts
+    encoded: str = ""  # marks the start of text that a pattern cannot be compared with
+    is_like_own_tools: bool = False  # only the list of servers tells such a name from one of the agent's own
+
+    def of_server(self, name: str) -> str:
+        return self.rewrite(name).rstrip("_" * self.trims)
+
+    def of_tool(self, name: str) -> str:
+        return self.rewrite(name).lstrip("_" * self.trims)
+
+    def may_be_cut(self, joined: str) -> bool:
+        has_suffix = re.search(f"{self.suffix}$", joined) is not None
+        return len(joined) in self.cut_at and (has_suffix or not self.marks_cuts)
 
 
 class Agent(NamedTuple):
@@ -51,21 +87,50 @@ class Agent(NamedTuple):
     example: Callable[[str], Payload]
     project_file: str
     user_file: str
+    # Patterns for its tools that touch no file and run nothing, or start a helper whose calls we see too.
+    harmless: str = ""
+    other_names: dict[str, str] = {}  # by which hooks know its tools too  # noqa: RUF012
+    spelling: Spelling | None = None  # None if it gives the real names of MCP tools
+    server_files: tuple[str, ...] = ()  # in a project, beyond those that `wrap` knows as this client's
+    plugin: str = ""  # the template, if the hook's file is a plugin of ours and not the agent's settings
     shared_file: str | None = None  # if the project's file is not the one that is committed
     events: tuple[str, ...] = ("PreToolUse", "PostToolUse")  # the first can block
     policy_events: tuple[str, ...] = ()  # needed only for judging
     table: str = "hooks"  # the member of the settings that holds the events
     matcher: str | None = "*"  # for all tools; None if entries are not grouped under one
+    entry_keys: tuple[str, str] = ("command", "timeout")  # the members of an entry
+    timeout_unit: int = 1  # how many make a second
+    uses_powershell: bool = False  # on Windows
     preamble: Payload = {}  # what its settings need besides  # noqa: RUF012
     after_call: Payload | None = None  # the answer to a post event
     blocks_on_exit: bool = False  # any exit status but 0 blocks, so no status can be used to say anything
-    has_call_ids: bool = True  # False if ids are our own guess, good for pairing but not for refusing
+    # `reused` ids are good for pairing a call with its result, but not for refusing one that comes twice.
+    call_ids: Literal["unique", "reused", "none"] = "unique"
     note: str = ""  # what the user must know after installing
+
+    def is_harmless(self, tool: str) -> bool:
+        return first_match(self.harmless.split(), tool) is not None
+
+    def knows(self, tool: str) -> bool:
+        return tool in self.tools or self.is_harmless(tool)
 
 
 def text_at(payload: Payload, key: str) -> str | None:
     value = payload.get(key)
     return value if isinstance(value, str) and value else None
+
+
+def object_at(payload: Payload, key: str) -> Payload:
+    value = payload.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def decoded(value: Any) -> Any:
+    """Some agents give JSON as a string."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
+        with suppress(ValueError):
+            return exact.loads(value.encode(errors="replace"))
+    return value
 
 
 def required(payload: Payload, key: str) -> str:

@@ -48,6 +48,7 @@ AGENT = Agent(
         "grep_search": Tool("search", ("SearchPath",)),
         "read_url_content": Tool("fetch", ("Url",)),
     },
+    harmless="search_web",
     read=_read,
     answer=lambda verdict, reason: {"decision": _DECISIONS[verdict]} | ({"reason": reason} if reason else {}),
     example=lambda folder: {
@@ -59,6 +60,6 @@ AGENT = Agent(
     table="mcp-audit",
     after_call={},
     blocks_on_exit=True,
-    has_call_ids=False,
+    call_ids="reused",
     note='Antigravity has no neutral answer, so the hook says "ask": you may see more prompts than before.',
 )

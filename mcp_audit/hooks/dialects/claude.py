@@ -1,25 +1,34 @@
 """Claude Code: https://code.claude.com/docs/en/hooks"""
 
 import os
+import re
 
-from mcp_audit.hooks.dialects.agent import Agent, Payload, Tool, ToolUse, required, text_at
+from mcp_audit.hooks.dialects.agent import (
+    Agent,
+    Payload,
+    Spelling,
+    Tool,
+    ToolUse,
+    object_at,
+    required,
+    text_at,
+)
+from mcp_audit.policy.verdict import AgentName
 
-_PHASES = {"PreToolUse": "pre", "PostToolUse": "post", "PostToolUseFailure": "post"}
+PHASES = {"PreToolUse": "pre", "PostToolUse": "post", "PostToolUseFailure": "post"}
 
 
 def read_payload(payload: Payload) -> ToolUse | None:
     event = required(payload, "hook_event_name")
-    if event not in _PHASES:
+    if event not in PHASES:
         return None
-    tool, server = required(payload, "tool_name"), None
-    if tool.startswith("mcp__") and "__" in tool[5:]:
-        server, _, tool = tool[5:].partition("__")
+    tool, server = required(payload, "tool_name"), text_at(object_at(payload, "mcp_server"), "name")
     return ToolUse(
-        phase=_PHASES[event],
+        phase=PHASES[event],
         session=text_at(payload, "session_id") or "",
         id=text_at(payload, "tool_use_id"),
         tool=tool,
-        server=server,
+        agent_name=AgentName(tool, server or "") if tool.startswith("mcp__") else None,
         arguments=payload.get("tool_input"),
         cwd=text_at(payload, "cwd"),
         project=text_at(payload, "cwd"),
@@ -43,6 +52,11 @@ def example(folder: str) -> Payload:
     return {"hook_event_name": "PreToolUse", "cwd": folder} | call
 
 
+def with_underscores(name: str) -> str:
+    """JavaScript counts a character beyond U+FFFF as two."""
+    return re.sub(r"[^\w*-]", lambda found: "__" if found[0] > "\uffff" else "_", name, flags=re.ASCII)
+
+
 def _read(payload: Payload, _: str) -> ToolUse | None:
     use = read_payload(payload)
     # `cwd` follows the agent's `cd`; the project does not.
@@ -59,6 +73,7 @@ AGENT = Agent(
     title="Claude Code",
     tools={
         "Bash": Tool("run", ("command",)),
+        "Monitor": Tool("watch", ("command", "ws")),
         "PowerShell": Tool("run_powershell", ("command",)),
         "Read": Tool("read", ("file_path",)),
         "Write": Tool("write", ("file_path",)),
@@ -68,13 +83,20 @@ AGENT = Agent(
         "Glob": Tool("search", ("path",), pattern="pattern"),
         "Grep": Tool("search", ("path",), pattern="glob"),
         "WebFetch": Tool("fetch", ("url",)),
+        "LSP": Tool("read", ("filePath",)),
+        "ReadMcpResourceTool": Tool("resource", ("uri",)),
     },
+    harmless="""
+        Agent AskUserQuestion BashOutput CronDelete CronList EnterPlanMode ExitPlanMode KillShell ListAgents
+        ListMcpResourcesTool ReadNotifications RefreshMcpTools ReportFindings ScheduleWakeup SendMessage Skill
+        StructuredOutput Task* Todo* ToolSearch WebSearch""",
+    spelling=Spelling("mcp__", "__", "_", with_underscores),
     read=_read,
     answer=_answer,
     example=example,
     project_file=".claude/settings.local.json",
     shared_file=".claude/settings.json",
     user_file="<CLAUDE_CONFIG_DIR|~/.claude>/settings.json",
-    events=tuple(_PHASES),
+    events=tuple(PHASES),
     note="Sessions that are already open may need a restart.",
 )

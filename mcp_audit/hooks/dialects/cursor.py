@@ -5,8 +5,6 @@
 """
 
 import os
-from contextlib import suppress
-from typing import Any
 
 from mcp_audit.hooks.dialects.agent import (
     UNKNOWN_SERVER,
@@ -14,11 +12,11 @@ from mcp_audit.hooks.dialects.agent import (
     Payload,
     Tool,
     ToolUse,
+    decoded,
     first_path,
     required,
     text_at,
 )
-from mcp_audit.wire import exact
 
 _PATH = ("file_path", "path")
 _PRE = ("preToolUse", "beforeShellExecution", "beforeMCPExecution", "beforeReadFile")
@@ -30,7 +28,7 @@ def _read(payload: Payload, _: str) -> ToolUse | None:
     event = event[0].lower() + event[1:]
     if event not in _PRE + _POST:
         return None
-    arguments, server = _decoded(payload.get("tool_input")), None
+    arguments, server = decoded(payload.get("tool_input")), None
     if event == "beforeShellExecution":
         tool, arguments = "Shell", {"command": payload.get("command")}
     elif event == "beforeReadFile":
@@ -53,7 +51,7 @@ def _read(payload: Payload, _: str) -> ToolUse | None:
         project=project or text_at(payload, "cwd"),
         can_ask=event in ("beforeShellExecution", "beforeMCPExecution"),
         is_echo=event.startswith("before"),
-        output=_decoded(payload.get("tool_output", payload.get("result_json"))),
+        output=decoded(payload.get("tool_output", payload.get("result_json"))),
         error=error if event == "postToolUseFailure" else None,
         duration_ms=payload.get("duration"),
     )
@@ -75,14 +73,6 @@ def _configured_name(payload: Payload, project: str | None) -> str | None:
     return names.pop() if len(names) == 1 else None
 
 
-def _decoded(value: Any) -> Any:
-    """Some events hold JSON as a string."""
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
-        with suppress(ValueError):
-            return exact.loads(value.encode(errors="replace"))
-    return value
-
-
 def _answer(verdict: str, reason: str) -> Payload | None:
     if verdict in ("deny", "ask"):
         return {"permission": verdict, "user_message": reason, "agent_message": reason}
@@ -102,6 +92,7 @@ AGENT = Agent(
         "Grep": Tool("search", _PATH, pattern="glob"),
         "WebFetch": Tool("fetch", ("url",)),
     },
+    harmless="AskQuestion Task* Todo* WebSearch",
     read=_read,
     answer=_answer,
     example=lambda folder: {
