@@ -92,6 +92,7 @@ class Settings(NamedTuple):
 
     poisoning: bool = True
     rug_pulls: bool = True
+    raises_alarms: bool = True  # false only while an old log is scanned
     notify_desktop: bool = True
 
     # Each of these is made by the config module of the same name, and is None when nothing is configured.

@@ -136,7 +136,8 @@ def _print_outcomes(console: Console, outcomes: list[check.Outcome]) -> None:
 def _where(occurrences: check.Occurrences) -> str:
     shown = occurrences["event_ids"][:3]
     more = f" and {occurrences['count'] - len(shown):,} more" if occurrences["count"] > len(shown) else ""
-    return f"In event {', '.join(shown)}{more}; first at {occurrences['first_seen']}"
+    source = f", from event {occurrences['source_event_id']}" if "source_event_id" in occurrences else ""
+    return f"In event {', '.join(shown)}{more}; first at {occurrences['first_seen']}{source}"
 
 
 def _confirm(targets: list[ScanTarget]) -> None:

@@ -54,7 +54,7 @@ class Alarms:
             logged["dismissed"] = dismissal
             return
         key = hash((alarm, logged["evidence"], review.at if review else ""))
-        if alarm is None or key in self._raised:
+        if alarm is None or key in self._raised or not self._settings.raises_alarms:
             return
         if len(self._raised) >= _MAX_REMEMBERED:
             self._raised.clear()

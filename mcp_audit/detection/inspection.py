@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from mcp_audit.pins.watch import PinWatch
 
 _PINNED = frozenset({"initialize", "server/discover", "tools/list", "prompts/list"})
-_DEFINING_RESULTS = _PINNED | {"prompts/get", "resources/list", "resources/templates/list"}
-_DEFINING_REQUESTS = frozenset({"sampling/createMessage", "elicitation/create"})
+DEFINING_RESULTS = _PINNED | {"prompts/get", "resources/list", "resources/templates/list"}
+DEFINING_REQUESTS = frozenset({"sampling/createMessage", "elicitation/create"})
 
 _MAX_TOOLS = 20_000
 _CONNECTION_FIELDS = ("source", "session_id", "client_id", "server_name")
@@ -45,9 +45,9 @@ class Inspector:
         if not isinstance(message, dict) or event.get("direction") != "response":
             return
         result = message.get("result")
-        if method in _DEFINING_RESULTS and isinstance(result, dict):
+        if method in DEFINING_RESULTS and isinstance(result, dict):
             self.check_definitions(event, method, result, "result", request)
-        elif method in _DEFINING_REQUESTS and "params" in message:
+        elif method in DEFINING_REQUESTS and "params" in message:
             self.check_definitions(event, method, message["params"], "params")
         else:
             for member in ("result", "error", "params"):

@@ -62,9 +62,8 @@ class Triage:
         self._settings, self._server, self._redactor = settings, server_name, redactor
         self._on = settings.poisoning or settings.rug_pulls
         self._poisoned: set[str] | None = None  # see `_poisoned_tools`
-        self._unfinished: Event | None = (
-            None  # the latest page of a listing whose changes are not reported yet
-        )
+        # The latest page of a listing whose changes are not reported yet.
+        self._unfinished: Event | None = None
         rules = (settings.detectors or {}).get("rules", ()) if settings.poisoning else ()
         # No prefilter knows the user's patterns, so every call or result that they apply to is read.
         self._custom_places = {place for rule in rules for place in rule.get("applies_to", ())} - {
@@ -129,8 +128,9 @@ class Triage:
             return
         result = message.get("result")
         if type(result) is dict and (not method or kind != "result"):
-            guess = next((name for member, name in _METHOD_BY_MEMBER.items() if member in result), "")
-            self._inspect(event, "result", guess, subject._replace(request_params=None), suspicious)
+            self._inspect(
+                event, "result", guess_method(result), subject._replace(request_params=None), suspicious
+            )
             if kind == "result":
                 return
         self._inspect(event, kind, method, subject, suspicious)
@@ -160,6 +160,10 @@ class Triage:
         from mcp_audit.detection.inspection import Inspector
 
         return Inspector(self._settings, self._server, self._redactor)
+
+
+def guess_method(result: dict[str, Any]) -> str:
+    return next((name for member, name in _METHOD_BY_MEMBER.items() if member in result), "")
 
 
 def note_fault(event: Event, error: Exception) -> None:

@@ -42,6 +42,7 @@ def summary(kind: str, pins: dict[str, Pin]) -> str:
     """The changes in one line. New parameters and flipped safety hints come before the rest."""
     counts = Counter(pin.status for pin in pins.values())
     totals = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status])
+    totals = f"({totals})" if len(counts) > 1 else next(iter(counts))
     parameters, hints = [], []
     by_status: dict[str, list[str]] = {status: [] for status in STATUSES}
     for name, pin in sorted(pins.items()):
@@ -52,7 +53,7 @@ def summary(kind: str, pins: dict[str, Pin]) -> str:
             hints += [f"{name}.{hint}" for hint in severity.flipped_hints(before, after)]
     lists = {"new parameters": parameters, "flipped hints": hints, **by_status}
     parts = [f"{label}: {_some(names)}" for label, names in lists.items() if names]
-    return "; ".join([f"{len(pins)} {kind.removesuffix('s')}{'s' * (len(pins) > 1)} ({totals})", *parts])
+    return "; ".join([f"{len(pins)} {kind.removesuffix('s')}{'s' * (len(pins) > 1)} {totals}", *parts])
 
 
 def combined_finding(kind: str, pins: dict[str, Pin], findings: Sequence[Finding]) -> Finding:

@@ -4,7 +4,7 @@ import copy
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from mcp_audit import diagnostics
 from mcp_audit.detection.listings import Listings
@@ -47,6 +47,7 @@ class Occurrences(TypedDict):
     first_seen: str
     last_seen: str
     event_ids: list[str]  # the first few
+    source_event_id: NotRequired[str]  # for a flow, the result from which the first one's data came
 
 
 class Outcome(NamedTuple):

@@ -4,16 +4,18 @@ import os
 from base64 import b64decode
 from collections import OrderedDict
 from collections.abc import Iterator
+from contextlib import closing
 from hashlib import sha256
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from mcp_audit import diagnostics
-from mcp_audit.detection.inspection import _DEFINING_REQUESTS, _DEFINING_RESULTS
+from mcp_audit.detection.inspection import DEFINING_REQUESTS, DEFINING_RESULTS
 from mcp_audit.detection.listings import Listings, Notice
 from mcp_audit.detection.poisoning import PoisonCheck, silence_fingerprints
-from mcp_audit.detection.triage import _METHOD_BY_MEMBER
+from mcp_audit.detection.triage import guess_method
 from mcp_audit.errors import AuditError
-from mcp_audit.log.event import SEVERITIES, Event, decode
+from mcp_audit.log.event import SEVERITIES, Event, LoggedFinding, decode
 from mcp_audit.log.reading import DamagedSegment, blocks_of, open_files
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.log.segments import list_segments
@@ -21,6 +23,7 @@ from mcp_audit.modelproxy.definitions import tool_list
 from mcp_audit.pins.pages import LoggedRequests
 from mcp_audit.pins.pin import KIND_OF_METHOD, ServerPins
 from mcp_audit.scan.check import Baseline, Occurrences, Outcome
+from mcp_audit.scan.flows import LoggedFlows
 from mcp_audit.scan.listing import Listing
 from mcp_audit.scan.targets import ScanTarget
 from mcp_audit.settings import Settings
@@ -31,7 +34,7 @@ MAX_FINDINGS = 10_000
 MAX_EVENTS_NAMED = 20  # for each finding
 _MAX_SERVERS = 1000
 _MAX_REMEMBERED = 256
-# These rest on secrets and hook outputs that the log does not hold, so they are taken as they were recorded.
+# These rest on secrets and hook outputs that the log does not hold, so the recorded ones count too.
 _RECORDED_RULES = ("credential_reuse", "data_flow")
 
 
@@ -41,14 +44,21 @@ def scan_log(settings: Settings, path: str, server_name: str | None) -> list[Out
         raise AuditError(f"{path} is a folder; name the log in it, such as events.jsonl")
     if not (os.path.exists(path) or list_segments(path)):
         raise AuditError(f"there is no log at {path}; check --log")
-    scan = _LogScan(settings._replace(poisoning=True))
+    with TemporaryDirectory(prefix="mcp-audit-scan-") as home:
+        # Following flows takes state on disk and a key, and neither may touch the user's own.
+        settings = settings._replace(home=home, poisoning=True, raises_alarms=False)
+        with closing(_LogScan(settings)) as scan:
+            return _read(scan, path, server_name)
+
+
+def _read(scan: "_LogScan", path: str, server_name: str | None) -> list[Outcome]:
     unreadable, damage = 0, list[str]()
     for line in _lines(path, damage):
         event = decode(line)
         if event is None or "event_id" not in event:
             unreadable += 1
-        elif server_name in (None, event.get("server_name")):
-            scan.add(event)
+        else:
+            scan.add(event, is_wanted=server_name in (None, event.get("server_name")))
     if not scan.servers and (unreadable or server_name or damage):
         what = f'no event of server "{server_name}"' if server_name else "no events"
         raise AuditError(
@@ -79,23 +89,32 @@ class _LogScan:
         self._settings = settings
         self._redactor = Redactor(settings)
         self._requests = LoggedRequests()
+        self._flows = LoggedFlows(settings, self._redactor)
         self._unscanned = 0
         self._room = MAX_FINDINGS
 
-    def add(self, event: Event) -> None:
+    def add(self, event: Event, is_wanted: bool) -> None:
+        """An event of a server that is not wanted may still be where a flow begins."""
         name = event.get("server_name")
         if not isinstance(name, str):
             return
-        if name not in self.servers and len(self.servers) < _MAX_SERVERS:
+        if is_wanted and name not in self.servers and len(self.servers) < _MAX_SERVERS:
             self.servers[name] = _Server(self._settings, name, self._redactor)
         try:
+            if not is_wanted:
+                self._flows.follow(event, [])
+                return
             server = self.servers[name]
             before = len(server.findings)
-            server.add(event, self._requests, has_room=self._room > 0)
+            found = server.add(event, self._requests, has_room=self._room > 0)
+            server.add_flows(event, self._flows.follow(event, found))
             self._room -= len(server.findings) - before
         except Exception:
             # A line may be foreign or damaged in any way, and must not end the scan of the rest.
             self._unscanned += 1
+
+    def close(self) -> None:
+        self._flows.close()
 
     def problems(self) -> list[str]:
         problems = [f"{self._unscanned:,} event(s) could not be scanned"] if self._unscanned else []
@@ -125,9 +144,12 @@ class _Server:
         self._last_listing: Event = {}
         self._events = 0
         self._has_room = True
+        self._latest: list[Finding] = []
 
-    def add(self, event: Event, requests: LoggedRequests, has_room: bool) -> None:
+    def add(self, event: Event, requests: LoggedRequests, has_room: bool) -> list[Finding]:
+        """Returns what was found in this event."""
         self._events += 1
+        self._latest = []
         self._has_room = has_room
         method = str(event.get("method") or "")
         if event.get("kind") == "accept":
@@ -141,10 +163,16 @@ class _Server:
             self._call(event, method, event.get("arguments"))
         elif not event.get("synthetic"):
             self._from_server(event, method, requests.params_for(event))
-        for logged in event.get("findings", ()):
-            if logged.get("rule") in _RECORDED_RULES and logged.get("severity") in SEVERITIES:
-                finding = Finding._make(str(logged.get(name, "")) for name in Finding._fields)
+        return self._latest
+
+    def add_flows(self, event: Event, traced: list[LoggedFinding]) -> None:
+        recorded = [found for found in event.get("findings", ()) if found.get("rule") in _RECORDED_RULES]
+        for logged in recorded or traced:
+            finding = Finding._make(str(logged.get(name, "")) for name in Finding._fields)
+            if finding.severity in SEVERITIES:
                 self._note(event, self._poison.unsilenced([finding]))
+            if finding in self.findings and "source_event_id" in logged:
+                self.findings[finding].setdefault("source_event_id", str(logged["source_event_id"]))
 
     def outcome(self, target: ScanTarget) -> Outcome:
         for _, notice in self._listings.finish() if self._listings else ():
@@ -160,14 +188,14 @@ class _Server:
     def _from_server(self, event: Event, method: str, request: Any) -> None:
         result = event.get("result")
         if not method and isinstance(result, dict):
-            method = next((name for member, name in _METHOD_BY_MEMBER.items() if member in result), "")
-        if method in _DEFINING_RESULTS and isinstance(result, dict):
+            method = guess_method(result)
+        if method in DEFINING_RESULTS and isinstance(result, dict):
             found = self._definitions(event, method, result, "result")
             if self._listings and method in KIND_OF_METHOD:
                 self._last_listing = {"event_id": event["event_id"], "timestamp": event.get("timestamp", "")}
                 for notice in self._listings.check(method, result, request, found).notices:
                     self._note_change(event, notice)
-        elif method in _DEFINING_REQUESTS and "arguments" in event:
+        elif method in DEFINING_REQUESTS and "arguments" in event:
             self._definitions(event, method, event["arguments"], "arguments")
         else:
             for member in ("result", "error", "error_data", "arguments"):
@@ -236,6 +264,7 @@ class _Server:
 
     def _note(self, event: Event, findings: list[Finding]) -> None:
         timestamp = str(event.get("timestamp", ""))
+        self._latest += findings
         for finding in dict.fromkeys(findings):
             seen = self.findings.get(finding)
             if seen is None and self._has_room:
