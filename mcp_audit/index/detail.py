@@ -91,7 +91,7 @@ def with_arguments(view: View, rows: list[Row]) -> list[Row]:
 def sections(found: Row) -> list[tuple[str, list[Field]]]:
     """The parts of a `detail`'s lines that its summary leaves out, as titled sections."""
     parts = (
-        [("The server's stderr", outline(found["stderr"].rstrip(), "stderr"))] if found.get("stderr") else []
+        [("The server's stderr", outline({"text": found["stderr"].rstrip()}))] if found.get("stderr") else []
     )
     for event in filter(None, [found["request"], *found["other"], found["reply"]]):
         content = {name: value for name, value in event.items() if name not in _SUMMARIZED}
