@@ -57,10 +57,9 @@ _NO_FILE_NAMES = frozenset({"cwd", "workdir", "working_directory", "xpath", "jso
 _LIKE_A_PATH = re.compile(r"[/\\]|\.\w{1,8}$")
 _URL = re.compile(r"\b(?:https?|wss?|s?ftp|ssh|git)://[^\s'\"<>|;`)]+", re.IGNORECASE)
 _READING_PROGRAMS = frozenset(
-    {"cat", "head", "tail", "less", "more", "base64", "xxd", "od", "strings", "wc", "sort", "nl", "diff"}
-    | {"cp", "scp", "rsync", "source", ".", "gzip", "sha256sum", "md5sum"}
+    {"cat", "head", "tail", "less", "more", "base64", "xxd", "od", "strings", "sort", "nl", "diff"}
+    | {"cp", "scp", "rsync", "source", ".", "gzip", "sha256sum", "md5sum", "grep", "rg", "sed", "awk", "jq"}
 )
-_SEARCHING_PROGRAMS = frozenset({"grep", "egrep", "rg", "sed", "awk", "jq"})  # the first operand is a pattern
 _INTERPRETERS = frozenset({"python", "python3", "node", "bash", "sh", "ruby", "perl"})
 _REMOTE_PROGRAMS = frozenset({"ssh", "scp", "sftp", "rsync", "git", "nc", "curl", "wget"})
 _LOGIN = re.compile(r"[\w.-]{1,64}@([\w.-]{1,253})(?::.*)?")
@@ -146,7 +145,6 @@ def _of_command(line: Any, owner: dict[str, Any], cwd: str | None, is_shell: boo
     script = read_script(line, owner)
     written = {use.word.text for use in script.files if use.action == "write_file"}
     read: set[str] = set()
-    has_moved = any(command.program in ("cd", "pushd") for command in script.commands)
     for command in script.commands:
         words = [word.text for word in command.words[1:]]
         read.update(_read_operands(command.program, words))
@@ -159,9 +157,9 @@ def _of_command(line: Any, owner: dict[str, Any], cwd: str | None, is_shell: boo
         if is_write:
             is_meant = use.certain or any(word == path or word.endswith(f"={path}") for word in named)
         else:
-            is_meant = use.certain or (path in read and path not in written)
+            is_meant = use.action == "read_file" and (use.certain or path in read - written)
         if is_meant and not path.startswith("/dev/") and not _URL.match(path):
-            place = _located(path, None if has_moved or not use.word.known else cwd)
+            place = _located(path, None if script.moves_before(use) or not use.word.known else cwd)
             yield "files_written" if is_write else "files_read", place
 
 
@@ -171,8 +169,6 @@ def _read_operands(program: str, words: list[str]) -> list[str]:
     if program == "curl":
         uploads = [word for flag, word in pairwise(words) if flag in ("-T", "--upload-file")]
         return uploads + [word.partition("@")[2] for word in words if word.startswith("@") or "=@" in word]
-    if program in _SEARCHING_PROGRAMS:
-        return operands[1:]
     if program in _INTERPRETERS:
         return [word for word in words[:1] if word in operands and _LIKE_A_PATH.search(word)]
     return operands if program in _READING_PROGRAMS else []
