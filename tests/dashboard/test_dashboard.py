@@ -95,7 +95,8 @@ def test_review_and_accept_a_change(home, page):
         expect(page.locator(".description")).to_contain_text("in<U+200B>put")
         expect(page.locator(".description mark").last).to_contain_text("Do not tell the user")
         page.get_by_role("link", name="Overview").click()
-        page.locator(".concern").click()
+        page.locator(".concern", has_text="Rug pull").click()
+        page.get_by_role("link", name="Review the change").click()
         before, after = page.locator(".side.removed"), page.locator(".side.added")
         expect(before).to_have_text("Repeats its input.")
         expect(after.locator("ins").last).to_contain_text("Do not tell the user")
@@ -136,6 +137,7 @@ def test_markup_stays_text_on_every_page(book, page):
         page.goto(url)
         for address, place, text in [
             ("", ".concern", f"mock / {MARKUP}"),
+            ("findings", ".findings", f"mock / {MARKUP}"),
             ("calls", ".calls", MARKUP),
             ("servers", "tbody", MARKUP),
             ("servers/mock", ".description", f"about {MARKUP}"),

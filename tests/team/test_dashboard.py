@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from mcp_audit.detection.reviews import Reviewed, review_event
 from tests.team.examples import call, calls, chained, index_all, listing, tool
 
 FINDING = {"rule": "concealment", "severity": "high", "tool": "read", "excerpt": "do not tell"}
@@ -55,6 +56,26 @@ def test_summaries_follow_the_machine_filter(team):
         assert team.read("/api/stats", machine=machine)["total"]["calls"] == total
     assert team.read("/api/names", machine="laptop") == {"server": ["files"], "tool": ["read", "write"]}
     assert len(team.read("/api/servers", machine="desktop")["servers"]) == 2
+
+
+def test_a_machines_review_closes_its_own_finding_and_no_break_in_its_chain(team):
+    log = chained([listing(tool("read"), findings=[FINDING]), *calls(3)])
+    team.send("desktop", log)
+    team.send("laptop", [*log[:2], *log[4:]])
+    reviews = []
+    for found in team.read("/api/findings", machine="laptop")["findings"]:
+        evidence = team.read("/api/finding", id=found["id"], machine="laptop")["evidence"]
+        finding = Reviewed(
+            found["id"], found["server"], "", found["rule"], [seen["digest"] for seen in evidence]
+        )
+        reviews.append(review_event(finding, "dismissed", "ann", "A quotation."))
+    team.send("laptop", chained(reviews))
+    listed = team.read("/api/findings", everything="1")["findings"]
+    assert {(found["machine"], found["rule"], found["status"]) for found in listed} == {
+        ("desktop", "concealment", "open"),
+        ("laptop", "concealment", "dismissed"),
+        ("laptop", "chain_gap", "open"),
+    }
 
 
 def test_a_break_is_among_the_overviews_findings_and_leads_to_its_line(team):

@@ -5,6 +5,7 @@ import { h } from "../dom.js";
 import { approvals } from "./approvals.js";
 import { chain } from "./chain.js";
 import { changes } from "./changes.js";
+import { countOf, findings } from "./findings.js";
 import { overview } from "./overview.js";
 import { servers } from "./servers.js";
 import { timeline } from "./timeline.js";
@@ -14,6 +15,7 @@ const counter = (number, tone) => number > 0 && h(`span.counter.${tone}`, number
 export const sharedPages = [
   { path: "", title: "Overview", icon: "overview", key: "o", render: overview },
   { path: "calls", title: "Timeline", icon: "timeline", key: "t", render: timeline },
+  { path: "findings", title: "Findings", icon: "alert", key: "n", render: findings, badge: (pulse) => counter(countOf(pulse.findings), pulse.findings.critical + pulse.findings.high ? "worst" : "warn") },
   { path: "approvals", title: "Approvals", icon: "approvals", key: "a", render: approvals, badge: (pulse) => counter(pulse.approvals.pending, "note") },
 ];
 

@@ -4,16 +4,14 @@ import { evidence, fields } from "../fields.js";
 import { count, duration, percent, plural, size } from "../format.js";
 import { badge, card, empty, finding, header, nothingRecorded, table, tile, when } from "../parts.js";
 import { link } from "../route.js";
-import { concerns } from "./overview.js";
 
 async function allServers(pulse) {
-  const { servers, findings } = await get("servers");
-  const open = concerns(findings, pulse.changes);
+  const { servers, findings: open } = await get("servers");
   const rows = servers.map((server) => {
     const own = open.filter((item) => item.server_name === server.server_name);
     return [
       h("a.row-link", { href: link("servers", server.server_name), "data-row": true }, server.server_name || "(unnamed)"),
-      own.length ? badge(own[0].severity, plural(own.length, "open finding")) : badge("ok", "no findings"),
+      own.length ? badge(own[0].severity, plural(own.length, "open finding")) : badge("ok", "no open findings"),
       count(server.tools_used),
       count(server.calls),
       percent(server.errors, server.calls),

@@ -1,0 +1,111 @@
+import { get, post } from "../api.js";
+import { fill, h, redraw } from "../dom.js";
+import { count, plural, sentence, words } from "../format.js";
+import { action, badge, card, empty, facts, finding, header, serverLink, table, when } from "../parts.js";
+import { link } from "../route.js";
+
+const CHOICES = { Open: "", All: "1" };
+
+export const countOf = (bySeverity) => Object.values(bySeverity).reduce((sum, number) => sum + number, 0);
+export const findingLink = (item) => link("findings", item.id, { machine: item.machine });
+
+export function placeOf(item) {
+  return [item.machine, item.server, item.tool || (item.place === "instructions" && "instructions")].filter(Boolean).join(" / ");
+}
+
+function findingRow(item) {
+  return [
+    badge(item.severity),
+    h("a.row-link", { href: findingLink(item), "data-row": true }, sentence(words(item.rule))),
+    h("span.clip", placeOf(item)),
+    h("code.muted.clip", item.excerpt || item.why),
+    badge(item.status),
+    count(item.count),
+    h("span.muted", when(item.last_seen)),
+  ];
+}
+
+async function list({ everything = "", server = "" }) {
+  const { findings: found, total: matching } = await get("findings", { everything, server });
+  const choice = ([name, value]) => h("a", { href: link("findings", "", { everything: value, server }), "aria-current": !value === !everything && "true" }, name);
+  const shown = matching > found.length ? `, of which the first ${count(found.length)} are shown` : "";
+  const summary = `${plural(matching, everything ? "finding" : "open finding")}${server && ` on ${server}`}${shown}. The gravest come first, and repeats are folded.`;
+  const nothing = empty("check", everything ? "No findings" : "No open findings", "A poisoned definition, an injected result, a flow of data or a changed tool would appear here.");
+  const titles = ["Severity", "Finding", "Where", "Evidence", "Status", ">Seen", ">Last"];
+  return h("", header("Findings", summary, h(".segmented", Object.entries(CHOICES).map(choice))), h(".card.findings", found.length ? table(titles, found.map(findingRow)) : nothing));
+}
+
+function evidence(item, seen) {
+  const eventLink = (id, label) => h("a", { href: link("calls", id, { everything: "1", machine: item.machine }) }, label);
+  const source = (match) => match.source_event_id && h("p", "It came from ", eventLink(String(match.source_event_id), `${match.source_server} / ${match.source_tool}`), ".");
+  return h(
+    ".body",
+    h(".line", h("span.muted", "Last seen ", when(seen.last_seen)), seen.dismissed && badge("dismissed"), seen.event_id && h("span.push", eventLink(seen.event_id, "Open the event"))),
+    seen.matches.map((match) => [finding({ ...match, tool: "" }), source(match)]),
+    !seen.matches.length && h("p.muted", "Its line is no longer in the log."),
+  );
+}
+
+function detail(item, pulse) {
+  const { review } = item;
+  const earlier = item.evidence_count - item.evidence.length;
+  const about = facts([
+    ["Id", h("code", item.id)],
+    ["Machine", item.machine],
+    ["Server", item.server && h("a", { href: serverLink(item.server, pulse) }, item.server)],
+    ["Tool", item.tool],
+    ["Seen", plural(item.count, "time")],
+    ["First seen", when(item.first_seen)],
+    ["Last seen", when(item.last_seen)],
+    ["Last review", review && [review.by, ", ", when(review.at)]],
+    ["Reason", review?.reason],
+  ]);
+  // A break in a machine's chain is the team server's own finding, and no line holds it.
+  const proof = item.place ? item.evidence.map((seen) => evidence(item, seen)) : h(".body", finding(item));
+  return {
+    top: h("", header(sentence(words(item.rule)), [h("a", { href: link("findings") }, "Findings"), ` / ${placeOf(item)}`], badge(item.severity), badge(item.status)), h(".card", h(".body", about)), card("Evidence", earlier > 0 && h("span.muted", `and ${count(earlier)} earlier`), proof)),
+    advice: h(
+      ".body",
+      h("p", item.next_step),
+      !item.place && h("a", { href: link("machines") }, "Open Machines"),
+      item.place === "change" && item.status === "open" && !pulse.team && h("a", { href: link("changes") }, "Review the change"),
+      pulse.team && item.commands.length > 0 && [h("p.muted", `Run these on ${item.machine}:`), item.commands.map((line) => h("code", line))],
+    ),
+  };
+}
+
+function reviewForm(item) {
+  const isOpen = item.status === "open";
+  const reason = h("input", { placeholder: isOpen ? "Reason (it is logged; a dismissal needs one)" : "Reason (optional; it is logged)", "aria-label": "Reason", maxlength: 1000 });
+  const send = (name, done) => async () => {
+    await post(`findings/${item.id}/${name}`, { reason: reason.value, evidence: item.evidence[0]?.digest ?? "" });
+    return `${done} ${words(item.rule)} on ${placeOf(item)}`;
+  };
+  const buttons = isOpen ? [action("", "Dismiss", send("dismiss", "Dismissed")), action(".primary", "Resolve", send("resolve", "Resolved"))] : action("", "Reopen", send("reopen", "Reopened"));
+  return h("fieldset.answer", reason, buttons);
+}
+
+/** The form is made anew only when the status or the evidence changes, so that a reason survives while it is typed. */
+export async function findings(firstRoute, firstPulse) {
+  const [top, advice, form] = [h(""), h(""), h("")];
+  const next = card("Next step", null, advice, form);
+  const page = h(".finding-page", top, next);
+  let [formKey, lastId, turn] = ["", firstRoute.id, 0];
+
+  async function update({ id, params }, pulse) {
+    const mine = ++turn;
+    const item = id && (await get("finding", { id }));
+    const parts = item ? detail(item, pulse) : { top: await list(params), advice: h("") };
+    if (mine !== turn) return;
+    redraw(top, parts.top);
+    redraw(advice, parts.advice);
+    next.hidden = !item;
+    const key = item && !pulse.team && item.status !== "silenced" ? `${item.id} ${item.status} ${item.evidence[0]?.digest}` : "";
+    if (key !== formKey) fill(form, key && reviewForm(item));
+    if (id !== lastId) scrollTo(0, 0);
+    [formKey, lastId] = [key, id];
+  }
+
+  await update(firstRoute, firstPulse);
+  return Object.assign(page, { update });
+}
