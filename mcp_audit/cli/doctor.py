@@ -24,7 +24,7 @@ _COLOURS = {
 def command(config: str | None, log: str | None, as_json: bool) -> None:
     """Say which servers and agents are covered, what is not healthy, and how to fix it.
 
-    Exits 1 if there is a problem. It starts nothing, and changes nothing but the index of the log.
+    Exits 1 if there is a problem. It changes nothing, and starts nothing.
     """
     report = examine(config, log)
     if as_json:

@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.text import Text
 
 from mcp_audit import diagnostics
-from mcp_audit.cli.findings import COLOURS, count_of, print_finding
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
+from mcp_audit.cli.views.findings import COLOURS, count_of, print_finding
 from mcp_audit.cli.views.history import print_history
 from mcp_audit.detection.poisoning import PoisonCheck
 from mcp_audit.log.event import SEVERITIES
