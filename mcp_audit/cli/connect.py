@@ -22,6 +22,9 @@ from mcp_audit.connect.target import OAuthOptions, RemoteServer, read_headers, r
 @click.option("--client-secret-env", metavar="VAR", help="The variable that holds that client's secret.")
 @click.option("--issuer", metavar="URL", help="The authorization server that it is registered with.")
 @click.option("--redirect-uri", metavar="URL", help="Its redirect, such as http://127.0.0.1:8765/callback.")
+@click.option(
+    "--client-metadata-url", metavar="URL", help="Your client's metadata document, in place of an id."
+)
 def command(
     url: str,
     transport: str,
@@ -35,6 +38,7 @@ def command(
     client_secret_env: str | None,
     issuer: str | None,
     redirect_uri: str | None,
+    client_metadata_url: str | None,
 ) -> None:
     """Present the Streamable HTTP or SSE server at URL as a stdio one, logging in if it asks.
 
@@ -46,7 +50,7 @@ def command(
     if bool(client_id) != bool(issuer):
         raise click.UsageError("--client-id and --issuer go together")
     secret = variable(client_secret_env, "the client secret") if client_secret_env else None
-    oauth = OAuthOptions(scope, client_id, secret, issuer, redirect_uri)
+    oauth = OAuthOptions(scope, client_id, secret, issuer, redirect_uri, client_metadata_url)
     target = RemoteServer(read_url(url), transport, read_headers(header, header_if_set, bearer), oauth)
     if logout:
         click.echo(main.log_out(target))

@@ -18,6 +18,8 @@ class AwaitedReplies:
     def __init__(self, message: Message, private: bool) -> None:
         self.private = private  # whether they answer a request of ours, which the client must not see
         self.missing = set(message.request_ids)
+        # Given a reply, it returns the one to pass on instead, or None to pass it on as it came.
+        self.revise: Callable[[dict[str, Any]], dict[str, Any] | None] | None = None
         self.last: dict[str, Any] = {}
         self.complete = asyncio.Event()
         if not self.missing:
@@ -51,6 +53,8 @@ class Inbox:
             key = id_key(member.get("id"))
             if "method" not in member and (replies := self._waiting.pop(key, None)):
                 private, replies.last = replies.private, member
+                if replies.revise and message.body and (revised := replies.revise(member)):
+                    data = json.dumps(revised).encode()
                 replies.missing.discard(key)
                 if not replies.missing:
                     replies.complete.set()

@@ -34,14 +34,19 @@ class Login:
                 client=client,
                 scopes=options.scopes or None,
                 redirect_uri=options.redirect_uri,
-                allow_fixed_redirect_uri=client is not None,
+                allow_fixed_redirect_uri=client is not None or bool(options.client_metadata_url),
             )
             private_dir(token_dir)
         # The file is not encrypted: a key stored next to it would protect no more than its mode does.
         store = oauth.FileOAuthStore(token_dir, encryption_key=None)
-        browser = oauth.BrowserAuth(
-            "mcp-audit", store=store, server_settings={target.url: settings}, http_client_factory=new_client
-        )
+        with self._explained():
+            browser = oauth.BrowserAuth(
+                "mcp-audit",
+                store=store,
+                server_settings={target.url: settings},
+                http_client_factory=new_client,
+                client_metadata_url=options.client_metadata_url,
+            )
         self._auth = browser.for_server(target.url)
 
     async def stored_token(self) -> str | None:
@@ -86,6 +91,7 @@ class Login:
             yield
         except oauth.PreRegistrationRequiredError as error:
             advice = f"register a client at {error.issuer}, and give --client-id, --issuer and --redirect-uri"
+            advice += "; or, if it takes client metadata documents, give --client-metadata-url"
             raise Undeliverable(f"{failed}: {advice}") from None
         except (oauth.OAuthError, AuditError, ValueError, OSError) as error:
             cause = str(error)

@@ -1,11 +1,14 @@
 """The headers in which a request repeats parts of its body, as revision 2026-07-28 requires over HTTP."""
 
 import base64
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
+from mcp_audit import diagnostics
 from mcp_audit.connect.message import Message, object_at
+from mcp_audit.text import shorten
 from mcp_audit.wire.jsonrpc import NAMED_BY
 
 HEADER_MISMATCH = -32020
@@ -32,6 +35,24 @@ class Routing:
         if method == "tools/call":
             values |= _mirrored(self._schemas.get(str(params.get("name"))), params.get("arguments"))
         return {name: _encoded(value) for name, value in values.items() if isinstance(value, str)}
+
+
+def without_unroutable_tools(tools_reply: dict[str, Any]) -> dict[str, Any] | None:
+    """The reply less the tools whose `x-mcp-header` is invalid, which an HTTP client must drop. None if it has none."""
+    result = object_at(tools_reply, "result")
+    tools = result.get("tools")
+    if not isinstance(tools, list) or "x-mcp-header" not in json.dumps(tools):
+        return None
+    # Imported late: the SDK takes a second to load, and few servers use this.
+    from mcp.shared.inbound import find_invalid_x_mcp_header
+
+    kept = []
+    for tool in tools:
+        if problem := find_invalid_x_mcp_header(object_at(tool, "inputSchema")):
+            diagnostics.say("warning", shorten(f'tool "{tool.get("name")}" is left out: {problem}', 500))
+        else:
+            kept.append(tool)
+    return tools_reply | {"result": result | {"tools": kept}} if len(kept) < len(tools) else None
 
 
 def _mirrored(schema: Any, arguments: Any) -> Iterator[tuple[str, str]]:

@@ -16,6 +16,7 @@ class OAuthOptions(NamedTuple):
     client_secret: str | None = None
     issuer: str | None = None
     redirect_uri: str | None = None
+    client_metadata_url: str | None = None
 
 
 class RemoteServer(NamedTuple):

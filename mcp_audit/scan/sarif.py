@@ -13,6 +13,7 @@ from urllib.parse import quote
 from mcp_audit._version import __version__
 from mcp_audit.clients.savedfile import MAX_SIZE
 from mcp_audit.errors import AuditError
+from mcp_audit.pins.severity import is_change
 from mcp_audit.scan.check import Outcome
 from mcp_audit.scan.saved import read_text
 from mcp_audit_detectors import Finding
@@ -25,6 +26,10 @@ _GRADES = {
     "high": ("error", "8.0"),
     "critical": ("error", "9.5"),
 }
+_AFTER_A_CHANGE = "Read the change. If you trust it, accept it and run `mcp-audit pins export` again."
+_AFTER_POISON = (
+    "If the text is harmless, silence it as `mcp-audit scan` shows; if not, stop using the server."
+)
 
 
 def as_sarif(outcomes: Sequence[Outcome], lock_path: str | None) -> dict[str, Any]:
@@ -52,7 +57,10 @@ def _rule(finding: Finding) -> dict[str, Any]:
     return {
         "id": finding.rule,
         "shortDescription": {"text": finding.rule.replace("_", " ").capitalize()},
-        "fullDescription": {"text": finding.why},
+        "fullDescription": {"text": _braces(finding.why)},
+        "help": {
+            "text": f"{_braces(finding.why)} {_AFTER_A_CHANGE if is_change(finding.rule) else _AFTER_POISON}"
+        },
         "properties": {"tags": ["security"], "security-severity": _GRADES[finding.severity][1]},
     }
 
@@ -70,21 +78,26 @@ def _result(outcome: Outcome, finding: Finding, file: str | None) -> dict[str, A
             "artifactLocation": {"uri": _uri(file)},
             "region": {"startLine": line},
         }
-    identity = json.dumps([subject, finding.rule, finding.excerpt]).encode()
+    digest = hashlib.sha256(json.dumps([subject, finding.rule, finding.excerpt]).encode()).hexdigest()
     where = f" (first in event {occurrences['event_ids'][0]})" if occurrences else ""
     return {
         "ruleId": finding.rule,
         "level": _GRADES[finding.severity][0],
         "message": {"text": _plain(f'{subject}: {finding.why} "{finding.excerpt}"{where}')},
         "locations": [location],
-        "partialFingerprints": {"finding/v1": hashlib.sha256(identity).hexdigest()},
+        "partialFingerprints": {"finding/v1": digest, "primaryLocationLineHash": f"{digest[:16]}:1"},
         "properties": {"severity": finding.severity, "path": finding.path, **(occurrences or {})},
     }
 
 
 def _plain(text: str) -> str:
     """Escape brackets, because viewers turn `[text](target)` in a message into a link."""
-    return text.replace("\\", "\\\\").replace("[", "\\[").replace("]", "\\]")
+    return _braces(text).replace("\\", "\\\\").replace("[", "\\[").replace("]", "\\]")
+
+
+def _braces(text: str) -> str:
+    """In SARIF's messages `{0}` is a placeholder, and a brace itself is written twice."""
+    return text.replace("{", "{{").replace("}", "}}")
 
 
 def _uri(file: str) -> str:

@@ -59,7 +59,7 @@ class Delivery:
                 batch.append(item)
                 size += len(item.record)
             reached, read = position, read + 1
-            if len(batch) >= sink.batch_size or read >= _LINES_PER_STEP:
+            if len(batch) >= sink.next_batch_size() or read >= _LINES_PER_STEP:
                 yield batch, position
                 batch, size, read, reached = [], 0, 0, None
         if reached is not None:

@@ -1,5 +1,6 @@
 """Discord's webhooks."""
 
+from importlib import metadata
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -17,11 +18,22 @@ def _units(text: str) -> int:
     return len(text.encode("utf-16-le")) // 2
 
 
+def _version() -> str:
+    try:
+        return metadata.version("mcp-audit")
+    except metadata.PackageNotFoundError:  # run from a checkout
+        return "0"
+
+
 class Discord(Chat):
     def url(self) -> str:
         # Without `wait`, Discord says 204 even for a message that it did not save.
         parts = self.destination.parts
         return parts._replace(query=urlencode(dict(parse_qsl(parts.query)) | {"wait": "true"})).geturl()
+
+    def own_headers(self) -> dict[str, str]:
+        # Discord may block a client that does not name itself in this form.
+        return {"User-Agent": f"DiscordBot (https://github.com/topics/mcp-audit, {_version()})"}
 
     def message(self, alert: Alert) -> dict[str, Any]:
         # Nothing renders inside code, and with no backtick left the text cannot get out of it.

@@ -57,6 +57,9 @@ class Sink(ABC):
         if destination.batch_size and self.batch_size > 1:
             self.batch_size = destination.batch_size
 
+    def next_batch_size(self) -> int:
+        return self.batch_size
+
     def wants(self, event: Event) -> bool:
         return selection.passes(event, self.destination)
 

@@ -4,6 +4,7 @@ import os
 import secrets
 import sys
 import time
+from functools import partial
 
 import mcp
 import pytest
@@ -11,11 +12,15 @@ from mcp.server.auth.provider import AccessToken, AuthorizationCode, RefreshToke
 from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions, RevocationOptions
 from mcp.server.mcpserver import MCPServer
 from mcp.shared.auth import OAuthClientInformationFull, OAuthToken
+from starlette.responses import JSONResponse
+from starlette.routing import Route
 
 from tests.support.inprocess import audit, put
 from tests.support.product import cli, events, free_port, messages, wait_for
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the stand-in browser is a script")
+
+ENDPOINTS = {"authorization": "authorize", "token": "token", "revocation": "revoke"}
 
 
 class Authority:
@@ -24,6 +29,7 @@ class Authority:
     def __init__(self):
         self.clients, self.codes, self.access, self.refresh = {}, {}, {}, {}
         self.issued, self.logins, self.agrees = [], 0, True
+        self.takes_documents = False
 
     async def get_client(self, client_id):
         return self.clients.get(client_id)
@@ -86,7 +92,24 @@ def protected(serve, monkeypatch):
         )
         server = MCPServer("protected", auth_server_provider=authority, auth=settings, log_level="CRITICAL")
         server.tool(name="whoami")(lambda: "you")
-        return server.streamable_http_app()
+        served = server.streamable_http_app()
+        served.router.routes.insert(
+            0, Route("/.well-known/oauth-authorization-server", partial(metadata, url))
+        )
+        return served
+
+    async def metadata(url, request):
+        registration = {"registration_endpoint": f"{url}/register"}
+        return JSONResponse(
+            {f"{name}_endpoint": f"{url}/{path}" for name, path in ENDPOINTS.items()}
+            | {
+                "issuer": url,
+                "response_types_supported": ["code"],
+                "code_challenge_methods_supported": ["S256"],
+            }
+            | {"token_endpoint_auth_methods_supported": ["none", "client_secret_post"]}
+            | ({"client_id_metadata_document_supported": True} if authority.takes_documents else registration)
+        )
 
     authority.url = serve(app) + "/mcp"
     return authority
@@ -145,6 +168,19 @@ def test_logging_in_ahead_as_a_registered_client_and_out_again(protected, home):
     assert [token.client_id for token in protected.access.values()] == ["mine"]
     assert "server revoked" in cli("connect", protected.url, "--logout", *flags, env=env).stdout
     assert (protected.refresh, list(home.glob("state/oauth/*"))) == ({}, [])
+
+
+def test_a_client_metadata_document_takes_the_place_of_registering(protected):
+    protected.takes_documents = True
+    document, redirect = "https://app.example/client.json", f"http://127.0.0.1:{free_port()}/callback"
+    protected.clients[document] = OAuthClientInformationFull(
+        client_id=document, redirect_uris=[redirect], token_endpoint_auth_method="none"
+    )
+    assert "--client-metadata-url" in cli("connect", protected.url, "--login").stderr
+    done = cli(
+        "connect", protected.url, "--login", "--client-metadata-url", document, "--redirect-uri", redirect
+    )
+    assert [token.client_id for token in protected.access.values()] == [document], done.stderr
 
 
 def test_a_declined_login_is_an_error_reply(protected, connect):

@@ -232,3 +232,18 @@ def test_bad_usage_names_the_cause_and_no_secret(words, cause, monkeypatch):
     code, output = audit("connect", *words)
     assert code == 2
     assert cause in output and "s3cr3t" not in output
+
+
+def test_a_tool_with_an_invalid_header_is_left_out_under_the_revision_that_says_so(scripted, connect):
+    def tool(name, header):
+        return {
+            "name": name,
+            "inputSchema": {"properties": {"region": {"type": "string", "x-mcp-header": header}}},
+        }
+
+    tools = [tool("good", "Region"), tool("bad", "My Region")]
+    peer = connect(scripted(lambda exchange: exchange.result({"tools": tools})).url)
+    modern = {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}
+    assert peer.ask("tools/list", _meta=modern)["result"] == {"tools": tools[:1]}
+    assert peer.ask("tools/list", 2)["result"] == {"tools": tools}
+    assert 'tool "bad" is left out' in peer.finish()

@@ -1,5 +1,7 @@
 import json
 import re
+from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -182,3 +184,29 @@ def test_discord_is_asked_to_wait_and_sets_the_pace(receiver):
 def test_a_dead_slack_hook_pauses(receiver, status):
     with pytest.raises(SinkPaused):
         deliver(f"slack+{receiver(lambda request: status).url}", [poisoned()])
+
+
+def test_teams_gets_no_more_than_its_flow_can_post_and_no_alert_is_lost(receiver, monkeypatch):
+    clock, times = [0.0], []
+    monkeypatch.setattr("mcp_audit_sinks.teams.time", SimpleNamespace(time=lambda: clock[0]))
+    service = receiver(receivers.teams)
+    delivery = Delivery(open_sink(destination_of(f"teams+{service.url}")))
+    delivery.sink.interval = 0
+    waiting = []
+    for number in range(200):  # an alert every three seconds, and then a quiet spell
+        clock[0] += 3
+        waiting += [exact.dumps(poisoned() | {"server_name": f"s{number}"})] if number < 170 else []
+        with suppress(Unavailable):
+            for batch, past in delivery.batches([(line, line) for line in waiting]):
+                delivery.deliver(batch)
+                times.append(clock[0])
+                waiting = waiting[waiting.index(past) + 1 :]
+    texts = "\n".join(text for taken in service.taken for text in strings(taken.json()))
+    assert all(later - first >= 300 for first, later in zip(times, times[25:], strict=False))
+    assert delivery.sent == 170 and "more alerts" in texts and '"s25"' in texts
+
+
+def test_discord_is_told_who_calls_in_its_own_form(receiver):
+    service = receiver(receivers.discord)
+    deliver(service.url, [poisoned()], type="discord")
+    assert re.fullmatch(r"DiscordBot \(https://\S+, [\w.]+\)", service.taken[0].headers["user-agent"])
