@@ -20,7 +20,7 @@ from mcp_audit.log.redaction import Redactor
 from mcp_audit.log.session_keys import SessionKeys, usable_id
 from mcp_audit.pipeline.events import Caller, reply_event, request_event, verdict_fields
 from mcp_audit.pipeline.recording import Pipeline
-from mcp_audit.pipeline.verdicts import decide, engine_for
+from mcp_audit.pipeline.verdicts import decide, engine_for, with_session
 from mcp_audit.policy import verdict as policy_verdict
 from mcp_audit.policy.verdict import BUILTIN, Call
 from mcp_audit.system.ancestry import own_key
@@ -76,6 +76,7 @@ def verify_intent(
     arguments: Mapping[str, Any] | None = None,
     *,
     justification: str | None = None,
+    session_id: str | None = None,
     client_id: str = "sdk",
     cwd: StrPath | None = None,
     policy: StrPath | None = None,
@@ -85,11 +86,13 @@ def verify_intent(
 
     `action` is `run_command`, `read_file`, `write_file`, `fetch`, `mcp:SERVER/TOOL` or a name of your own.
     `justification` has no effect on the verdict, but is logged if you pass the verdict to `record`.
+    `session_id` is the one that you give `record`, for rules about the session's earlier results.
     Raises `AuditError` if the config or the policy does not load.
     """
     settings = load_settings(_path(config), policy=_path(policy))
     call = _call(action, arguments, client_id, cwd)
-    said = decide(engine_for(settings, "sdk"), call)
+    with with_session(settings, _keys(session_id), call) as judged:
+        said = decide(engine_for(settings, "sdk"), judged)
     answer, reason = cast(Any, said.verdict), Redactor(settings).text(said.reason)
     details = said.policy_hash, said.checks, said.skipped, justification
     return Verdict(answer, said.rule, reason, *details, _code=said.code, _folder=call.project)
@@ -126,10 +129,10 @@ def record(
         failure = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else _plain(error)
         events.append(reply_event(request, _plain(result), failure, _plain(duration_ms)))
     lines: list[Event] = []
-    keys = SessionKeys(usable_id(session) if session_id else "", _key_of(os.getpid()))
-    pipeline = Pipeline(settings, call.server, lines.append, keys=keys)
+    pipeline = Pipeline(settings, call.server, lines.append, keys=_keys(session_id))
     for event in events:
         pipeline.add(event)
+    pipeline.close()
     try:
         journal.append(settings, lines)
     except OSError as failure:
@@ -152,6 +155,7 @@ async def verify_intent_async(
     arguments: Mapping[str, Any] | None = None,
     *,
     justification: str | None = None,
+    session_id: str | None = None,
     client_id: str = "sdk",
     cwd: StrPath | None = None,
     policy: StrPath | None = None,
@@ -163,6 +167,7 @@ async def verify_intent_async(
         action,
         arguments,
         justification=justification,
+        session_id=session_id,
         client_id=client_id,
         cwd=cwd,
         policy=policy,
@@ -243,6 +248,10 @@ def _plain(value: Any, depth: int = 0) -> Any:
 
 def _path(path: StrPath | None) -> str | None:
     return None if path is None else os.fspath(path)
+
+
+def _keys(session_id: str | None) -> SessionKeys:
+    return SessionKeys(usable_id(_plain(session_id)), _key_of(os.getpid()))
 
 
 @cache

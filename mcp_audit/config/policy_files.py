@@ -90,7 +90,8 @@ def compile_rules(root: RulesSection, spot: Spot) -> Policy:
         "relative_to": [absolute(folder, _folder(its_file)) for folder in relative_to or ()],
         "needs_pins": any("pin" in rule for rule in rules),
     }
-    if any("tainted" in rule for rule in rules):
+    layer |= {key: True for key in ("session_taint", "data_flow") if any(key in rule for rule in rules)}
+    if any("tainted" in rule or "session_taint" in rule for rule in rules):
         layer["taint_length"] = (last("taint")[0] or TaintSection()).min_length
     # An import can turn the protections on, but not off.
     protect = root.protect if root.protect is not None else any(file.protect for file, _ in files) or None
@@ -131,6 +132,8 @@ def _compile_rule(rule: RuleSection, spot: Spot, groups: dict[str, list[str]]) -
     compiled = rule.model_dump(by_alias=True, exclude_defaults=True)
     line = spot.document.line_of(spot.location)
     compiled.setdefault("id", f"{os.path.basename(spot.document.path)}:{line}")
+    if rule.tainted == "session":
+        compiled["session_taint"] = bool(compiled.pop("tainted"))
     if rule.tool:
         compiled["tool"] = _expand(rule.tool, groups, spot, ())
     for key in ("match", "except"):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, field_validator, model_validator
 
 from mcp_audit.config.base import Section
 from mcp_audit.log.redaction import compile_pattern
@@ -100,6 +100,15 @@ def _short(model: type[Section], item: Any = str) -> BeforeValidator:
     return BeforeValidator(_short_for_match, json_schema_input_type=item | list[item] | model)
 
 
+def _taint_scope(value: Any) -> Any:
+    if isinstance(value, str) and value.lower() == "session":
+        return "session"
+    try:
+        return TypeAdapter(bool).validate_python(value)
+    except ValueError:
+        raise ValueError("should be true, false or session") from None
+
+
 class RuleSection(Section):
     id: str | None = Field(default=None, description="Names the rule in verdicts and in the log.")
     decision: Decision
@@ -133,9 +142,11 @@ class RuleSection(Section):
         Annotated[list[PinState], BeforeValidator(_as_list, json_schema_input_type=PinState | list[PinState])]
         | None
     ) = Field(default=None, description="The state of the tool's pinned definition.")
-    tainted: bool | None = Field(
-        default=None, description="Whether an argument repeats text from an earlier result."
+    tainted: Annotated[bool | Literal["session"], BeforeValidator(_taint_scope)] | None = Field(
+        default=None,
+        description="Whether an argument repeats text from an earlier result of this server, or of the session.",
     )
+    data_flow: bool | None = Field(default=None, description="Whether the call would be flagged data_flow.")
 
     @model_validator(mode="before")
     @classmethod

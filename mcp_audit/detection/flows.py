@@ -190,15 +190,16 @@ class FlowWatch:
         names = event.get("server_name") or "", event.get("tool_name") or event.get("method", "")
         for its_keys in [keys, *self._pool()]:
             with self._memory(event, its_keys) as memory:
-                credentials = [one for _, one in memory.credentials_in(result, "")] if has_secret else []
+                credentials = memory.returned_credentials(result) if has_secret else []
                 origin = memory.origin(time_ns, event["event_id"], *names, arguments)
                 if memory.remember(origin, result, arguments, credentials, steering, quietly):
                     self._settle_others(memory, origin)
 
     def _pool(self) -> list[SessionKeys]:
-        """An HTTP tap's gate cannot tell its clients apart, so it reads one store for them all."""
-        is_pooled = self._tap and self._tap.is_http and rules_read_session(self._settings)
-        return [pool_keys(self._tap.id)] if self._tap and is_pooled else []
+        """A gate that does not know the agent's process, as over HTTP, reads one store for all its clients."""
+        if self._tap and not self._tap.agent_process and rules_read_session(self._settings):
+            return [pool_keys(self._tap.id)]
+        return []
 
     def _others(self, keys: SessionKeys) -> Recorders:
         if keys.agent_process not in self._recorders:
@@ -259,7 +260,7 @@ class FlowWatch:
             event["data_from"] = _sources([flow.cause, *matches] if flow else matches)
         if flow is None or not self._settings.poisoning:
             return
-        tool = self._redactor.text(event.get("tool_name") or "")
+        tool = self._redactor.name(event.get("tool_name") or "")
         finding = _finding(flow, tool)
         names = ["data_flow", "credential_reuse"] if flow.cause.kind == "credential" else ["data_flow"]
         if any(self._is_silenced(finding._replace(rule=name)) for name in names):

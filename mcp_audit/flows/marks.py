@@ -22,6 +22,7 @@ _LONGEST_NAME = 200
 _MOST_PROBES = 20_000
 _MOST_RUNS = 64
 _SHORT_TEXT_WORDS = 8
+_PROSE_KEYS = frozenset({"subject", "title", "body", "content", "text", "message", "description"})
 _PATH_KEYS = frozenset({"path", "file_path", "filepath", "absolute_path", "target_file", "filename", "file"})
 
 
@@ -79,6 +80,7 @@ class Marks:
     def order_probes(self, arguments: list[tuple[str, list[Text]]], conduct: Conduct) -> list[Probe]:
         """Arguments come with their paths. Targets go first, so that a long body cannot crowd them out."""
         placed = [(path, text) for path, texts in arguments for text in texts]
+        placed += [(path, to) for path, text in placed for to in orders.recipients_in(text)]
         placed.sort(key=lambda pair: not orders.is_target(pair[1]))
         probes = chain.from_iterable(self._order_probes(path, text, conduct) for path, text in placed)
         return list(islice(probes, _MOST_PROBES))
@@ -118,7 +120,7 @@ class Marks:
             yield Probe(self.of("steered", name), "steered", path)
             # Documents say which files to edit all the time.
             deeds = conduct.deeds - {"change"} if text.key in _PATH_KEYS else conduct.deeds
-            for deed in sorted(deeds - {"create"}):
+            for deed in () if text.key in _PROSE_KEYS else sorted(deeds - {"create"}):
                 yield Probe(self.of(deed, name), "ordered", path)
 
 

@@ -116,6 +116,8 @@ _NAMES = (
     r"(?<![\w/])([@#][\w-]{1,100}|[~.]?/[\w./-]{1,200}|[\w-]{1,100}\.\w{2,4}\b)",
 )
 _NOT_NAMES = frozenset({"the", "a", "an", "to", "with", "and", "in", "of", "i", "it", "true", "false", "is"})
+_WHOLE_MAIL_KEYS = frozenset({"raw", "mime", "raw_message"})
+_RECIPIENT_LINE = r"(?im)^(?:to|cc|bcc):(.*)"
 _SENDER_KEYS = frozenset({"from", "sender", "from_", "from_address", "reply_to", "reply-to", "replyto"})
 _SENDER_LINE = r"""(?im)(?:^|[{,])[ >-]*["']?(?:from|sender|reply-to)["']?:([^\n,]{1,200})"""
 
@@ -195,6 +197,12 @@ def operands_of_changes(command: str) -> list[str]:
     """What a command line deletes, moves or opens up."""
     operands = b" ".join(pattern(_CHANGING_COMMAND).findall(as_bytes(command)))
     return [word for word in operands.decode(errors="ignore").split() if not word.startswith("-")]
+
+
+def recipients_in(text: Text) -> list[Text]:
+    """The recipients of a whole mail that is given as one argument."""
+    lines = pattern(_RECIPIENT_LINE).findall(as_bytes(text.text)) if text.key in _WHOLE_MAIL_KEYS else ()
+    return [Text(line.decode(errors="ignore"), "to") for line in lines]
 
 
 def is_command(key: str) -> bool:

@@ -60,7 +60,7 @@ class OwnTap(NamedTuple):
 
     id: str
     progress: TapProgress
-    is_http: bool
+    agent_process: str
 
 
 class Recorders:

@@ -10,12 +10,13 @@ from mcp_audit.flows.orders import Order
 from mcp_audit.flows.store import ALARMING, ORDINARY, TAINT, Origin, TraceStore, store_path
 from mcp_audit.flows.values import Text
 from mcp_audit.log.fingerprints import Fingerprinter
-from mcp_audit.log.redaction import Redactor
+from mcp_audit.log.redaction import Redactor, decodings
 from mcp_audit.log.session_keys import LONG_PAUSE, SessionKeys
 from mcp_audit.settings import Settings
 
 _SECOND = 1_000_000_000
 _MOST_TAINT_CHARACTERS = 4 * 1024 * 1024  # in one result
+_SHORTEST_CREDENTIAL = 8  # a shorter one turns up in arguments by chance
 _SHORTEST_ECHO = 20
 _MOST_ECHOES = 8
 _MOST_ARGUMENTS = 64
@@ -57,27 +58,33 @@ class SessionMemory:
     """A session has a store under each of its keys, since some of its processes know only one of them."""
 
     def __init__(
-        self, settings: Settings, redactor: Redactor, keys: SessionKeys, fallback: str, on_disk: bool = True
+        self,
+        settings: Settings,
+        redactor: Redactor,
+        keys: SessionKeys,
+        fallback: str,
+        in_memory: dict[str, TraceStore] | None = None,
     ) -> None:
-        """`fallback` stands for the session where neither key is known."""
+        """`fallback` stands for the session where neither key is known. A replay keeps its stores `in_memory`."""
         self.marks = Marks(Fingerprinter(settings))
         self._redactor = redactor
         self._agent_session = keys.agent_session
         named = {"process": keys.agent_process, "session": keys.agent_session}
         names = [f"{kind}:{key}" for kind, key in named.items() if key] or [f"connection:{fallback}"]
-        self._paths = [store_path(settings.state_dir, name) for name in names] if on_disk else []
-        self._open: dict[str, TraceStore] = {} if on_disk else {"": TraceStore(None)}
+        self._paths = [store_path(settings.state_dir, name) for name in names]
+        self._open: dict[str, TraceStore] = {} if in_memory is None else in_memory
+        self._is_replay = in_memory is not None
         self._taint_length = session_taint_length(settings)
 
     def stores(self, create: bool = False) -> list[TraceStore]:
         """The process's store comes first."""
         for path in self._paths:
-            exists = os.path.exists(path)
+            exists = path in self._open if self._is_replay else os.path.exists(path)
             if not exists and path in self._open:
                 self._open.pop(path).close()
             if path not in self._open and (exists or create):
-                self._open[path] = TraceStore(path)
-        return [self._open[path] for path in self._paths or [""] if path in self._open]
+                self._open[path] = TraceStore(None if self._is_replay else path)
+        return [self._open[path] for path in self._paths if path in self._open]
 
     def state(self, time_ns: int) -> dict[str, int]:
         """The stores' counters, after noting that the session is active. A long pause starts a new session."""
@@ -102,17 +109,17 @@ class SessionMemory:
     def taint_length(self, state: dict[str, int]) -> int:
         return min(filter(None, (self._taint_length, state.get("taint_length"))), default=0)
 
-    def credentials_in(self, value: Any, root: str) -> list[tuple[str, str]]:
-        """The path and fingerprint of each credential in a result or in arguments."""
-        return [
-            (path, self.marks.fingerprint(secret))
-            for path, key, member in self._members(value, root)
-            for secret in self._redactor.secrets({key: member})
-            if len(secret) >= 8
-        ]
+    def credentials_in(self, arguments: Any, root: str) -> list[tuple[str, str]]:
+        """The path and fingerprint of each secret in a call, including bare and encoded copies of known ones."""
+        return [(secret["path"], secret["fingerprint"]) for secret in self._redactor.find(arguments, root)]
+
+    def returned_credentials(self, result: Any) -> list[str]:
+        """Their fingerprints. Finding them also makes them known to the redactors of other processes."""
+        secrets = self._redactor.secrets(result) if self._redactor.find(result) else ()
+        return [self.marks.fingerprint(secret) for secret in secrets if len(secret) >= _SHORTEST_CREDENTIAL]
 
     def origin(self, time_ns: int, event_id: str, server: str, tool: str, arguments: Any) -> Origin:
-        names = self._redactor.text(server)[:200], self._redactor.text(tool)[:200]
+        names = self._redactor.name(server)[:200], self._redactor.name(tool)[:200]
         return Origin(time_ns, event_id, *names, self.session(), self.marks.of_file(arguments))
 
     def remember(
@@ -243,7 +250,8 @@ def session_taint_length(settings: Settings) -> int:
 
 def _readings(value: Any, key: str) -> list[Text]:
     """The texts in an argument, and what their encoded parts say."""
-    return list(values.texts_in(value, key))
+    texts = list(values.texts_in(value, key))
+    return texts + [Text(decoded, key) for text, key in texts for decoded in decodings(text)]
 
 
 def _without_echo(texts: list[Text], tool: str, arguments: Any) -> list[Text]:

@@ -167,9 +167,10 @@ class HookRun:
 
     def _judge(self, use: ToolUse, call: Call, event: Event, settings: Settings) -> Verdict:
         from mcp_audit.hooks.judging import judge
-        from mcp_audit.pipeline.verdicts import engine_for
+        from mcp_audit.pipeline.verdicts import engine_for, with_session
 
-        verdict = judge(engine_for(settings, "hook"), self._agent, call, use.is_echo)
+        with with_session(settings, _keys(event), call) as judged:
+            verdict = judge(engine_for(settings, "hook"), self._agent, judged, use.is_echo)
         if self._agent.call_ids == "unique" and not self._is_trial:
             earlier = state.note_call(settings.home, use, event["event_id"])
             if earlier.is_reused:
@@ -193,8 +194,7 @@ class HookRun:
             diagnostics.say("warning", TRIAL_PASSED)
             return
         lines: list[Event] = []
-        keys = SessionKeys(usable_id(event.get("session_id")), starter_key(through_any_shell=True))
-        pipeline = Pipeline(self._settings, event["server_name"] or "", lines.append, keys=keys)
+        pipeline = Pipeline(self._settings, event["server_name"] or "", lines.append, keys=_keys(event))
         with state.missed_calls(self._settings.home) as gaps:
             for gap in gaps:
                 pipeline.add(gap)
@@ -239,6 +239,10 @@ class HookRun:
                 os.write(1, exact.dumps(answer) + b"\n")
         diagnostics.flush()
         os._exit(status)
+
+
+def _keys(event: Event) -> SessionKeys:
+    return SessionKeys(usable_id(event.get("session_id")), starter_key(through_any_shell=True))
 
 
 def _asks_team(settings: Settings) -> bool:

@@ -12,7 +12,7 @@ from mcp_audit.policy.subjects import Found
 from mcp_audit.policy.verdict import Disk
 
 SELECTORS = {"tools/call": "tool", "prompts/get": "prompt", "resources/read": "resource"}
-CONDITIONS = (*HOLDERS, "args", "pin", "tainted")
+CONDITIONS = (*HOLDERS, "args", "pin", "tainted", "session_taint", "data_flow")
 
 Part = dict[str, Found]  # at most one path, one URL and one command of a call
 
@@ -23,6 +23,8 @@ class Facts(NamedTuple):
     arguments: Any
     pin: str | None = None  # None: not known here
     tainted: bool | None = None
+    session_taint: bool | None = None
+    data_flow: bool | None = None
 
 
 def names(rule: dict[str, Any], client: str, server: str, method: str, name: str) -> int:
@@ -82,6 +84,7 @@ class Rule:
         self.risk: str = compiled.get("risk", "medium")
         self.values = [ValueCondition(name, one) for name, one in compiled.get("args", {}).items()]
         self._pin, self._tainted = compiled.get("pin"), compiled.get("tainted")
+        self._session_taint, self._data_flow = compiled.get("session_taint"), compiled.get("data_flow")
         self.names_files = "match" in compiled.get("path", ())
         self.conditions: dict[str, Condition] = {}
         if path := compiled.get("path"):
@@ -98,6 +101,11 @@ class Rule:
 
     def test(self, part: Part, facts: Facts) -> int:
         if (self._pin and facts.pin not in self._pin) or self._tainted not in (None, facts.tainted):
+            return NO
+        if (self._session_taint and not facts.session_taint) or self._data_flow not in (
+            None,
+            facts.data_flow,
+        ):
             return NO
         truth = YES
         for kind, condition in self.conditions.items():

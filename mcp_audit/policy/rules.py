@@ -23,6 +23,7 @@ Names = tuple[str, str, str, str]  # client, server, method, name
 Outcome = tuple[str, Rule | None, Part, bool]  # the decision, whose it is, on what, and whether from doubt
 
 _DOES = {"allow": "is allowed by", "ask": "needs approval under", "deny": "is denied by"}
+_READ_ALL = frozenset({"taint", "session_taint", "data_flow"})  # checks that read every argument
 _FILE_ACTIONS = {"read_file": "reading", "write_file": "writing"}
 
 
@@ -107,6 +108,7 @@ class Plan:
         doing, outcome = max(outcomes, key=lambda pair: (STRICTNESS[pair[1][0]], pair[1][1] is not None))
         decision, rule, _, _ = outcome
         unknown = {"pin": facts.pin is None and call.method == TOOL_CALL, "taint": facts.tainted is None}
+        unknown |= {"session_taint": facts.session_taint is None, "data_flow": facts.data_flow is None}
         skipped = tuple(check for check in self.checks if unknown.get(check))
         return Verdict(
             decision,
@@ -115,18 +117,22 @@ class Plan:
             self._layer.policy_hash,
             checks=("rules", *(check for check in self.checks if check not in skipped)),
             skipped=skipped,
-            read=(*found.read, *self._value_names, *(("*",) if "taint" in self.checks else ())),
+            read=(*found.read, *self._value_names, *(() if _READ_ALL.isdisjoint(self.checks) else ("*",))),
             risk=rule.risk if rule else "medium",
         )
 
     def _facts(self, call: Call, history: History | None) -> Facts:
-        pin = tainted = None
+        pin = tainted = session_taint = data_flow = None
         if history and "pin" in self.checks and call.method == TOOL_CALL:
             pin = history.pin_state(call.name)
-        if history and "taint" in self.checks:
+        if history and ("taint" in self.checks or "session_taint" in self.checks):
             given = call.name if call.method == "resources/read" else call.arguments
             tainted = tainted_argument(given, history, self._layer.taint_length) is not None
-        return Facts(call.arguments, pin, tainted)
+        if call.session and "session_taint" in self.checks:
+            session_taint = tainted or call.session.is_tainted(self._layer.taint_length)
+        if call.session and "data_flow" in self.checks:
+            data_flow = call.session.is_flow()
+        return Facts(call.arguments, pin, tainted, session_taint, data_flow)
 
     def _matching(self, part: Part, facts: Facts, project: str) -> list[tuple[Rule, int]]:
         if project not in self._shortlists:

@@ -15,8 +15,10 @@ _MOST_FRAGMENTS = 256 * 1024
 _FILTER_SIZE = 4 * 1024 * 1024
 _BLOCK = 16
 _BLOCKS = re.compile(f".{{{_BLOCK}}}", re.DOTALL)
-_PHRASE_KEY = 5
+_PHRASE_KEY = 4
 _NOT_TEXT = {"type", "mimeType", "data", "blob", "annotations", "_meta", "role"}
+
+_Phrases = dict[tuple[str, ...], list[str]]
 
 
 class Taint:
@@ -36,9 +38,10 @@ class Taint:
         self._long_words: set[str] = set()
         self._all_long_words = bytearray()  # the same, a line each, to find a part of one
         self._lengths: dict[str, set[int]] = {}  # of the long words that begin with each prefix
-        self._phrases: dict[
-            int, dict[tuple[str, ...], list[str]]
-        ] = {}  # texts of short words, by their inner ones
+        # Texts of short words, by their inner words. A long one is filed under several overlapping runs of them,
+        # so that an argument need only be cut into runs that do not overlap.
+        self._short_phrases: dict[int, _Phrases] = {}
+        self._long_phrases: _Phrases = {}
 
     def remember(self, reply: Any) -> None:
         """Take in a reply or a task's notification, as the whole JSON-RPC message."""
@@ -78,9 +81,15 @@ class Taint:
             self._long_words.add(word)
             self._all_long_words += _encoded(word) + b"\n"
             self._lengths.setdefault(word[: self._min_length], set()).add(len(word))
-        if not long_words:  # else whatever holds the text holds that word
-            inner = tuple(words[1:-1][:_PHRASE_KEY])
-            self._phrases.setdefault(len(inner), {}).setdefault(inner, []).append(text)
+        if long_words:  # whatever holds the text holds that word
+            return
+        inner = tuple(words[1 : min(len(words) - 1, 2 * _PHRASE_KEY)])
+        if len(inner) == 2 * _PHRASE_KEY - 1:
+            for start in range(_PHRASE_KEY):
+                self._long_phrases.setdefault(inner[start : start + _PHRASE_KEY], []).append(text)
+        else:
+            key = inner[:_PHRASE_KEY]
+            self._short_phrases.setdefault(len(key), {}).setdefault(key, []).append(text)
 
     def _lies_in_a_text(self, text: str, words: list[str]) -> bool:
         if len(words) == 1:
@@ -102,11 +111,13 @@ class Taint:
         )
 
     def _holds_a_phrase(self, text: str, words: list[str]) -> bool:
-        for size, filed in self._phrases.items():
+        for size, filed in self._short_phrases.items():
             runs = zip(*(islice(words, skip, None) for skip in range(size)), strict=False) if size else [()]
             if any(phrase in text for key in filed.keys() & runs for phrase in filed[key]):
                 return True
-        return False
+        filed = self._long_phrases
+        runs = zip(*(words[skip::_PHRASE_KEY] for skip in range(_PHRASE_KEY)), strict=False)
+        return any(phrase in text for key in filed.keys() & runs for phrase in filed[key])
 
 
 def _encoded(text: str) -> bytes:

@@ -20,6 +20,13 @@ class AgentName(NamedTuple):
     configured: tuple[str, ...] = ()  # otherwise, the agent's servers that it could be
 
 
+class SessionFacts(NamedTuple):
+    """What the earlier results of the whole session mean for one call. Each is worked out only if a rule asks."""
+
+    is_tainted: Callable[[int], bool | None]  # by text of at least this length; None if that is not known
+    is_flow: Callable[[], bool]
+
+
 class Call(NamedTuple):
     client: str
     server: str
@@ -34,6 +41,7 @@ class Call(NamedTuple):
     )
     actions: tuple["Call", ...] = ()  # what such a tool does: `run_command`, `write_file` and so on
     agent_name: AgentName | None = None  # if `server` and `name` were worked out from it
+    session: SessionFacts | None = None
 
     def names(self) -> tuple[str, str, str, str]:
         """The client, server, method and name as rules see them. A server cannot take the rules of `builtin`."""

@@ -5,15 +5,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+from mcp_audit.flows.facts import is_flow_call, is_tainted_call
+from mcp_audit.flows.progress import rules_read_session
+from mcp_audit.flows.store import TraceStore
+from mcp_audit.flows.tracing import SessionMemory
 from mcp_audit.hooks.judging import judge
 from mcp_audit.log.event import Event
 from mcp_audit.log.redaction import Redactor
+from mcp_audit.log.session_keys import SessionKeys, usable_id
 from mcp_audit.pipeline.verdicts import decide, engine_for
 from mcp_audit.policy.taint import Taint
-from mcp_audit.policy.verdict import BUILTIN, Call, Verdict
+from mcp_audit.policy.verdict import BUILTIN, Call, SessionFacts, Verdict
 from mcp_audit.replay.calls import BadLine, Entry, Recorded, tap_of
 from mcp_audit.settings import Settings
 from mcp_audit.wire import exact
+from mcp_audit.wire.jsonrpc import NAMED_BY
 
 _MASK = b"[REDACTED:"
 
@@ -38,6 +44,47 @@ class LoggedReplies(Taint):
         return None
 
 
+class LoggedSessions:
+    """What a log can tell of each session's results. It has no secrets, and for hooks often no output."""
+
+    def __init__(self, settings: Settings, redactor: Redactor) -> None:
+        self._settings, self._redactor = settings, redactor
+        self._stores: dict[str, TraceStore] = {}
+        self._keys: dict[str, SessionKeys] = {}
+
+    def saw(self, event: Event) -> None:
+        if (
+            event.get("kind") in ("result", "error")
+            and event.get("method") in NAMED_BY
+            and not event.get("synthetic")
+        ):
+            memory = self._memory(event)
+            origin = memory.origin(0, str(event.get("event_id")), "", str(event.get("tool_name")), None)
+            memory.remember(origin, [event.get("result"), event.get("error")])
+
+    def facts(self, event: Event, call: Call) -> SessionFacts:
+        memory, flags = self._memory(event), event.get("policy_flags")
+
+        def is_tainted(min_length: int) -> bool | None:
+            return is_tainted_call(memory, call, min_length, 0) or (
+                None if event.get("source") == "hook" else False
+            )
+
+        def is_flow() -> bool:
+            return (isinstance(flags, list) and "data_flow" in flags) or is_flow_call(memory, call, (), 0)
+
+        return SessionFacts(is_tainted, is_flow)
+
+    def _memory(self, event: Event) -> SessionMemory:
+        connection = str(event.get("session_id"))
+        if "request_event_id" not in event:
+            self._keys[connection] = SessionKeys(
+                usable_id(event.get("agent_session")), usable_id(event.get("agent_process"))
+            )
+        keys = self._keys.get(connection, SessionKeys())
+        return SessionMemory(self._settings, self._redactor, keys, connection, self._stores)
+
+
 def check(
     entries: Iterable[Entry], settings: Settings, client: str | None, server: str | None
 ) -> Iterator[Checked]:
@@ -51,11 +98,16 @@ def check(
             return None
         return histories[tap_of(event)]
 
+    sessions = LoggedSessions(settings, redactor) if rules_read_session(settings) else None
     for entry in entries:
+        if sessions and isinstance(entry, dict):
+            sessions.saw(entry)
         if isinstance(entry, BadLine):
             yield Checked(f"line-{entry.number}", "", "deny", f"{entry.cause} (parse_error)", is_call=False)
         elif isinstance(entry, Recorded):
             call = _renamed(entry.call, client, server)
+            if sessions and entry.event:
+                call = call._replace(session=sessions.facts(entry.event, call))
             if entry.agent:
                 verdict = judge(engine_of("hook"), entry.agent, call)
             else:

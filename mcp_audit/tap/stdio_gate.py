@@ -55,6 +55,7 @@ class GatedStreams:
             else:
                 write_all(1, chunk)
             self._server_midline = not chunk.endswith(b"\n")
+        self._gate.reply_passed_on()
 
     def server_ended(self) -> None:
         self._gate.close("the server has gone")

@@ -22,17 +22,14 @@ class ReplyHistory:
             self._tools = ChangedTools(settings, server)
         self._changed: dict[str, Any] = {}
         self._missed_one = False
+        self._unindexed: list[dict[str, Any]] = []
 
     def saw(self, message: dict[str, Any]) -> None:
         result = message.get("result")
         tools = result.get("tools") if isinstance(result, dict) else None
         with self._lock:
-            if self._taint and not self._taint.overflowed:
-                self._taint.remember(message)
-                if self._taint.overflowed:
-                    diagnostics.say(
-                        "warning", "too much text to remember: until a restart, long arguments are tainted"
-                    )
+            if self._taint:
+                self._unindexed.append(message)
             for tool in tools if self._tools and isinstance(tools, list) else ():
                 if (
                     isinstance(tool, dict)
@@ -40,6 +37,17 @@ class ReplyHistory:
                     and self._differs(tool["name"], tool)
                 ):
                     self._changed[tool["name"]] = tool
+
+    def index_replies(self) -> None:
+        """Indexing is slow, so it is done once a reply has been passed on, or else by the verdict that needs it."""
+        with self._lock:
+            while self._taint and self._unindexed:
+                had_room = not self._taint.overflowed
+                self._taint.remember(self._unindexed.pop(0))
+                if had_room and self._taint.overflowed:
+                    diagnostics.say(
+                        "warning", "too much text to remember: until a restart, long arguments are tainted"
+                    )
 
     def missed(self) -> None:
         """A reply that could not be read may have held anything."""
@@ -61,6 +69,7 @@ class ReplyHistory:
             )
 
     def is_tainted(self, text: str) -> bool:
+        self.index_replies()
         with self._lock:
             return self._taint is not None and self._taint.is_tainted(text)
 

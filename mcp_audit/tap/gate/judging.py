@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from mcp_audit.approvals.queue import timeout_of
 from mcp_audit.clients.tap_flags import TapOptions
+from mcp_audit.flows.progress import rules_read_session
 from mcp_audit.log.ids import new_id
 from mcp_audit.pipeline.verdicts import decide, engine_for
 from mcp_audit.policy.engine import Engine, call_of
@@ -21,6 +22,7 @@ from mcp_audit.wire.framing import Oversize, Pieces
 if TYPE_CHECKING:
     from mcp_audit.approvals.request import ApprovalRequest
     from mcp_audit.approvals.waiting import CancelSignal
+    from mcp_audit.flows.facts import LiveSession
     from mcp_audit.tap.gate.asking import Asker
     from mcp_audit.tap.gate.history import ReplyHistory
 
@@ -51,6 +53,7 @@ class Gate:
         self._continuations = Continuations()
         needs_history = engine.needs_pins or engine.taint_length
         self._history = _history(settings, self._server, engine) if needs_history else None
+        self._session = _live_session(settings, hello) if rules_read_session(settings) else None
 
     def is_open(self) -> bool:
         """Whether messages may pass unread for now."""
@@ -163,6 +166,10 @@ class Gate:
                 self._continuations.saw(exchange, message)
         return None
 
+    def reply_passed_on(self) -> None:
+        if self._history:
+            self._history.index_replies()
+
     def _call_in(self, member: reading.Message) -> Call | None:
         try:
             return call_of(self._client, self._server, member.get("method", ""), member.get("params"))
@@ -175,6 +182,8 @@ class Gate:
             return None
         if self._needs_log and not self._is_recording():
             return _NOT_RECORDING
+        if self._session:
+            call = call._replace(session=self._session.facts(call))
         return decide(self._engine, call, self._history) if self.has_rules else None
 
     def _follow(self, members: list[reading.Message], exchange: int, session: object) -> None:
@@ -223,3 +232,15 @@ def _history(settings: Settings, server: str, engine: Engine) -> "ReplyHistory":
     from mcp_audit.tap.gate.history import ReplyHistory
 
     return ReplyHistory(settings, server, engine.needs_pins, engine.taint_length)
+
+
+def _live_session(settings: Settings, hello: RecorderSetup) -> "LiveSession":
+    """A gate goes by the agent's process, or over HTTP by all its clients together."""
+    from mcp_audit.flows.facts import LiveSession
+    from mcp_audit.flows.tracing import pool_keys
+    from mcp_audit.log.session_keys import SessionKeys
+
+    keys = (
+        SessionKeys(agent_process=hello.agent_process) if hello.agent_process else pool_keys(hello.session_id)
+    )
+    return LiveSession(settings, keys, own_tap=hello.session_id)

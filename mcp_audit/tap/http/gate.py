@@ -111,6 +111,7 @@ class ReplyReader:
         except encoding.Undecodable:
             self._decoder = None
             self._gate.read_reply(None)
+        asyncio.get_running_loop().call_soon(self._gate.reply_passed_on)
 
     def _read(self, kind: int, payload: bytes) -> None:
         if kind == OPEN:

@@ -1,0 +1,85 @@
+"""What the rules ask about a call's session: `tainted: session` and `data_flow`."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterable
+from functools import cache
+
+from mcp_audit import diagnostics
+from mcp_audit.flows.progress import Recorders
+from mcp_audit.flows.tracing import SessionMemory
+from mcp_audit.log.redaction import Redactor
+from mcp_audit.log.session_keys import SessionKeys
+from mcp_audit.policy.verdict import Call, SessionFacts
+from mcp_audit.settings import Settings
+
+_LONGEST_WAIT = 3.0
+
+
+class LiveSession:
+    """A session whose results may still be on their way through recorders."""
+
+    def __init__(self, settings: Settings, keys: SessionKeys, own_tap: str = "") -> None:
+        """A gate names its `own_tap`. It reads that tap's results for taint itself, and need not wait for them."""
+        self._memory = SessionMemory(settings, Redactor(settings), keys, "")
+        self._all = Recorders(settings.state_dir, keys.agent_process)
+        self._others = Recorders(settings.state_dir, keys.agent_process, but_for=own_tap)
+        self._lock = threading.Lock()  # a gate judges an approved call again, on another thread
+        self._timeout = min(settings.stall_timeout, _LONGEST_WAIT)
+        self._or_the_worst(self._memory.ask_for_taint)
+
+    def facts(self, call: Call) -> SessionFacts:
+        now = time.time_ns()
+
+        def is_tainted(min_length: int) -> bool:
+            return self._once_known(
+                self._others, now, lambda: is_tainted_call(self._memory, call, min_length, now)
+            )
+
+        def is_flow() -> bool:
+            def ask() -> bool:
+                secrets = (one for _, one in self._memory.credentials_in(_given(call), ""))
+                return is_flow_call(self._memory, call, secrets, now)
+
+            return self._once_known(self._all, now, ask)
+
+        return SessionFacts(cache(is_tainted), cache(is_flow))
+
+    def close(self) -> None:
+        self._memory.close()
+
+    def _once_known(self, recorders: Recorders, now: int, question: Callable[[], bool]) -> bool:
+        if not recorders.wait(now, self._timeout):
+            diagnostics.say(
+                "warning", "a recorder is behind, so rules on the session's results assume the worst"
+            )
+            return True
+        with self._lock:
+            return self._or_the_worst(question) is True
+
+    def _or_the_worst(self, question: Callable[[], bool | None]) -> bool | None:
+        try:
+            return question()
+        except (sqlite3.Error, OSError) as error:
+            self._memory.recover(error)
+            diagnostics.say(
+                "warning", f"cannot read the session's results, so rules assume the worst: {error}"
+            )
+            return True
+
+
+def is_tainted_call(memory: SessionMemory, call: Call, min_length: int, time_ns: int) -> bool:
+    return memory.is_tainted(_given(call), min_length, time_ns)
+
+
+def is_flow_call(memory: SessionMemory, call: Call, credentials: Iterable[str], time_ns: int) -> bool:
+    """`credentials` are the fingerprints of those in the call's arguments."""
+    if not memory.state(time_ns):
+        return False
+    placed = [("arguments", fingerprint) for fingerprint in credentials]
+    return memory.trace(memory.probes(time_ns, call.name, _given(call), "arguments", placed))[1] is not None
+
+
+def _given(call: Call) -> object:
+    return call.name if call.method == "resources/read" else call.arguments
