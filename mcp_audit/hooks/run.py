@@ -223,6 +223,10 @@ class HookRun:
         self._end("pass", "")
 
     def _note_missed(self, cause: str) -> None:
+        try:
+            cause = Redactor(self._settings or defaults()).text(cause)
+        except Exception:  # the redactor may be what failed
+            cause = "internal error"
         if self._settings:
             owed.leave_hook_run(self._settings, cause)
         # Without settings the log is not known, so the note is for the next hook, whichever log that writes.

@@ -149,12 +149,10 @@ class LogWriter:
 
     def _add_gaps(self, files: list[HeldFile]) -> None:
         from mcp_audit.log.gaps import gaps_for
-        from mcp_audit.log.redaction import Redactor
 
         shortfalls = {file: found for file in files if (found := owed.read_shortfall(file.path))}
-        redactor = Redactor(self._settings)
         for gap, sources in gaps_for(self._path, shortfalls):
-            self._write_batch([exact.dumps(redactor.masked(gap))])
+            self._write_batch([exact.dumps(gap)])
             for file in sources:
                 file.remove()
 
