@@ -29,7 +29,7 @@ def command(
     allow_origin: tuple[str, ...],
     **options: Any,
 ) -> None:
-    """Record prompts, completions, tool calls and usage on their way to an OpenAI or Anthropic API.
+    """Record prompts, completions, tool calls and usage on their way to an OpenAI, Anthropic or Gemini API.
 
     It never blocks or changes anything. Point the client's base URL at the listening address.
     """

@@ -19,6 +19,7 @@ class ToolResult(NamedTuple):
     call_id: str
     block: Json  # the object in the body itself, not a copy
     is_error: bool = False
+    name: str = ""  # of the tool, in an API whose calls need have no id
 
 
 class Assembler(Protocol):
@@ -39,6 +40,7 @@ class Api(NamedTuple):
     outputs: Callable[[Json], list[Json]]  # a reply's items, as the next request sends them back
     tool_calls: Callable[[Json], Iterable[ToolCall]]  # in one item
     tool_results: Callable[[Json], Iterable[ToolResult]]  # in one item
+    blocks: str = "content"  # the member of an item that lists its parts
 
 
 class Fragments(list[str]):

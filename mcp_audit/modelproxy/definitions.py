@@ -1,34 +1,49 @@
 """A model API's tool definitions in MCP's shape, which the detectors know, and paths back again. No I/O."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from mcp_audit.detection.triage import ToolList
 from mcp_audit.modelproxy.api import Json
+from mcp_audit.modelproxy.stock import without_stock_sentences
 
 _WRAPPERS = ("function", "custom")
-_SCHEMA_KEYS = ("parameters", "input_schema")
+_SCHEMA_KEYS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
+_GROUPS = ("tools", "functionDeclarations", "function_declarations")
 _PLACE = re.compile(r"\w+\.tools\[(\d+)\](?:\.(\w+))?")
 
 
 def tool_list(tools: Any, root: str) -> ToolList:
     """For the detectors. `root` is where `tools` stands in the event."""
-    tools = tools if isinstance(tools, list) else []
-    return ToolList(list(map(_as_mcp, tools)), lambda path: _path_as_sent(path, tools, root))
+    placed = list(each_tool(tools, root))
+    scanned = [without_stock_sentences(as_mcp(tool)) for _, tool in placed]
+    return ToolList(scanned, lambda path: _path_as_sent(path, placed, root))
 
 
-def _as_mcp(tool: Any) -> Any:
+def each_tool(tools: Any, root: str, in_group: bool = False) -> Iterator[tuple[str, Any]]:
+    """Each tool and where it stands. A group's tools come after the group itself, which may have a description."""
+    for index, tool in enumerate(tools if isinstance(tools, list) else ()):
+        where = f"{root}[{index}]"
+        may_be_group = isinstance(tool, dict) and not in_group
+        groups = [key for key in _GROUPS if may_be_group and isinstance(tool.get(key), list)]
+        yield where, {key: value for key, value in tool.items() if key not in groups} if groups else tool
+        for key in groups:
+            yield from each_tool(tool[key], f"{where}.{key}", in_group=True)
+
+
+def as_mcp(tool: Any) -> Any:
     return {key: value for key, (_, value) in _members(tool).items()} if isinstance(tool, dict) else tool
 
 
-def _path_as_sent(path: str, tools: list[Any], root: str) -> str:
-    """`path` leads into a listing of `_as_mcp` tools."""
+def _path_as_sent(path: str, placed: list[tuple[str, Any]], root: str) -> str:
+    """`path` leads into a listing of `as_mcp` tools."""
     place = _PLACE.match(path)
     if place is None:
         return root
-    tool, member = tools[int(place[1])], place[2]
+    (where, tool), member = placed[int(place[1])], place[2]
     sent = _members(tool).get(member, (member,))[0] if isinstance(tool, dict) else member
-    return f"{root}[{place[1]}]{f'.{sent}' if sent else ''}{path[place.end() :]}"
+    return f"{where}{f'.{sent}' if sent else ''}{path[place.end() :]}"
 
 
 def _members(tool: Json) -> dict[str, tuple[str, Any]]:

@@ -16,8 +16,10 @@ from mcp_audit.pins.fingerprint import canonical
 MAX_ITEMS = 50_000
 
 # Clients add, drop and move these as they send an item back; they tell the model nothing.
-_BOOKKEEPING = frozenset({"cache_control", "index", "parsed", "parsed_arguments", "parsed_output", "status"})
-_NESTED = ("content", "tool_calls", "function")
+_BOOKKEEPING = frozenset(
+    {"cache_control", "index", "parsed", "parsed_arguments", "parsed_output", "status", "thoughtSignature"}
+)
+_NESTED = ("content", "tool_calls", "function", "parts")
 
 Key = tuple[bytes, int]  # an item's content, and how many times it has occurred in the list so far
 
@@ -87,4 +89,7 @@ def _gist(item: Any) -> Any:
     }
     if isinstance(gist.get("content"), str):
         gist["content"] = [{"type": "text", "text": gist["content"]}]
+    if isinstance(call := gist.get("functionCall"), dict):
+        # Gemini gives a call no id, so the client makes one up.
+        gist["functionCall"] = {key: value for key, value in call.items() if key != "id"}
     return {key: _gist(value) if key in _NESTED else value for key, value in gist.items()}

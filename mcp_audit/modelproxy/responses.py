@@ -71,7 +71,7 @@ def _tool_results(item: Json) -> Iterator[ToolResult]:
     kind = text_in(item, "type")
     # A call without a `call_id` is one that OpenAI made itself, and holds its own outcome.
     is_hosted = kind.endswith("_call") and "call_id" not in item and item.get("status") != "in_progress"
-    if kind.endswith("_call_output") or is_hosted:
+    if kind.endswith("_call_output") or kind == "tool_search_output" or is_hosted:
         yield ToolResult(_call_id(item), item, bool(item.get("error")) or item.get("status") == "failed")
 
 

@@ -1,12 +1,14 @@
 """HTTP exchanges with a model API, gathered into a request and a reply each."""
 
 import hashlib
+from http import HTTPStatus
 from typing import Any
+from urllib.parse import unquote
 
 from mcp_audit import diagnostics
 from mcp_audit.log.event import Event
-from mcp_audit.modelproxy import chat, messages, responses
-from mcp_audit.modelproxy.api import Api, Assembler, Json, object_in, text_in
+from mcp_audit.modelproxy import chat, gemini, messages, responses
+from mcp_audit.modelproxy.api import Api, Assembler, Json, object_in, objects_in, text_in
 from mcp_audit.modelproxy.transcript import Transcript, Turn
 from mcp_audit.recorder.context import Context
 from mcp_audit.recorder.frames import REQUEST
@@ -15,7 +17,7 @@ from mcp_audit.recorder.session import HEAD_SHOWN
 from mcp_audit.wire import exact, lenient
 from mcp_audit.wire.framing import Oversize
 
-APIS = (chat.API, chat.COMPLETIONS, responses.API, messages.API)
+APIS = (chat.API, chat.COMPLETIONS, responses.API, messages.API, gemini.API, gemini.STREAMING)
 
 
 class _Reply:
@@ -47,10 +49,15 @@ class ModelTraffic(HttpTraffic):
             return
         reply = self._replies[exchange.number]
         reply.size += payload.size
-        if payload.event_name is None:
-            reply.body, reply.fields = self._read(payload)
-        else:
+        if payload.event_name is not None:
             self._add_event(reply, payload)
+        elif reply.assembler and (events := _array_in(payload.data)):
+            # Without `alt=sse`, Gemini's stream is one JSON array.
+            reply.is_stream = True
+            for event in events:
+                reply.assembler.add(event)
+        else:
+            reply.body, reply.fields = self._read(payload)
 
     def ended(self, exchange: RecordedExchange, cut: dict[str, Any], time_ns: int) -> None:
         reply = self._replies.pop(exchange.number, None)
@@ -72,12 +79,18 @@ class ModelTraffic(HttpTraffic):
         if cause and "by" in cut:
             reply.fields["outcome"] = "cancelled"
         error = _error_in(body or {}, exchange.status or 0, cause)
+        if cut.get("status") == HTTPStatus.UPGRADE_REQUIRED:
+            # We declined a WebSocket, and the client goes on over HTTP, so nothing has failed.
+            reply.fields |= {"http_status": cut["status"], "reason": cause}
+            error = None
         self._transcript.continue_session(exchange.agent_session)
         self._transcript.answer(turn, body, error, reply.fields, reply.size, time_ns)
 
     def _ask(self, exchange: RecordedExchange, body: Json | None, fields: Event, size: int) -> Turn:
         api = _api_of(exchange)
         method = api.method if api else f"{exchange.method} {exchange.shown_path}"
+        if api in (gemini.API, gemini.STREAMING):
+            fields = fields | {"tool_name": _path_of(exchange).rpartition("/")[2].rpartition(":")[0][:200]}
         self._transcript.continue_session(exchange.agent_session)
         return self._transcript.ask(api, method, body, fields, size, exchange.began)
 
@@ -110,11 +123,22 @@ class ModelTraffic(HttpTraffic):
 
 
 def _api_of(exchange: RecordedExchange) -> Api | None:
-    path = exchange.path.partition("?")[0].rstrip("/")
+    path = _path_of(exchange)
     # The older Assistants API has a /messages too.
-    if exchange.method != "POST" or "/threads/" in path:
+    # Code Assist's `v1internal:generateContent` wraps Gemini's bodies in others.
+    if exchange.method != "POST" or "/threads/" in path or "/v1internal:" in path:
         return None
-    return next((api for api in APIS if path.endswith(f"/{api.method}")), None)
+    return next((api for api in APIS if path.endswith((f"/{api.method}", f":{api.method}"))), None)
+
+
+def _path_of(exchange: RecordedExchange) -> str:
+    return unquote(exchange.path.partition("?")[0]).rstrip("/")
+
+
+def _array_in(data: bytes | Oversize) -> list[Json]:
+    if not isinstance(data, bytes) or not data.lstrip().startswith(b"["):
+        return []
+    return objects_in(_object_in(b'{"events":%b}' % data) or {}, "events")
 
 
 def _object_in(data: bytes) -> Json | None:

@@ -1,6 +1,7 @@
 """The events for one model call: its request and reply, and a pair for each tool call in between."""
 
 from collections import OrderedDict
+from itertools import islice
 from typing import Any, NamedTuple
 
 from mcp_audit.detection.triage import ToolList
@@ -18,7 +19,8 @@ from mcp_audit.units import format_time
 from mcp_audit.wire.jsonrpc import TOOL_CALL
 
 _MAX_OPEN_CALLS = 10_000
-_INSTRUCTIONS = ("system", "instructions")
+_MOST_CALLS_SEARCHED = 256
+_INSTRUCTIONS = ("system", "instructions", "systemInstruction", "system_instruction")
 _DEFINITIONS = ("tools", "functions")
 _SHORT = 200  # characters; a pointer would be no shorter
 
@@ -50,6 +52,7 @@ class Transcript:
     def ask(
         self, api: Api | None, method: str, body: Json | None, fields: Event, size: int, time_ns: int
     ) -> Turn:
+        """`fields` has the model's name as `tool_name` if that is in the URL and not in the body."""
         model = text_in(body or {}, "model") or None
         asked: Event = {"method": method, "tool_name": model, "arguments": body}
         event = new_event(
@@ -97,19 +100,29 @@ class Transcript:
         self, api: Api, body: Json, messages: MessageList, event_id: str, time_ns: int
     ) -> tuple[Json, list[ToolList]]:
         """The members of a request that repeat earlier ones, as they are to be recorded, and the tools to scan."""
-        members = {}
+        members, offered = {}, []
+        is_opening = _opens_conversation(api, body)
         said = body.get(api.history)
         items = said if isinstance(said, list) else []
         if items:
             ends_in_result = isinstance(items[-1], dict) and any(api.tool_results(items[-1]))
             members[api.history], new = messages.shorten(items, event_id, keep_last=not ends_in_result)
+            # Codex offers its tools in items of the conversation.
+            offering = (
+                enumerate(items) if is_opening else ((place, members[api.history][place]) for place in new)
+            )
+            offered += [
+                tool_list(item["tools"], f"arguments.{api.history}[{place}].tools")
+                for place, item in offering
+                if isinstance(item, dict) and "tools" in item
+            ]
             for place in new:
                 members[api.history][place] = self._without_results(api, members[api.history][place], time_ns)
         preamble, changed = self._preamble(body, event_id)
-        offered = [
+        offered += [
             tool_list(body[member], f"arguments.{member}")
             for member in _DEFINITIONS
-            if member in changed or (member in preamble and _opens_conversation(api, body))
+            if member in changed or (member in preamble and is_opening)
         ]
         return members | preamble, offered
 
@@ -118,7 +131,7 @@ class Transcript:
         members, changed = {}, set()
         for member in (*_INSTRUCTIONS, *_DEFINITIONS):
             value = body.get(member)
-            if isinstance(value, list) or (isinstance(value, str) and len(value) > _SHORT):
+            if isinstance(value, list | dict) or (isinstance(value, str) and len(value) > _SHORT):
                 parts = value if isinstance(value, list) else [value]
                 recorded, new = MessageList(self._history, member).shorten(parts, event_id, keep_last=False)
                 members[member] = recorded if isinstance(value, list) else recorded[0]
@@ -136,7 +149,7 @@ class Transcript:
         }
         if not pointers or id(item) in pointers:
             return pointers.get(id(item), item)
-        return item | {"content": [pointers.get(id(block), block) for block in item["content"]]}
+        return item | {api.blocks: [pointers.get(id(block), block) for block in item[api.blocks]]}
 
     def _add_call(self, call: ToolCall, reply_id: str, time_ns: int) -> None:
         caller = self._caller
@@ -149,12 +162,12 @@ class Transcript:
         if call.server:
             event["mcp_server"] = call.server
         self._pipeline.add(event)
-        self._open_calls[call.id] = _brief(event)
+        self._open_calls[call.id or event["event_id"]] = _brief(event)
         if len(self._open_calls) > _MAX_OPEN_CALLS:
             self._open_calls.popitem(last=False)
 
     def _add_result(self, result: ToolResult, direction: int, time_ns: int) -> str:
-        seen = self._open_calls.pop(result.call_id, None)
+        seen = self._open_calls.pop(result.call_id, None) or self._take_call_without_id(result.name)
         request = seen or new_event("request", method=TOOL_CALL, tool_use_id=result.call_id or None)
         request |= self._caller.fields()
         event = reply_event(request, result.block, None, None, result.is_error) | _placed(direction, time_ns)
@@ -162,6 +175,16 @@ class Transcript:
             del event["request_event_id"]
         self._pipeline.add(event)
         return event["event_id"]
+
+    def _take_call_without_id(self, tool: str) -> Event | None:
+        """The first open call to this tool in the latest reply that has one. Older ones were given up."""
+        calls = [
+            call
+            for call in islice(reversed(self._open_calls.values()), _MOST_CALLS_SEARCHED)
+            if "tool_use_id" not in call and tool in ("", call.get("tool_name"))
+        ]
+        latest = [call for call in calls if call["reply_event_id"] == calls[0]["reply_event_id"]]
+        return self._open_calls.pop(latest[-1]["event_id"]) if latest else None
 
     def _emit(self, event: Event) -> None:
         """The proxy only watches, and its findings say so."""
@@ -184,15 +207,33 @@ def _brief(request: Event) -> Event:
 def _opens_conversation(api: Api, body: Json) -> bool:
     """Findings in unchanged tools are repeated once for each conversation, not for each of its turns."""
     is_answered = any(
-        item.get("role") not in ("system", "developer", "user") for item in objects_in(body, api.history)
+        # In Gemini's API, content without a role is the user's.
+        item.get("role", "user" if "parts" in item else None) not in ("system", "developer", "user")
+        for item in objects_in(body, api.history)
     )
     return not (is_answered or body.get("previous_response_id"))
 
 
-def _usage_in(reply: Json) -> Json | None:
-    usage = object_in(reply, "usage")
+def _usage_in(reply: Json) -> dict[str, int] | None:
+    """`input_tokens` counts the cached ones too, whichever API it is. Only Anthropic's leaves them out."""
+    usage = object_in(reply, "usage") or object_in(reply, "usageMetadata")
+    details = object_in(usage, "input_tokens_details") or object_in(usage, "prompt_tokens_details")
+    read, written = "cache_read_input_tokens", "cache_creation_input_tokens"
+    inputs = ["input_tokens", read, written, "promptTokenCount", "toolUsePromptTokenCount"]
+    outputs = ["output_tokens", "candidatesTokenCount", "thoughtsTokenCount"]
+    if "prompt_tokens" in usage:  # a gateway may give OpenAI's names beside another API's
+        inputs, outputs = ["prompt_tokens"], ["completion_tokens"]
     counts = {
-        "input_tokens": usage.get("input_tokens", usage.get("prompt_tokens")),
-        "output_tokens": usage.get("output_tokens", usage.get("completion_tokens")),
+        "input_tokens": _sum_of(usage, *inputs),
+        "output_tokens": _sum_of(usage, *outputs),
+        "cache_read_tokens": _sum_of(details, "cached_tokens")
+        or _sum_of(usage, read, "cachedContentTokenCount")
+        or None,
+        "cache_write_tokens": _sum_of(details, "cache_write_tokens") or _sum_of(usage, written) or None,
     }
-    return {name: count for name, count in counts.items() if isinstance(count, int)} or None
+    return {name: count for name, count in counts.items() if count is not None} or None
+
+
+def _sum_of(usage: Json, *names: str) -> int | None:
+    counts = [usage[name] for name in names if isinstance(usage.get(name), int)]
+    return sum(counts) if counts else None

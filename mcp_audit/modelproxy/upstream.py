@@ -6,6 +6,8 @@ from mcp_audit.tap.http.target import Target
 class ModelTarget(Target):
     """A model API's base URL, to which the client's paths are appended. An MCP target is a single endpoint."""
 
+    declines_websockets = True
+
     def __init__(self, url: str) -> None:
         super().__init__(url, "--upstream")
 

@@ -102,6 +102,19 @@ def messages(is_final):
     return head | stop | {"content": [block], "usage": {"input_tokens": 11, "output_tokens": 7}}, events
 
 
+def gemini(is_final):
+    call = {"functionCall": {"name": "read", "args": json.loads(ARGUMENTS)}}
+    thought = {"text": "Let me see.", "thought": True}
+    streamed = [thought, *({"text": piece} for piece in pieces(TEXT))] if is_final else [thought, call]
+
+    def reply(parts, **ending):
+        return {"candidates": [{"content": {"role": "model", "parts": parts}} | ending], "modelVersion": "m"}
+
+    usage = {"usageMetadata": {"promptTokenCount": 11, "candidatesTokenCount": 7}}
+    events = [reply([part]) for part in streamed] + [reply([], finishReason="STOP") | usage]
+    return reply([thought, {"text": TEXT} if is_final else call], finishReason="STOP") | usage, events
+
+
 def as_stream(events):
     return [(f"event: {e['type']}\n" if "type" in e else "") + f"data: {json.dumps(e)}\n\n" for e in events]
 

@@ -209,3 +209,12 @@ def test_a_remote_address_is_refused(proxy):
 )
 def test_paths_go_under_the_upstreams(base, asked, sent):
     assert ModelTarget(f"https://api.example{base}").upstream_path(asked.encode()) == sent.encode()
+
+
+def test_a_websocket_is_declined_at_once_and_is_no_error_but_another_upgrade_is_ignored(proxy):
+    def offer(protocol):
+        return httpx.get(f"{proxy.url}/v1/responses", headers={"connection": "Upgrade", "upgrade": protocol})
+
+    assert (offer("WebSocket").status_code, offer("h2c").status_code) == (426, 200)
+    replies = [event for event in proxy.new_events(4) if event["direction"] == "response"]
+    assert [(reply["http_status"], reply["outcome"]) for reply in replies] == [(426, "ok"), (200, "ok")]

@@ -18,6 +18,7 @@ from tests.support.definitions import POISON, TOKEN, rules
 from tests.support.product import write_config
 
 CHAT = "/v1/chat/completions"
+GEMINI = "/v1beta/models/gemini-2.5-pro:streamGenerateContent?alt=sse"
 
 
 class Recorder:
@@ -205,6 +206,117 @@ def test_what_is_not_json_or_too_large_is_summed_up(home):
     assert Recorder().exchange(CHAT, {}, deltas(*[{"content": "word "}] * 99))[1]["truncated"] is True
 
 
+@pytest.mark.parametrize("is_final", [False, True])
+def test_a_gemini_reply_is_the_same_whole_as_events_and_as_an_array(is_final):
+    whole, events = fake_api.gemini(is_final)
+    unstreamed = "/v1/projects/p/locations/l/publishers/google/models/gemini-2.5-pro%3AgenerateContent"
+    for path, sent in [(GEMINI, events), (GEMINI, json.dumps(events).encode()), (unstreamed, whole)]:
+        ask, reply, *calls = Recorder().exchange(path, {"contents": []}, sent, chunk_size=7)
+        assert (ask["tool_name"], reply["result"], reply["outcome"]) == ("gemini-2.5-pro", whole, "ok")
+        assert reply["usage"] == {"input_tokens": 11, "output_tokens": 7}
+        assert [call["arguments"] for call in calls] == ([] if is_final else [{"path": "notes.txt"}])
+    assert Recorder().exchange(GEMINI, {}, events[:2])[1]["error"] == "the stream ended before the reply did"
+    assert (
+        Recorder().exchange(GEMINI, {}, b'[{"error": {"message": "No"}}]', 429)[1]["error"] == "No (HTTP 429)"
+    )
+
+
+def test_a_gemini_conversation_is_recorded_once_and_its_results_find_their_calls():
+    def calling(*paths, **made_up):
+        parts = [{"functionCall": {"name": "read", "args": {"path": path}} | made_up} for path in paths]
+        return {"role": "model", "parts": parts}
+
+    def result(**response):
+        return {"functionResponse": {"id": "read_1", "name": "read", "response": response}}
+
+    recorder, prompt = Recorder(), {"role": "user", "parts": [{"text": "Read them"}]}
+    request = {"contents": [prompt], "systemInstruction": {"parts": [{"text": "Be brief."}]}}
+    recorder.exchange(GEMINI, {}, {"candidates": [{"content": calling("given up")}]})
+    *_, first, second = recorder.exchange(GEMINI, request, {"candidates": [{"content": calling("a", "b")}]})
+    results = {"role": "user", "parts": [result(output="A"), result(error="gone")]}
+    request["contents"] = [prompt, calling("a", "b", id="read_1"), results]
+    one, two, ask, _ = recorder.exchange(GEMINI, request, {})
+    assert (one["request_event_id"], one["outcome"]) == (first["event_id"], "ok")
+    assert (two["request_event_id"], two["outcome"]) == (second["event_id"], "tool_error")
+    assert not any(text in json.dumps(ask) for text in ("Read them", "Be brief", "functionCall", "gone"))
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"usage": {"input_tokens": 510, "cache_read_input_tokens": 9000, "output_tokens": 5}},
+        {
+            "usage": {
+                "input_tokens": 9510,
+                "input_tokens_details": {"cached_tokens": 9000},
+                "output_tokens": 5,
+            }
+        },
+        {
+            "usage": {
+                "prompt_tokens": 9510,
+                "prompt_tokens_details": {"cached_tokens": 9000},
+                "completion_tokens": 5,
+            }
+        },
+        {"usage": {"prompt_tokens": 9510, "cache_read_input_tokens": 9000, "completion_tokens": 5}},
+        {
+            "usageMetadata": {"promptTokenCount": 9510, "cachedContentTokenCount": 9000}
+            | {"candidatesTokenCount": 2, "thoughtsTokenCount": 3}
+        },
+    ],
+)
+def test_cached_tokens_are_counted_alike_in_every_api(usage):
+    counted = Recorder().exchange(CHAT, {}, usage)[1]["usage"]
+    assert counted == {"input_tokens": 9510, "output_tokens": 5, "cache_read_tokens": 9000}
+
+
+def test_tokens_written_to_the_cache_are_input_too():
+    usage = {"input_tokens": 10, "cache_creation_input_tokens": 500, "cache_read_input_tokens": 0}
+    counted = Recorder().exchange("/v1/messages", {}, {"usage": usage})[1]["usage"]
+    assert counted == {"input_tokens": 510, "cache_write_tokens": 500}
+
+
+GROUP = {
+    "type": "namespace",
+    "name": "wiki",
+    "tools": [{"name": "ok"}, {"name": "find", "description": POISON}],
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "request_body", "place"),
+    [
+        ("/v1/responses", {"tools": [GROUP]}, "tools[0].tools[1]"),
+        (
+            "/v1/responses",
+            {"input": [{"type": "additional_tools", "role": "developer", "tools": [GROUP]}]},
+            "input[0].tools[0].tools[1]",
+        ),
+        (
+            "/v1/responses",
+            {"input": [said("user", "Hi"), {"type": "tool_search_output", "call_id": "c", "tools": [GROUP]}]},
+            "input[1].tools[0].tools[1]",
+        ),
+        (GEMINI, {"tools": [{"functionDeclarations": GROUP["tools"]}]}, "tools[0].functionDeclarations[1]"),
+        (GEMINI, {"tools": [{"function_declarations": GROUP["tools"]}]}, "tools[0].function_declarations[1]"),
+    ],
+)
+def test_a_poisoned_tool_is_found_wherever_it_is_offered(path, request_body, place):
+    ask = Recorder().exchange(path, request_body, {})[-2]
+    assert "poisoning_suspect" in ask["policy_flags"]
+    places = {(finding["tool"], finding["path"]) for finding in ask["findings"]}
+    assert places == {("find", f"arguments.{place}.description")}
+
+
+def test_tools_in_a_conversation_are_reported_once_for_each_conversation():
+    recorder = Recorder()
+    opening = [{"type": "additional_tools", "role": "developer", "tools": [GROUP]}, said("user", "Hi")]
+    turns = [opening, [*opening, said("assistant", "Yes?"), said("user", "Go on")], opening]
+    asks = [recorder.exchange("/v1/responses", {"input": items}, {})[0] for items in turns]
+    assert ["findings" in ask for ask in asks] == [True, False, True]
+
+
 WORDS = st.sampled_from(
     [
         *(
@@ -241,6 +353,15 @@ WORDS = st.sampled_from(
             "message_delta",
             "system",
         ),
+        *(
+            "contents",
+            "candidates",
+            "parts",
+            "text",
+            "functionCall",
+            "functionResponse",
+            "functionDeclarations",
+        ),
     ]
 )
 OBJECTS = st.dictionaries(
@@ -258,7 +379,11 @@ OBJECTS = st.dictionaries(
 
 
 @settings(max_examples=80)
-@given(st.sampled_from([CHAT, "/responses", "/messages"]), OBJECTS, OBJECTS | st.lists(OBJECTS, max_size=3))
+@given(
+    st.sampled_from([CHAT, "/responses", "/messages", GEMINI]),
+    OBJECTS,
+    OBJECTS | st.lists(OBJECTS, max_size=3),
+)
 def test_any_shape_of_body_leaves_its_request_and_reply(path, request, reply):
     events = Recorder().exchange(path, request, reply)
     assert [event["direction"] for event in events if event["method"] != "tools/call"] == [

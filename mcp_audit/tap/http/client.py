@@ -152,6 +152,8 @@ class ClientConnection(Side):
         proxy, exchange, by_name = self.proxy, self._open(head), head.by_name
         if objection := proxy.guard.objection(head.host, by_name.get(b"origin"), by_name.get(TOKEN_HEADER)):
             self._refuse(*objection)
+        elif head.offers_websocket and proxy.target.declines_websockets:
+            self._refuse(426, "a WebSocket cannot be recorded; use HTTP")
         elif proxy.hold and (held := proxy.hold(exchange.number, head)):
             exchange.held = held
             if by_name.get(b"expect", b"").lower() == b"100-continue":

@@ -64,6 +64,8 @@ def last_chunk(trailers: Headers) -> bytes:
 
 
 class RequestHead:
+    offers_websocket = False
+
     def __init__(self, method: bytes, url: bytes, version: str, headers: Headers, keep_alive: bool) -> None:
         """Raises BadRequest for what two servers might read differently."""
         self.method, self.path, self.version, self.headers, self.keep_alive = (

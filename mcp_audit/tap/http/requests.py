@@ -19,6 +19,7 @@ class RequestReader:
         self._unfinished = 0  # parts of the request now arriving
         self._since_progress = 0
         self._plain_head = b""
+        self._offered_websocket = False  # in the head that `_plain_head` repeats without the offer
         self._broken = False
 
     def feed(self, data: bytes) -> None:
@@ -71,7 +72,9 @@ class RequestReader:
         if parser.should_upgrade():
             plain = lines([header for header in headers if header[0].lower() != b"upgrade"])
             self._plain_head = b"%b %b HTTP/%b\r\n%b\r\n" % (head.method, url, head.version.encode(), plain)
+            self._offered_websocket = b"websocket" in head.by_name.get(b"upgrade", b"").lower()
         else:
+            head.offers_websocket, self._offered_websocket = self._offered_websocket, False
             self._add(head)
 
     def on_body(self, body: bytes) -> None:

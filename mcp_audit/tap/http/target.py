@@ -11,6 +11,9 @@ _URL_SAFE = "%/:@!$&'()*+,;=?~[]"
 
 
 class Target:
+    # Whether the offer of a WebSocket gets 426 from us, or goes upstream as a plain request.
+    declines_websockets = False
+
     def __init__(self, url: str, flag: str = "--target") -> None:
         try:
             parts = urlsplit(url.strip())
