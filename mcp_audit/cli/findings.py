@@ -4,9 +4,6 @@ import click
 
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
 from mcp_audit.cli.reading import open_index
-from mcp_audit.cli.views.findings import COLOURS as COLOURS
-from mcp_audit.cli.views.findings import count_of as count_of
-from mcp_audit.cli.views.findings import print_finding as print_finding
 from mcp_audit.cli.views.open_findings import print_detail, print_findings
 from mcp_audit.index import findings
 from mcp_audit.log.event import SEVERITIES

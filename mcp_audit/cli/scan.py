@@ -4,8 +4,8 @@ import click
 from rich.console import Console
 from rich.text import Text
 
-from mcp_audit.cli.findings import count_of, print_finding
 from mcp_audit.cli.options import config_option, echo_json, json_option, settings_for
+from mcp_audit.cli.views.findings import count_of, print_finding
 from mcp_audit.errors import AuditError
 from mcp_audit.log.event import SEVERITIES
 from mcp_audit.pins import lockfile

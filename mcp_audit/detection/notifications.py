@@ -31,7 +31,7 @@ def announce(settings: Settings, event: Event) -> None:
     if not (grave and is_on(settings)) or _is_flooding():
         return
     try:
-        if new := [finding for finding in grave if claim_notification(settings, finding["id"])]:
+        if new := [finding for finding in grave if claim_notification(settings, _claim_name(finding))]:
             _sent_at.append(time.monotonic())
             desktop.notify(*_wording(event.get("server_name") or "", new))
     except OSError as error:
@@ -41,6 +41,12 @@ def announce(settings: Settings, event: Event) -> None:
 def is_on(settings: Settings) -> bool:
     is_wanted = os.environ.get("MCP_AUDIT_NOTIFY", "").lower() not in ("0", "off", "false", "no")
     return settings.notify_desktop and is_wanted and desktop.is_present()
+
+
+def _claim_name(finding: LoggedFinding) -> str:
+    """A tool may change again after `pins accept`, under the same id. Each change is news."""
+    is_change = "changes" in finding and is_digest(finding.get("evidence", ""))
+    return f"{finding['id']}-{finding['evidence']}" if is_change else finding["id"]
 
 
 def _is_flooding() -> bool:

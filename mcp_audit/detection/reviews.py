@@ -80,11 +80,12 @@ def record_review(settings: Settings, finding: Reviewed, status: ReviewStatus, b
                 "at": event["timestamp"],
             }
             write_atomic(_path(settings, finding.id, "json"), orjson.dumps(finding._asdict() | saved))
-            if status == "open":
-                claim_notification(settings, finding.id)  # whoever reopens it knows of it
-            else:
-                with suppress(FileNotFoundError):
-                    os.unlink(_path(settings, finding.id, "notified"))
+            for name in (finding.id, *(f"{finding.id}-{evidence}" for evidence in finding.evidence[:1])):
+                if status == "open":
+                    claim_notification(settings, name)  # whoever reopens it knows of it
+                else:
+                    with suppress(FileNotFoundError):
+                        os.unlink(_path(settings, name, "notified"))
     except TimeoutError as error:
         raise AuditError(f"{error}; try again") from None
 
@@ -107,10 +108,13 @@ def saved_review(settings: Settings, finding_id: str) -> SavedReview | None:
         return None
 
 
-def claim_notification(settings: Settings, finding_id: str) -> bool:
-    """True for exactly one caller in all processes, and for one more each time that the finding is closed."""
+def claim_notification(settings: Settings, name: str) -> bool:
+    """True for exactly one caller in all processes, and for one more each time that the finding is closed.
+
+    `name` is the id of a finding, or `ID-EVIDENCE` for one that is announced for each piece of evidence.
+    """
     try:
-        os.close(open_private(_path(settings, finding_id, "notified"), os.O_WRONLY | os.O_EXCL))
+        os.close(open_private(_path(settings, name, "notified"), os.O_WRONLY | os.O_EXCL))
     except FileExistsError:
         return False
     return True

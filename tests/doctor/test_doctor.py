@@ -164,7 +164,8 @@ def test_changed_and_damaged_pins(home):
         start(path, "a", SAYS=says)
     wait_for(lambda: sum(event["kind"] == "end" for event in events(home)) == 2)
     assert problems() == [
-        "pins: 1 change to tools not yet reviewed => mcp-audit pins diff, then mcp-audit pins accept"
+        "pins: 1 change to tools not yet reviewed => mcp-audit pins diff, then mcp-audit pins accept",
+        "findings: 1 open finding (1 medium) => mcp-audit findings, then mcp-audit findings show ID",
     ]
     put(home / "state" / "tools.json", "{")
     assert "tools.json" in problems()[0]

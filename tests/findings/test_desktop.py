@@ -14,7 +14,7 @@ import pytest
 
 from mcp_audit.system import desktop, processes
 from tests.support import mock_server
-from tests.support.definitions import POISON, tool
+from tests.support.definitions import POISON, Connection, tool
 from tests.support.inprocess import audit, put
 from tests.support.product import cli, wait_for, write_config
 from tests.support.tap import call, request, run
@@ -121,6 +121,12 @@ def test_a_poisoned_tool_is_announced_once_across_taps_and_restarts(notices):
     assert audit("findings", "resolve", words[-1])[0] == 0
     lists()
     assert notices(2)[1][1].endswith(words[-1])
+
+
+def test_each_grave_change_is_announced_once(notices):
+    for parameter in ("a", "b", "b", "c"):
+        Connection().lists(tool(inputSchema={"type": "object", "properties": {parameter: {}}}))
+    notices(2)
 
 
 def test_a_servers_text_stays_text(notices):

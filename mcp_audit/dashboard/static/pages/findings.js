@@ -63,7 +63,7 @@ function detail(item, pulse) {
   // A break in a machine's chain is the team server's own finding, and no line holds it.
   const proof = item.place ? item.evidence.map((seen) => evidence(item, seen)) : h(".body", finding(item));
   return {
-    top: h("", header(sentence(words(item.rule)), [h("a", { href: link("findings") }, "Findings"), ` / ${placeOf(item)}`], badge(item.severity), badge(item.status)), h(".card", h(".body", about)), card("Evidence", earlier > 0 && h("span.muted", `and ${count(earlier)} earlier`), proof)),
+    top: h("", header(sentence(words(item.rule)), [h("a", { href: link("findings") }, "Findings"), ` / ${placeOf(item)}`], h(".line", badge(item.severity), badge(item.status))), h(".card", h(".body", about)), card("Evidence", earlier > 0 && h("span.muted", `and ${count(earlier)} earlier`), proof)),
     advice: h(
       ".body",
       h("p", item.next_step),
