@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from mcp_audit import diagnostics
 from mcp_audit._version import __version__
 from mcp_audit.errors import AuditError
+from mcp_audit.log import owed
 from mcp_audit.log.gaps import catch_up
 from mcp_audit.log.reading import Cursor, end_cursor
 from mcp_audit.recorder import frames
@@ -178,6 +179,9 @@ class Recorder:
         self._reporter.appending()
         self._context.progress.done(time.time_ns())
         self._context.progress.remove()
+        if self._context.hello.takeover:
+            # A tap that was killed while we started has left a shortfall for traffic that we now account for.
+            owed.remove_abandoned(self._context.settings, self._context.hello.session_id)
         self._backlog.close()
         if self._waker:
             self._waker.close()

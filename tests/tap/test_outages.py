@@ -214,3 +214,22 @@ def test_a_tap_that_is_killed_while_its_recorder_cannot_start(home, broken_insta
         tap.ask(CALL)
     assert gaps_after_next_write(home)
     assert_accounted(home, "mirror", len(CALL))
+
+
+def test_a_tap_that_is_killed_while_a_new_recorder_starts_is_counted_once(disk):
+    disk.fill()
+    with stdio_tap("--server-name", "mirror", server=CAT) as tap:
+        tap.ask(CALL)
+        first = tap.recorder()
+        first.kill()
+        wait_for(lambda: not first.is_running())
+        second = tap.recorder()
+        second.suspend()
+        tap.ask(CALL)
+        tap.process.kill()
+        tap.wait()
+        second.resume()
+        wait_for(lambda: is_gone(second))
+    disk.clear()
+    assert gaps_after_next_write(disk.home)
+    assert_accounted(disk.home, "mirror", 2 * len(CALL))
