@@ -1,12 +1,22 @@
+import sys
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from mcp_audit import diagnostics
 from mcp_audit.cli.options import config_option, log_option
 from mcp_audit.cli.reading import csv_option, filter_options, open_index, output_format
 from mcp_audit.cli.views.calls import print_around, print_calls
+from mcp_audit.errors import AuditError
 from mcp_audit.index.filters import parse_filter
+from mcp_audit.settings import Settings
+
+if TYPE_CHECKING:
+    from mcp_audit.index.secret_search import SecretSearch
+
+_SHORTEST_SECRET = 4
+_LONGEST_SECRET = 64 * 1024
 
 
 @click.command("log")
@@ -22,7 +32,10 @@ from mcp_audit.index.filters import parse_filter
     "--limit",
     type=click.IntRange(0, 10**12),
     metavar="N",
-    help="The latest N (100); 0 for all. With --around, N on each side (10).",
+    help="The latest N (100, or all with --secret); 0 for all. With --around, N on each side (10).",
+)
+@click.option(
+    "--secret", is_flag=True, help="Only calls that carried a secret, which is read from stdin or a prompt."
 )
 @click.option("--around", metavar="ID", help="A call, with those before and after it in its session.")
 @click.option("-f", "--follow", is_flag=True, help="Go on printing calls as they finish.")
@@ -34,6 +47,7 @@ def command(
     words: tuple[str, ...],
     search: tuple[str, ...],
     limit: int | None,
+    secret: bool,
     around: str | None,
     follow: bool,
     as_json: bool,
@@ -52,9 +66,44 @@ def command(
     wanted = parse_filter(filters | {"text": texts})
     if around is not None and (follow or wanted.session):
         raise click.UsageError("--around keeps to the call's own session; leave out --follow and --session.")
-    _, index = open_index(config, log, may_appear=follow)
+    if secret and words:
+        raise click.UsageError(
+            "--secret takes no value, since a command line is kept in the shell's history. "
+            "Type the value at the prompt or pipe it in; for other text, use --search."
+        )
+    value = _read_secret() if secret else None
+    settings, index = open_index(config, log, may_appear=follow)
+    if value:
+        wanted = wanted._replace(secret=_search_for(value, settings))
+        limit = 0 if limit is None and around is None else limit
     if around is not None:
         print_around(index, around, wanted, 10 if limit is None else limit or 10**12, form)
         return
     with suppress(*([KeyboardInterrupt] if follow else [])):
         print_calls(index, wanted, 100 if limit is None else limit, form, follow)
+
+
+def _read_secret() -> str:
+    if sys.stdin.isatty():
+        value: str = click.prompt("Secret (not shown)", hide_input=True, err=True)
+    else:
+        value = sys.stdin.buffer.read(_LONGEST_SECRET + 1).decode("utf-8-sig", "replace")
+    if len(value) > _LONGEST_SECRET:
+        raise AuditError("--secret was given more than 64 KiB; give it one value")
+    value = value.strip("\r\n")
+    if len(value.strip()) < _SHORTEST_SECRET:
+        raise AuditError(f"--secret needs a value of {_SHORTEST_SECRET} characters or more, on stdin")
+    return value
+
+
+def _search_for(value: str, settings: Settings) -> "SecretSearch":
+    from mcp_audit.index.secret_search import SecretSearch
+
+    search = SecretSearch(value, settings)
+    if not search.has_key:
+        diagnostics.say(
+            "warning",
+            f"{settings.home} has no fingerprint key, so only copies that were not masked can be found; "
+            "for another machine's log, run this there",
+        )
+    return search

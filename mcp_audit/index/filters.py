@@ -3,12 +3,15 @@
 import time
 from collections.abc import Mapping
 from datetime import date, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mcp_audit.errors import AuditError
 from mcp_audit.index.entry import OUTCOMES
 from mcp_audit.index.envelope import storable
 from mcp_audit.units import format_time, parse_duration
+
+if TYPE_CHECKING:
+    from mcp_audit.index.secret_search import SecretSearch
 
 _LONGEST_SEARCH = 200
 
@@ -36,14 +39,20 @@ class Filter(NamedTuple):
     errors: bool = False
     slower_than: float | None = None  # milliseconds
     text: tuple[str, ...] = ()
+    secret: "SecretSearch | None" = None
     everything: bool = False  # protocol traffic and our own lines too
     through_ref: int | None = None  # only entries with no line after this one
     members: Members | None = None  # in place of `session`, once that has been looked up
 
     @property
+    def reads_lines(self) -> bool:
+        """Whether the index alone cannot answer, so that the entries' lines must be searched."""
+        return bool(self.text or self.secret)
+
+    @property
     def calls_only(self) -> bool:
         """Whether only calls match. A filter on errors, a method or text searches the other entries too."""
-        return not (self.everything or self.errors or self.method or self.text)
+        return not (self.everything or self.errors or self.method or self.reads_lines)
 
 
 def parse_filter(given: Mapping[str, Any]) -> Filter:

@@ -43,16 +43,16 @@ def page(
 ) -> Page:
     """The newest matches. A text search reads the lines, and may stop short after `patience` seconds."""
     where = conditions(view, wanted)
-    if not wanted.text:
+    if not wanted.reads_lines:
         found = _places(view, where, limit + 1, after, oldest_first)
         more = len(found) > limit
         return Page(rows_at(view, [row.ref for row in found[:limit]]), found[limit - 1][:2] if more else None)
 
-    search, step = Search(*wanted.text), 2 * limit
+    step = 2 * limit
     refs: list[int] = []
     deadline = time.monotonic() + (patience if patience is not None else float("inf"))
     while candidates := _places(view, where, step, after, oldest_first):
-        for row in _containing(view, candidates, search):
+        for row in _containing(view, candidates, wanted):
             if len(refs) == limit:
                 return Page(rows_at(view, refs), after)
             refs.append(row.ref)
@@ -68,8 +68,8 @@ def touched(view: View, wanted: Filter, after_ref: int, through_ref: int) -> lis
     span = [entries.c.last_ref > after_ref, entries.c.last_ref <= through_ref]
     query = _PLACES.where(*span, *conditions(view, wanted, indexed=False)).order_by(entries.c.last_ref)
     found: Sequence[Any] = view.connection.execute(query).all()
-    if wanted.text:
-        found = _containing(view, found, Search(*wanted.text))
+    if wanted.reads_lines:
+        found = _containing(view, found, wanted)
     return rows_at(view, [row.ref for row in found])
 
 
@@ -108,7 +108,7 @@ def all_matches(view: View, wanted: Filter) -> Iterator[Sequence[Any]]:
     """The `at`, `ref` and `origin` of every match, newest first, some at a time."""
     where, after, step = conditions(view, wanted), None, 500
     while found := _places(view, where, step, after, oldest_first=False):
-        yield _containing(view, found, Search(*wanted.text)) if wanted.text else found
+        yield _containing(view, found, wanted) if wanted.reads_lines else found
         after, step = found[-1][:2], min(step * 2, 8000)
 
 
@@ -197,13 +197,16 @@ def _places(
     return view.connection.execute(query).all()
 
 
-def _containing(view: View, candidates: Sequence[Any], search: Search) -> list[Any]:
-    refs = [refs_of(row.ref, row.more_refs, row.last_ref) for row in candidates]
-    lines = view.lines.read((ref for some in refs for ref in some), search.may_match)
-    hits = {ref for ref, line in lines if search.matches(line)}
-    return (
-        [row for row, some in zip(candidates, refs, strict=True) if not hits.isdisjoint(some)] if hits else []
-    )
+def _containing(view: View, candidates: Sequence[Any], wanted: Filter) -> Sequence[Any]:
+    """The candidates that have the filter's text in one of their lines, and its secret in one."""
+    for search in (Search(*wanted.text) if wanted.text else None, wanted.secret):
+        if search is None:
+            continue
+        refs = [refs_of(row.ref, row.more_refs, row.last_ref) for row in candidates]
+        lines = view.lines.read((ref for some in refs for ref in some), search.may_match)
+        hits = {ref for ref, line in lines if search.matches(line)}
+        candidates = [row for row, some in zip(candidates, refs, strict=True) if not hits.isdisjoint(some)]
+    return candidates
 
 
 def _as_row(entry: Any, copies: list[Any]) -> Row:

@@ -130,6 +130,14 @@ class FindingReview(TypedDict, total=False):
     evidence: list[str]  # what a dismissal covers
 
 
+class LoggedSecret(TypedDict):
+    """A secret that was masked."""
+
+    name: str
+    path: str
+    fingerprint: str
+
+
 class Event(TypedDict, total=False):
     """Where a field may be None, that is for `new_event`, which then leaves it out.
 
@@ -147,6 +155,7 @@ class Event(TypedDict, total=False):
     client_id: str | None
     server_name: str | None
     redacted: list[str]
+    secrets: list[LoggedSecret]
 
     # A message.
     direction: Direction

@@ -71,10 +71,18 @@ class Pipeline:
             and "size" in event
         ):
             self._flows.missed_result(event, self.keys)
+        if "result" not in event:
+            self._note_unstored(event, subjects)
         if may_hold_secret:
             self._redactor.event(event)
         self.keys.stamp(event)
         self._emit_and_announce(event)
+
+    def _note_unstored(self, event: Event, subjects: Sequence[Subject]) -> None:
+        """A hook leaves out the output of an agent's own tools, but the log still says which secrets it held."""
+        for subject in subjects:
+            if isinstance(subject, Output) and self._redactor.may_hold_secret(subject.compact):
+                self._redactor.note_unstored(event, subject.value, "error" if "error" in event else "result")
 
     def _emit_and_announce(self, event: Event) -> None:
         self._emit(event)

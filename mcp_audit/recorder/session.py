@@ -192,6 +192,7 @@ class Session:
         raw = self._redactor.data(original)
         if raw is not original:
             event["redacted"] = ["head" if isinstance(data, Oversize) else "raw"]
+            self._redactor.note_unstored(event, original.decode(errors="replace"), event["redacted"][0])
         if isinstance(data, Oversize):
             event |= {
                 "size": data.size,

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from mcp_audit.log.redaction.rule import linear, local
 
-# Four characters of base64 that may encode three bytes of ASCII text. In random data one group in 15 does.
-_GROUP = "[CDI-Za-f][CDGHSTWXijmnyz23AQgw][014589ABEFIJMNQRUVYZcdghklopstwx][A-Za-z0-9+/_-]"
+# Four characters of base64 that may encode three bytes of ASCII text. In random data one group in 11 does.
+_GROUP = "[CDI-Za-f][AC-HQS-Xgi-nwyz0-3][014589ABEFIJMNQRUVYZcdghklopstwx][A-Za-z0-9+/_-]"
 _HEX_PAIR = "[2-7][0-9a-fA-F]"
 _ESCAPE = "%(?:2[1-9A-Fa-f]|[3-7][0-9A-Fa-f])"
 # The first hint finds text as long as the shortest vendor's token, and the second as short as a known secret.

@@ -206,11 +206,11 @@ def _read_arguments(data: bytes, start: int, end: int) -> Iterator[Span]:
 def _read_pair(data: bytes, start: int, end: int) -> Iterator[Span]:
     name, name_start, name_end = _name_at(data, start, end)
     strength = names.strength_of(name)
-    if not strength:
+    if not strength or data.endswith(b"[REDACTED:", 0, name_start):
         return
     before = data[max(0, name_start - _NEARBY) : name_start]
     label = r"""(?i:(?:name|key|id|type|variable|header|field|set)\\?["']?[ ]?[:=> ]\s*\\?["']?[\w/]*/?)$"""
-    is_labelled = local(label).search(before[-60:])
+    is_labelled = not local(r"""\\?["']?:""").match(data, name_end) and local(label).search(before[-60:])
     is_schema = local(r"""\\?["']?:\s*(?:\{|type:|description:|default:)""").match(
         data, name_end, name_end + 80
     )
@@ -339,7 +339,7 @@ def _read_column(data: bytes, start: int, end: int) -> Iterator[Span]:
 
 ASSIGNMENT = reading_rule(
     "assignment",
-    # A value that is masked already is passed over, which keeps a text with very many of them cheap.
+    # A value that is masked already is passed over.
     rf"{NAME}{_AFTER_NAME}[?]?[:=](?:[^\[]|\[[^R])",
     _read_assignment,
     hits=[
@@ -395,7 +395,7 @@ RULES = (
     ),
     reading_rule(
         "pair",
-        rf"""{NAME}(?:["'<\r\n\]]|\\|, ?\w*[Vv]alue| +-| (?:value|field|input|textbox)|:(?:[\r\n]|\\[rn]))""",
+        rf"""{NAME}(?:["'<\r\n]|\]\\*"|\\|, ?\w*[Vv]alue| +-| (?:value|field|input|textbox)|:(?:[\r\n]|\\[rn]))""",
         _read_pair,
         hits=[
             "- name: DB_PASSWORD\n  value: «sunshine»\n- name: REGION\n  value: eu-west-1",

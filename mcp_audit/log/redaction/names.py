@@ -12,7 +12,7 @@ class Strength(IntEnum):
 
     NONE = 0
     VAGUE = 1  # `signing_salt`, `maps_key`: a secret only if the value looks generated
-    TOKEN = 2  # `token`, `secret`: a secret unless the value is a plain word
+    TOKEN = 2  # `token`, `secret`: a secret unless the value is a short word
     PASSWORD = 3  # `password`, `api_key`: a secret even if the value is a word
 
 
@@ -134,8 +134,9 @@ def is_secret(value: bytes, name: str, strength: Strength) -> bool:
         # `api_key: OPENAI_API_KEY` names a variable, and `"password": "Password"` is a label.
         if local(r"[A-Z]+(?:_[A-Z]+)+$").match(value) or (fold(words) == fold(name) and words != "password"):
             return False
-        is_phrase = len(value) >= 16 or (len(value) >= 8 and name.isupper() and b"." not in value)
-        return strength == Strength.PASSWORD or (is_phrase and b" " not in value)
+        # A short word under `token` is more often a currency or a piece of text.
+        is_long = len(value) >= (9 if name.endswith(("token", "Token")) else 6)
+        return strength == Strength.PASSWORD or (is_long and not local("[ .]").search(value))
     is_wallet = bool(local(r"0x[0-9a-fA-F]{40}$").match(value))
     return strength == Strength.PASSWORD or (len(value) >= 4 and not is_wallet)
 

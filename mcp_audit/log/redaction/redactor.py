@@ -1,9 +1,10 @@
 """Masking events and JSON values, where a member's name or its neighbours may say that it is a secret."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypedDict
+from functools import partial
+from typing import Any, NamedTuple
 
-from mcp_audit.log.event import Event
+from mcp_audit.log.event import Event, LoggedSecret
 from mcp_audit.log.fingerprints import Fingerprinter
 from mcp_audit.log.redaction import forms, names, programs, shell
 from mcp_audit.log.redaction.known import KnownSecrets
@@ -36,14 +37,6 @@ _LABEL_ENDINGS = ("name", "key")
 _CONTENTS = frozenset({"val", "text", "content", "data", "default", "example", "secretstring"})
 _CONTENT_ENDINGS = ("value", "values")
 _ONLY_MASK = r"(?:Bearer |Basic )?\[REDACTED:[\w.-]+\]$"
-
-
-class LoggedSecret(TypedDict):
-    """A secret that was masked."""
-
-    name: str
-    path: str
-    fingerprint: str
 
 
 class _Under(NamedTuple):
@@ -90,6 +83,7 @@ class Redactor:
         )
         fields = [field for field in fields if field not in _IDENTIFIERS]
         found += self._mask_fields(event, fields, self._scanner.mask)
+        self._scanner.forget_readings()
         if self._remember(found):
             found += self._mask_fields(event, fields, self._scanner.mask_copies)
         if users := {one.secret: one.name for one in found[:MAX_SECRETS] if one.is_users}:
@@ -138,7 +132,9 @@ class Redactor:
 
     def _find(self, value: Any, path: str) -> list[_Found]:
         self._known.refresh()
-        walk = _Walk(self._keys, self._scanner.mask)
+        # The same value is usually masked next, as a part of its event.
+        self._scanner.forget_readings()
+        walk = _Walk(self._keys, partial(self._scanner.mask, keep_reading=True))
         walk.value(value, path)
         return walk.found
 
@@ -152,8 +148,10 @@ class Redactor:
         return self._known.add((one.secret, one.name) for one in found[:MAX_SECRETS])
 
     def _list_secrets(self, event: Event, found: list[_Found]) -> None:
-        fields: Any = event
-        fields["secrets"] = [*fields.get("secrets", ()), *self._logged(found)][:MAX_SECRETS]
+        earlier = event.get("secrets", [])
+        event["secrets"] = [*earlier, *(one for one in self._logged(found) if one not in earlier)][
+            :MAX_SECRETS
+        ]
 
     def _logged(self, found: list[_Found]) -> list[LoggedSecret]:
         """A secret is listed once for each field of the event that holds it."""

@@ -1,16 +1,13 @@
 """Finding and masking the secrets in one text."""
 
-import re
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from itertools import islice
 from typing import Any, NamedTuple
 
-from mcp_audit.log.redaction import encoded, forms, names, programs, shapes
+from mcp_audit.log.redaction import encoded, forms, names, programs, repeats, shapes
 from mcp_audit.log.redaction.known import KnownSecrets
-from mcp_audit.log.redaction.rule import Span, compile_pattern, linear, local, mask, pattern_set
+from mcp_audit.log.redaction.rule import Span, compile_pattern, linear, mask, pattern_set
 from mcp_audit.settings import Settings
 
 # Of two rules that mask the same text, the earlier one names the mask.
@@ -27,9 +24,6 @@ _NAME_RULES = frozenset(
 _SHORTEST_LEARNT = 8
 _MOST_LEARNT = 32
 _DEEPEST_ENCODING = 2
-# A text of this size may have so many assignments to one name that they are masked together.
-_LARGE = 16 * 1024
-_SAMPLE = 128
 
 
 class Masked(NamedTuple):
@@ -49,6 +43,7 @@ class Scanner:
         self._patterns = [(name, compile_pattern(regex)) for name, regex in settings.redact_patterns]
         self._keys = [names.fold(key) for key in settings.redact_keys]
         self._learnt: dict[bytes, None] = {}
+        self._readings: dict[bytes, tuple[repeats.Shortened, list[Span]]] = {}
 
     def learn(self, credentials: Iterable[str]) -> None:
         for credential in credentials:
@@ -68,10 +63,27 @@ class Scanner:
             self._may_hold_copy(stretch.text) for stretch in encoded.stretches(compact, encoded.SHORT_HINT)
         )
 
-    def mask(self, data: bytes) -> Masked:
-        data, sampled = self._mask_repeats(data) if len(data) >= _LARGE else (data, [])
-        masked, secrets = apply(data, [*self._own_spans(data), *self._spans(data, _DEEPEST_ENCODING)])
-        return Masked(masked, sampled + secrets)
+    def mask(self, data: bytes, keep_reading: bool = False) -> Masked:
+        """With `keep_reading`, what the rules find in a large text is kept for the next call with that text."""
+        if (
+            len(data) < repeats.LARGE or self._patterns or self._keys
+        ):  # the user's rules must see the original
+            return apply(data, [*self._own_spans(data), *self._spans(data, _DEEPEST_ENCODING)])
+        if kept := self._readings.pop(data, None):
+            short, spans = kept
+            spans += self._spans(short.data, _DEEPEST_ENCODING, rules=False)
+        else:
+            short = repeats.shorten(data)
+            spans = list(self._spans(short.data, _DEEPEST_ENCODING))
+        if keep_reading:
+            self._readings[data] = short, spans
+        if not spans and not short.secrets:
+            return Masked(data, [])
+        masked, secrets = apply(short.data, spans)
+        return Masked(short.restore(masked), short.secrets + secrets)
+
+    def forget_readings(self) -> None:
+        self._readings.clear()
 
     def mask_copies(self, data: bytes) -> Masked:
         """Mask only the copies of known secrets, in a text that has been through `mask` before they were known."""
@@ -116,33 +128,6 @@ class Scanner:
                     start, end = match.span(match.lastindex)
                     yield Span(start, end, key)
 
-    def _mask_repeats(self, data: bytes) -> Masked:
-        """Where one name is assigned secret after secret, mask all its plain values in one substitution.
-
-        Reading each of them would cost many times as much as the rest of the message. The first few are read, and
-        only those get fingerprints.
-        """
-        secrets: list[tuple[bytes, str]] = []
-        if self._patterns:  # the user's patterns must see the original
-            return Masked(data, secrets)
-        for _ in range(4):
-            sample = list(islice(forms.ASSIGNMENT.find(data), _SAMPLE))
-            heads = Counter((_head_of(data, span), span.name) for span in sample)
-            repeated = [
-                (head, name) for (head, name), count in heads.items() if head and count >= _SAMPLE // 8
-            ]
-            if len(sample) < _SAMPLE or not repeated:
-                break
-            secrets += [(span.secret or data[span.start : span.end], span.name) for span in sample]
-            for head, name in repeated:
-                # After a space, a word without a digit may be a command or prose.
-                needs = rb"(?=[A-Za-z_+/-]*+\d)" if head.endswith(b" ") else b""
-                ending = rb"""(?=["'\\])""" if head[-1] in b"\"'" else rb"""(?![^\s,"']|,\w++[^=])"""
-                value = rb"[\w+-][\w+/-]{3,}+=*+(?:" + ending + rb"|(?=[&;] ?\w+=|; ))"
-                replacement = head.replace(b"\\", b"\\\\") + mask(name).encode()
-                data = re.sub(re.escape(head) + needs + value, replacement, data)
-        return Masked(data, secrets)
-
 
 def apply(data: bytes, spans: list[Span]) -> Masked:
     # The colon of an earlier mask is no separator, as in `user:password`.
@@ -163,12 +148,6 @@ def occurrences(data: bytes, secret: bytes, name: str) -> Iterator[Span]:
     while start >= 0:
         yield Span(start, start + len(secret), name)
         start = data.find(secret, start + len(secret))
-
-
-def _head_of(data: bytes, span: Span) -> bytes:
-    """The name and the separator before a value."""
-    found = local(r"""[A-Za-z_.-]+[\\"' ]*[:=][\\"' ]*$""").search(data, max(0, span.start - 40), span.start)
-    return found.group() if found else b""
 
 
 def _matches(pattern: Any, data: bytes, name: str) -> Iterator[Span]:
