@@ -42,15 +42,16 @@ def command(
 
 def _joined_session(settings: Settings, prefix: str) -> tuple[str, list[Event] | None]:
     """A session's id and events. A single connection is left to be read from the log itself."""
+    from mcp_audit.index.envelope import storable
     from mcp_audit.index.filters import Filter
     from mcp_audit.index.local import LocalIndex
-    from mcp_audit.index.membership import selected_by
+    from mcp_audit.index.membership import joined_sessions_named, selected_by
     from mcp_audit.index.sessions import lines_of
     from mcp_audit.index.view import View
 
     def read(view: View) -> tuple[str, list[Event] | None]:
-        selected = selected_by(view, prefix)
-        if not selected.is_joined:
+        selected = selected_by(view, prefix) if joined_sessions_named(view, storable(prefix)) else None
+        if not (selected and selected.is_joined):
             return prefix, None
         return selected.id, list(filter(None, map(decode, lines_of(view, Filter(members=selected.members)))))
 

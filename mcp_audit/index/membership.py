@@ -87,7 +87,7 @@ class Selection(NamedTuple):
 def selected_by(view: View, prefix: str, machines: Sequence[str] = ()) -> Selection:
     prefix = storable(prefix)
     connections = _connections_named(view, prefix, machines)
-    sessions = _joined_sessions_named(view, prefix, machines)
+    sessions = joined_sessions_named(view, prefix, machines)
     names = {*connections.values(), *(one.id for one in sessions)}
     if len(names) > 1 and prefix not in names:
         raise _ambiguous(prefix, names)
@@ -98,7 +98,7 @@ def selected_by(view: View, prefix: str, machines: Sequence[str] = ()) -> Select
     return Selection(name, Members(of_connection, ()), False)
 
 
-def _joined_sessions_named(view: View, prefix: str, machines: Sequence[str] = ()) -> list[AgentSession]:
+def joined_sessions_named(view: View, prefix: str, machines: Sequence[str] = ()) -> list[AgentSession]:
     """The sessions whose ids begin with `prefix`, other than those that are just one connection."""
     ids = set(_origins_named(view, "conversation", prefix, machines))
     first_entries = load_origins(
@@ -125,7 +125,7 @@ def starting_with(column: Any, prefix: str) -> ColumnElement[bool]:
 
 def _sessions_named(view: View, prefix: str, machines: Sequence[str]) -> list[AgentSession]:
     connections = sessions_around(view, _connections_named(view, prefix, machines))
-    found = _joined_sessions_named(view, prefix, machines)
+    found = joined_sessions_named(view, prefix, machines)
     found += [one for one in connections if one.is_connection and one.id.startswith(prefix)]
     return [one for one in found if one.id == prefix] or found
 
