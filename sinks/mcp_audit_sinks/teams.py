@@ -11,10 +11,11 @@ from mcp_audit_sinks.entry import dumps
 from mcp_audit_sinks.sink import SendResult, Unavailable
 
 # The webhook accepts more, but the flow behind it may post only 25 messages in 300 seconds, and loses the rest.
-# So after 20 in that time, what has gathered goes out as one message a minute.
+# So after 15 in that time, all the alerts that wait go into one message; after 20, one goes out a minute.
 _WINDOW = 300
-_SINGLY = 20
-_FOLD_EVERY = 61
+_FOLD_FROM = 15
+_SLOW_FROM = 20
+_SLOW_INTERVAL = 61
 _MOST_FOLDED = 10_000
 _MOST_LISTED = 20
 _MOST_ACTIONS = 6
@@ -53,11 +54,12 @@ class Teams(Chat):
         return _card(body, [action] if alert.link else [])
 
     def next_batch_size(self) -> int:
-        return 1 if len(self._recent_posts()) < _SINGLY else _MOST_FOLDED
+        """Folding starts before the limit. Else each freed place would take one alert, and the rest would wait."""
+        return 1 if len(self._recent_posts()) < _FOLD_FROM else _MOST_FOLDED
 
     def send(self, records: list[bytes]) -> SendResult:
         posts = self._recent_posts()
-        if len(posts) >= _SINGLY and (wait := posts[-1] + _FOLD_EVERY - time.time()) > 0:
+        if len(posts) >= _SLOW_FROM and (wait := posts[-1] + _SLOW_INTERVAL - time.time()) > 0:
             raise Unavailable("Teams posts only 25 messages in 5 minutes, so alerts are being gathered", wait)
         result = super().send(records)
         self.memory.pop("posts", None)  # so that it is the newest key, as `Folds` forgets the oldest
