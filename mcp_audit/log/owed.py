@@ -74,6 +74,9 @@ class ShortfallFile:
             if self._file:
                 self._file.remove()
 
+    def descriptors_to_share(self) -> tuple[int, ...]:
+        return self._file.descriptors_to_share() if self._file else ()
+
     def _keep(self, name: str) -> bool:
         if self._file:
             with suppress(OSError):
@@ -131,11 +134,15 @@ def read_shortfall(path: str) -> tuple[Shortfall, Details] | None:
     return Shortfall(reason, source, session_id, server_name, since, *totals, bool(is_final)), details
 
 
-def remove_abandoned(settings: Settings, session_id: str) -> None:
-    """Remove the shortfalls of a connection's dead recorders, for a caller that now answers for that traffic."""
+def remove_superseded(settings: Settings, session_id: str, reason_prefix: str) -> None:
+    """Remove shortfalls of a connection, for a caller that now answers for that traffic.
+
+    Their locks are not waited for: writers take them again and again while the disk is full.
+    """
     for path in waiting(settings, SHORTFALL):
-        if os.path.basename(path).startswith(session_id) and (file := HeldFile.take(path)):
-            file.remove()
+        if os.path.basename(path).startswith(f"{session_id},{reason_prefix}"):
+            with suppress(OSError):
+                os.unlink(path)
 
 
 def _home_folder(settings: Settings) -> str:

@@ -181,7 +181,7 @@ class Recorder:
         self._context.progress.remove()
         if self._context.hello.takeover:
             # A tap that was killed while we started has left a shortfall for traffic that we now account for.
-            owed.remove_abandoned(self._context.settings, self._context.hello.session_id)
+            owed.remove_superseded(self._context.settings, self._context.hello.session_id, "recorder_")
         self._backlog.close()
         if self._waker:
             self._waker.close()

@@ -155,6 +155,10 @@ class HeldFile:
         file.release()
         return None
 
+    def descriptors_to_share(self) -> tuple[int, ...]:
+        """For Popen's `pass_fds`: the file then stays held while either process lives. Windows has no such thing."""
+        return () if sys.platform == "win32" or self._fd < 0 else (self._fd,)
+
     def rename(self, name: str) -> None:
         path = os.path.join(os.path.dirname(self.path), name)
         if path == self.path:

@@ -145,8 +145,10 @@ class RecorderPipe:
                 try:
                     pipes.widen(self._fd)
                     command = processes.own_command(self._module)
+                    # If we are killed now, the new recorder accounts for the traffic, so no other writer may.
+                    held = self._shortfall[0].descriptors_to_share() if self._shortfall else ()
                     recorder = subprocess.Popen(
-                        command, stdin=theirs, stdout=subprocess.PIPE, **processes.APART
+                        command, stdin=theirs, stdout=subprocess.PIPE, pass_fds=held, **processes.APART
                     )
                 finally:
                     os.close(theirs)
@@ -217,7 +219,7 @@ class RecorderPipe:
             with self._lock:
                 self._shortfall = owed.ShortfallFile(settings, details), shortfall
                 self._update_shortfall()
-        owed.remove_abandoned(settings, hello.session_id)
+        owed.remove_superseded(settings, hello.session_id, "log_unwritable")
 
     def _update_shortfall(self, is_final: bool = False) -> None:
         """The caller holds the lock."""

@@ -212,6 +212,8 @@ def test_a_tap_that_is_killed_while_its_recorder_cannot_start(home, broken_insta
     with stdio_tap("--server-name", "mirror", server=CAT, env=broken_install) as tap:
         wait_for(lambda: "cannot start" in tap.stderr())
         tap.ask(CALL)
+    # A recorder that was just starting holds the shortfall until it has exited.
+    wait_for(lambda: LogWriter(defaults(str(home))).append([]) or events(home))
     assert gaps_after_next_write(home)
     assert_accounted(home, "mirror", len(CALL))
 
