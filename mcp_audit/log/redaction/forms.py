@@ -186,10 +186,10 @@ def _read_phrase(data: bytes, start: int, end: int) -> Iterator[Span]:
     strength = names.strength_of(name)
     if link and strength >= Strength.TOKEN and (value := value_at(data, link.end())):
         word = data[value.start : value.end]
-        is_sql = value.quoted and name == "PASSWORD"
+        is_statement = value.quoted and name.endswith("PASSWORD")  # SQL, `setx` or `#define`
         is_long_enough = len(word) >= (6 if strength == Strength.PASSWORD else 12)
         is_name = local(r"-|[\w.-]+[=(]\S*[^=]$|[a-z0-9]+(?:[-_./][a-z]+\d*)+$").match(word[:_LONGEST_JUDGED])
-        if is_sql or (is_long_enough and names.looks_generated(word) and not is_name):
+        if is_statement or (is_long_enough and names.looks_generated(word) and not is_name):
             yield from secret_span(data, value, name, strength)
 
 

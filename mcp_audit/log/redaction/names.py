@@ -66,12 +66,12 @@ _PLACEHOLDER = (
     r"(?is)\[REDACTED|\$\{[^}]*\}?$|(?-i:\$(?:[A-Z_][A-Z_0-9]*|[a-z_][A-Za-z_]*\d?|\d))(?:$|[/.:$-])"
     r"|\$env:|\$\(|[$#]?\{\{|\{%|<%"
     r"|[#$]?\{[\w.\[\]'\"()]*\}$|<[^<>]*>$|\[[a-z _-]*\]$|%\w+%$|%(?:\(\w+\))?[sdvq]$"
-    r"|[*x._#?-]+$|(?:\xe2\x80[\xa2\xa6])+$"
+    r"|[*._#?-]+$|[x*._-]{3,}$|(?:\xe2\x80[\xa2\xa6])+$"
     r"|[\^~>=v]*\d+\.\d+\.[\dx*]+$|:[a-z_]+$|\.[*+]|\(\.[*+]|/[gi]?$|\[\^|id=[\w-]+$"
     r"|[\w-]{0,12}(?:\.\.\.|\xe2\x80\xa6|\*{3,}|x{6,})$|(?:your|insert|enter|replace)[_ -][a-z_ -]*$|[a-z_-]+[_-]here$"
     r"|(?:op|vault|arn|env|file|ref\+\w+):|(?:true|false|null|none|nil|undefined|yes|no|on|off|n/a|todo|tbd|redacted"
     r"|required|optional|string|str|text|int|integer|number|bool|boolean|any|bytes|object|hidden|masked|empty|unset"
-    r"|missing|invalid|expired|valid|enabled|disabled|include|omit|same-origin|inherit|bearer|basic|read|write)\W*$"
+    r"|missing|invalid|expired|valid|enabled|disabled|default|include|omit|same-origin|inherit|bearer|basic|read|write)\W*$"
 )
 _LOCATION = (
     r"(?:~|\.{1,2})?/(?:[a-z.][a-z0-9_.-]*(?:/|$)|Users/|Library/)[\w./ -]*$|[A-Za-z]:\\|\w+://"
@@ -79,7 +79,8 @@ _LOCATION = (
 )
 _PROSE_WORD = (
     r"(?i)(?:^| )(?:the|an?|is|are|was|be|to|of|for|and|or|not|must|your|you|with|in|at|if|has|will|that|please"
-    r"|should|cannot|from|see|enter|required|invalid|incorrect|too|again|failed|expired|denied|missing)(?: |$)"
+    r"|should|cannot|from|see|enter|required|invalid|incorrect|too|again|failed|expired|denied|missing"
+    r"|updated|changed|successfully)(?: |$)"
 )
 
 

@@ -148,6 +148,7 @@ RULES = (
         r"net use \\h\s /user:me «sunshine»",
         r"net use \\h\s /user:me /persistent:yes",
     ),
+    _program("net user", r"(?<=user) [\w.-]+ (?![/*])", "net user me «sunshine» /add", "net user me /delete"),
     reading_rule(
         "piped_password",
         "sudo -S|--password-stdin|--with-token|chpasswd",
