@@ -259,29 +259,3 @@ rules:
     command:
       match: [shutdown, reboot, poweroff, halt, crontab]
       except: [crontab -l]
-
-  # A tool that mcp-audit does not know is asked about unless a rule names it. These touch no file and run
-  # nothing, or only start a helper whose own calls come through the hook.
-  - id: bookkeeping
-    decision: allow
-    server: builtin
-    tool:
-      # Claude Code and Cursor
-      - Agent
-      - AskUserQuestion
-      - BashOutput
-      - EnterPlanMode
-      - ExitPlanMode
-      - KillShell
-      - Skill
-      - Task*
-      - Todo*
-      - ToolSearch
-      - WebSearch
-      # Codex
-      - request_user_input
-      - update_plan
-      - "*_agent"
-      # Antigravity
-      - manage_task
-      - search_web

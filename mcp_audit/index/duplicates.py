@@ -130,7 +130,9 @@ def _may_be_same_call(near: Sighting, far: Sighting) -> bool:
         return False
     if not may_be_same_tool(near.names, far.names):
         # Some servers and models number their calls, so an id alone holds only for a moment.
-        return has_same_id and _was_running(far, near.entry.at) and near.entry.preview == far.entry.preview
+        # Within one conversation it needs no more: Codex's `exec_command` reaches a hook as `Bash`, with other keys.
+        is_alike = near.entry.preview == far.entry.preview or bool(one.conversation and other.conversation)
+        return has_same_id and _was_running(far, near.entry.at) and is_alike
     # A hook makes up an id where the agent gives none, so only ids of one form can contradict each other.
     if _differ(*ids) and (near.stage == TAP or ids[0][:4] == ids[1][:4]):
         return False

@@ -12,7 +12,8 @@ from hashlib import sha256
 from importlib import resources
 from typing import Any
 
-_BETWEEN_SENTENCES = re.compile(r"(\n|(?<=[.!?]) )")
+# A sentence takes the blank after it along, since a run of blanks would look like hidden text.
+_SENTENCE_END = re.compile(r"(?<=\n)(?!\n)|(?<=[.!?] )")
 _SHORTEST = 16  # a shorter sentence raises no finding alone, and might be part of a longer one that does
 _DEEPEST = 16
 
@@ -25,7 +26,7 @@ def with_sentences_removed(tool: Any, is_removed: Callable[[str], bool]) -> Any:
     """A copy of a tool in MCP's shape. `is_removed` gets the digest of each sentence of its descriptions."""
 
     def stays(owner: str, sentence: str) -> bool:
-        if len(sentence) < _SHORTEST:
+        if len(sentence.rstrip()) < _SHORTEST:
             return True
         text = f"{owner}\n{sentence.strip()}".encode(errors="surrogatepass")
         return not is_removed(sha256(text).hexdigest()[:20])
@@ -37,7 +38,7 @@ def with_sentences_removed(tool: Any, is_removed: Callable[[str], bool]) -> Any:
             return value
         members = {key: copy(member, f".{key}", depth + 1) for key, member in value.items()}
         if isinstance(description := value.get("description"), str):
-            sentences = _BETWEEN_SENTENCES.split(description)
+            sentences = _SENTENCE_END.split(description)
             members["description"] = "".join(sentence for sentence in sentences if stays(owner, sentence))
         return members
 

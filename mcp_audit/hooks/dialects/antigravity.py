@@ -48,7 +48,7 @@ AGENT = Agent(
         "grep_search": Tool("search", ("SearchPath",)),
         "read_url_content": Tool("fetch", ("Url",)),
     },
-    harmless="search_web",
+    harmless="manage_task search_web",
     read=_read,
     answer=lambda verdict, reason: {"decision": _DECISIONS[verdict]} | ({"reason": reason} if reason else {}),
     example=lambda folder: {

@@ -126,7 +126,7 @@ AGENT = Agent(
     harmless="""
         ask_user exit_plan_mode fetch_copilot_cli_documentation list_agents list_bash list_powershell read_agent
         read_bash read_powershell report_intent session_store_sql skill sql stop_bash stop_powershell task
-        task_complete tool_search_tool* update_todo web_search write_agent""",
+        task_complete tool_search_tool* update_todo web_search write_agent write_bash""",
     other_names=_CLAUDE_NAMES,
     spelling=_SPELLING,
     server_files=(".mcp.json", ".github/mcp.json"),
