@@ -20,6 +20,7 @@ from p99_gate import LIMIT, TAINT_CEILING
 from taps.rig import ECHO, TAPPED, Http, Stdio, calls, http_server, paced, percentile, warm_up
 
 from mcp_audit.config.schema import resolve
+from mcp_audit.config.validation import validate
 from mcp_audit.policy.engine import Call, Engine
 from mcp_audit.system.disk import LocalDisk
 
@@ -92,6 +93,20 @@ def cost(engine, made, count):
     return (time.process_time() - began) / len(batch)
 
 
+def linting(folder):
+    """`validate` on 3,000 rules of every kind, against 300: ten times as long is linear."""
+    seconds = []
+    for count in (300, 3000):
+        rules = [rule for kind in KINDS for rule in ours(kind, count // len(KINDS))]
+        with open(path := os.path.join(folder, "lint.yaml"), "w") as file:
+            json.dump({"version": 1, "rules": rules}, file)
+        began = time.process_time()
+        validate(path, None)
+        seconds.append(time.process_time() - began)
+    growth = seconds[1] / seconds[0]
+    print(f"validate, 3,000 rules: {seconds[1]:.1f} s, {growth:.1f} times 300, {goals.at_most(growth, 14)}")
+
+
 def added_p99(direct, tapped, limit):
     """As in p99_gate.py, but every call also has a path, a URL and a command line for the rules to look at."""
     subjects = {
@@ -142,6 +157,7 @@ def main():
                 f"{kind:<14}{few * 1e6:>9.1f} µs{many * 1e6:>9.1f} µs{many / few:>8.2f}  {verdict}",
                 flush=True,
             )
+        linting(folder)
     if not options.no_taps:
         rules = [rule for kind in ("paths", "URLs", "programs", "arguments") for rule in ours(kind, 50)]
         through_taps("200 rules", rules)

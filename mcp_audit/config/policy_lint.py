@@ -1,6 +1,8 @@
 """Rules that load, but can never match or never decide."""
 
+import json
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -25,6 +27,36 @@ def lint(policy: Policy) -> list[str]:
     ]
 
 
+class _PatternIndex:
+    """Finds the few patterns that could cover a text, so that no rule is compared with every other.
+
+    A pattern can cover only a text that holds its longest piece without a wildcard.
+    """
+
+    def __init__(self, numbered: Iterable[tuple[int, str]] = ()) -> None:
+        self._by_length: dict[int, dict[str, list[int]]] = {}
+        for number, pattern in numbered:
+            self.add(number, pattern)
+
+    def add(self, number: int, pattern: str) -> None:
+        piece = _longest_piece(pattern)
+        self._by_length.setdefault(len(piece), {}).setdefault(piece, []).append(number)
+
+    def could_cover(self, text: str) -> list[int]:
+        return sorted(
+            {
+                number
+                for length, filed in self._by_length.items()
+                for piece in {text[start : start + length] for start in range(len(text) - length + 1)}
+                for number in filed.get(piece, ())
+            }
+        )
+
+
+def _longest_piece(pattern: str) -> str:
+    return max(pattern.removesuffix("/**").replace("**/", "*").split("*"), key=len)
+
+
 def _covers(general: Iterable[str], particular: Iterable[str]) -> bool:
     return all(first_match(general, pattern) is not None for pattern in particular)
 
@@ -38,34 +70,63 @@ def _misspelt(names: Iterable[str]) -> Iterator[str]:
 
 
 def _rbac(layer: Rule) -> Iterator[Remark]:
+    denials = [(rule["client"], pattern) for rule in layer["rules"] for pattern in rule["deny"]]
+    index = _PatternIndex(enumerate(pattern for _, pattern in denials))
     for number, rule in enumerate(layer["rules"]):
-        denied = [
-            one
-            for other in layer["rules"]
-            if matches(other["client"], rule["client"])
-            for one in other["deny"]
-        ]
         yield from ((number, remark) for remark in _misspelt([rule["client"], *rule["allow"], *rule["deny"]]))
         for pattern in rule["allow"]:
+            candidates = (denials[one] for one in index.could_cover(pattern))
+            denied = (denial for client, denial in candidates if matches(client, rule["client"]))
             if (winner := first_match(denied, pattern)) is not None:
                 yield number, f'allow "{pattern}" can never match, because deny "{winner}" wins'
 
 
 def _rules(layer: Rule) -> Iterator[Remark]:
     finder, rules = Finder(layer["arguments"], [], LocalDisk()), layer["rules"]
-    ids = [rule["id"] for rule in rules]
-    for number, rule in enumerate(rules):
+    ids: set[str] = set()
+    for number, (rule, rivals) in enumerate(zip(rules, _rivals(rules), strict=True)):
         names = [name for key in ("client", "server", "tool", "prompt") for name in rule.get(key, ())]
         yield from ((number, remark) for remark in _misspelt(names))
         for cause in _contradictions(rule, finder):
             yield number, f"can never match: {cause}"
-        if winner := next((other for other in rules if _overrides(other, rule)), None):
-            yield (
-                number,
-                f'can never match to any effect: the stricter rule "{winner["id"]}" always matches too',
-            )
-        if ids.index(rule["id"]) < number and not re.search(r":\d+$", rule["id"]):
+        if winner := next((other["id"] for other in rivals if _overrides(other, rule)), None):
+            yield number, f'can never match to any effect: the stricter rule "{winner}" always matches too'
+        if rule["id"] in ids and not re.search(r":\d+$", rule["id"]):
             yield number, f'an earlier rule also has the id "{rule["id"]}", so the log cannot tell them apart'
+        ids.add(rule["id"])
+
+
+def _rivals(rules: list[Rule]) -> Iterator[list[Rule]]:
+    """For each rule, those that might override it. A rule is filed under the key that it shares with the fewest."""
+    keyed = list(map(_patterns_by_key, rules))
+    uses = Counter((key, _longest_piece(one)) for rule in keyed for key in rule for one in rule[key])
+    indexes: dict[str, _PatternIndex] = defaultdict(_PatternIndex)
+    for number, patterns in enumerate(keyed):
+        if rules[number]["decision"] != "allow":
+            shared = {key: sum(uses[key, _longest_piece(one)] for one in patterns[key]) for key in patterns}
+            rarest = min(shared, key=shared.__getitem__)
+            for pattern in patterns[rarest]:
+                indexes[rarest].add(number, pattern)
+    for patterns in keyed:
+        numbers = {
+            one for key in patterns if patterns[key] for one in indexes[key].could_cover(patterns[key][0])
+        }
+        yield [rules[number] for number in sorted(numbers)]
+
+
+def _patterns_by_key(rule: Rule) -> dict[str, list[str]]:
+    names = [name for key in SELECTORS.values() for name in rule.get(key, ())]
+    patterns = {
+        "name": names or ["*"],
+        "client": rule.get("client", ["*"]),
+        "server": rule.get("server", ["*"]),
+    }
+    for key in CONDITIONS:
+        if key in rule:
+            # Conditions of other kinds override only when they are equal.
+            given = rule[key].get("match") if key in HOLDERS else None
+            patterns[key] = given or [json.dumps(rule[key], sort_keys=True)]
+    return patterns
 
 
 def _contradictions(rule: Rule, finder: Finder) -> Iterator[str]:
@@ -123,9 +184,12 @@ def _agentfence(layer: Rule) -> Iterator[Remark]:
     tools, groups = layer["tools"], layer["groups"]
     globs = sorted(key for key in tools if key not in groups)
     members = [member for name in groups if name in tools for member in groups[name]]
+    in_order = [*members, *globs]
+    places = {key: place for place, key in enumerate(in_order)}
+    index = _PatternIndex((place, re.sub(r"[\[\\].*", "*", key)) for place, key in enumerate(in_order))
     for number, (key, rule) in enumerate(tools.items()):
         if "*" in key and key not in groups:
-            earlier = [*members, *globs[: globs.index(key)]]
+            earlier = (in_order[place] for place in index.could_cover(key) if place < places[key])
             if winner := next((one for one in earlier if "?" not in one and glob_matches(one, key)), None):
                 yield (
                     number,

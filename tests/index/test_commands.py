@@ -41,14 +41,14 @@ def test_what_a_real_tap_recorded(home):
         "echo": "ok",
         "reply": "ok",
         "wipe": "denied",
-        "hang": "unknown",
+        "hang": "crashed",
     }
     assert rows["echo"]["arguments"] == {"n": 2**70}
     assert "instruction_override" in cli("show", rows["reply"]["event_id"][:6]).stdout
     shown = json.loads(cli("show", rows["wipe"]["event_id"], "--json").stdout)
     assert shown["decision"]["verdict"] == "deny" and "blocked by" in shown["reply"]["error"]
     total = json.loads(cli("stats", "--json", "--server", "mock").stdout)["total"]
-    assert (total["calls"], total["denied"], total["unknown"], total["flagged"]) == (4, 1, 1, 2)
+    assert (total["calls"], total["denied"], total["unknown"], total["flagged"]) == (4, 1, 0, 2)
 
 
 def test_the_table_is_plain_in_a_pipe_and_says_when_there_is_more(book):

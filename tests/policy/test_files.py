@@ -6,13 +6,17 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
 from mcp_audit.config.load import load_settings
 from mcp_audit.config.policy_format import json_schema
+from mcp_audit.config.policy_lint import _overrides, _rivals
 from mcp_audit.config.validation import validate
 from mcp_audit.errors import AuditError
 from tests.policy.commands import cli
 from tests.policy.rules import Judge, allow, ask, deny, ours, write
+from tests.policy.test_rules import RULES
 from tests.support.product import ROOT, write_config
 
 SAMPLE = ROOT / "tests/samples/v1/policy/policy.yaml"
@@ -189,3 +193,10 @@ def test_such_a_character_is_named_in_a_config_and_in_a_key():
 def test_a_name_that_is_probably_mistyped_gets_a_warning(name, remark):
     (warning,) = validate(write(ours(allow(tool=name))), None).warnings
     assert remark in warning
+
+
+@given(st.lists(RULES, max_size=8))
+def test_the_lint_compares_a_rule_with_every_one_that_overrides_it(rules):
+    for rule, rivals in zip(rules, _rivals(rules), strict=True):
+        if all(value != [] for value in rule.values()):
+            assert [other for other in rules if _overrides(other, rule) and other not in rivals] == []
