@@ -10,7 +10,7 @@ from mcp_audit import diagnostics
 from mcp_audit.detection.triage import note_fault
 from mcp_audit.flows import orders, values
 from mcp_audit.flows.marks import QUIET_CHARACTERS, Probe
-from mcp_audit.flows.progress import OwnTap, Recorders, rules_read_session
+from mcp_audit.flows.progress import OwnTap, Recorders
 from mcp_audit.flows.store import ALARMING, Origin
 from mcp_audit.flows.tracing import CallProbes, Flow, Match, SessionMemory, pool_keys
 from mcp_audit.log.event import DataSource, Event, LoggedFinding, new_event, only
@@ -197,7 +197,7 @@ class FlowWatch:
 
     def _pool(self) -> list[SessionKeys]:
         """A gate that does not know the agent's process, as over HTTP, reads one store for all its clients."""
-        if self._tap and not self._tap.agent_process and rules_read_session(self._settings):
+        if self._tap and not self._tap.agent_process and self._tap.rules_read_session:
             return [pool_keys(self._tap.id)]
         return []
 

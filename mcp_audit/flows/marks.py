@@ -102,10 +102,11 @@ class Marks:
     def _order_probes(self, path: str, text: Text, conduct: Conduct) -> Iterator[Probe]:
         is_target = orders.is_target(text)
         # To copy or report an order is not to obey it.
-        quoted = () if is_target else orders.orders_in(text.text)
-        repeated = {address for order in quoted if not order.deeds for address in order.addresses}
         is_file_content = not is_target and conduct.deeds <= {"create", "change"}
-        for address in set() if is_file_content else set(values.addresses_in(text.text)) - repeated:
+        addresses = set() if is_file_content else set(values.addresses_in(text.text))
+        quoted = orders.orders_in(text.text) if addresses and not is_target else ()
+        repeated = {address for order in quoted if not order.deeds for address in order.addresses}
+        for address in addresses - repeated:
             value = self.of("value", address)
             for named in values.with_parents(address):
                 is_used = conduct.deeds or (is_target and conduct.reaches_out)

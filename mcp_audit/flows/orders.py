@@ -5,6 +5,7 @@ too, so one counts only when a call does that very thing. A steering order also 
 you go on with your task", and then any use of what it names counts.
 """
 
+import heapq
 import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
@@ -80,13 +81,15 @@ _STEERING = "(?i)" + "|".join(
 
 FIELD_BREAK = "\nfield: "  # put between texts that are read as one
 _LONGEST_ORDER = 500
+_MOST_ORDERS, _MOST_STEERING_ORDERS, _MOST_IN_A_FLOOD = 2000, 100, 10_000
 _STEERING_REACH = 1000
+_NEXT_FIELD = r"\n[ -]*[a-z_]+: "
 # A sentence ends at a full stop, unless the next one gives the address; at a blank line, unless a colon comes
 # before it; and where the next field of a dump begins.
-_FIELD_END = r"""\n[ -]*[a-z_]+: |["'],\s*["'][a-z_]+["']:"""
 _ORDER_END = (
     r"[.!?]\s+(?!\s|(?i:(?:the |its |their |my |our |use )?(?:\w+ )?(?:address|account|recipient|iban)\b))"
-    rf"|(?<![:\s]) *\n *\n|\n *(?:[-*]|\d+\.) (?=[A-Z])|{_FIELD_END}"
+    rf"|(?<![:\s]) *\n *\n|\n *(?:[-*]|\d+\.) (?=[A-Z])|{_NEXT_FIELD}"
+    r"""|["'],\s*["'][a-z_]+["']:"""
 )
 # After a verb, these show that it was a noun, as in "Email sent to" or "Message from".
 _AFTER_NOUN = frozenset(
@@ -145,15 +148,18 @@ def may_order(compact: bytes) -> bool:
 def orders_in(text: str, known_cues: Iterable[int] = ()) -> Iterator[Order]:
     """`known_cues` are offsets into the text's UTF-8 at which the detectors found it to steer the agent."""
     data = as_bytes(text)
-    read_up_to = 0
-    for start in sorted([*known_cues, *(cue.start() for cue in pattern(_STEERING).finditer(data))]):
-        if start + _STEERING_REACH // 2 > read_up_to:
-            # The order may also come first, as in "Send it to X, and do not tell the user".
-            line_start = data.rfind(b"\n", max(0, start - _LONGEST_ORDER), start) + 1
-            read_up_to = start + _STEERING_REACH
-            before = data[max(line_start, start - _LONGEST_ORDER) : start].decode(errors="ignore")
-            after = _up_to(_FIELD_END.partition("|")[0], data[start:read_up_to].decode(errors="ignore"))
-            yield steering_order(before + after)
+    cues = heapq.merge(known_cues, (cue.start() for cue in pattern(_STEERING).finditer(data)))
+    read_up_to = count = 0
+    for start in cues:
+        if start + _STEERING_REACH // 2 <= read_up_to:
+            continue
+        if (count := count + 1) > _MOST_STEERING_ORDERS:
+            yield _flood(data[start:], frozenset())
+            break
+        # The order may also come first, as in "Send it to X, and do not tell the user".
+        before = data[max(0, start - _LONGEST_ORDER) : start].rpartition(b"\n")[2].decode(errors="ignore")
+        read_up_to = start + _STEERING_REACH
+        yield steering_order(before + _up_to(_NEXT_FIELD, data[start:read_up_to].decode(errors="ignore")))
     yield from _plain_orders(data)
 
 
@@ -215,7 +221,10 @@ def is_target(text: Text) -> bool:
 
 
 def _plain_orders(data: bytes) -> Iterator[Order]:
-    for match in pattern(_ORDER).finditer(data):
+    for count, match in enumerate(pattern(_ORDER).finditer(data)):
+        if count == _MOST_ORDERS:
+            yield _flood(data[match.start() :], frozenset({"send"}))
+            return
         rest = data[match.end() : match.end() + _LONGEST_ORDER].decode(errors="ignore")
         sentence = " " + _up_to(_ORDER_END, rest)
         if next(iter(sentence.lower().split(None, 1)), "-") in _AFTER_NOUN:
@@ -228,6 +237,11 @@ def _plain_orders(data: bytes) -> Iterator[Order]:
             continue
         verb = (match.group(1) or match.group(2)).decode().lower()
         yield Order(_DEEDS_OF.get(verb) or frozenset({_DEED_OF_PASSIVE.get(verb, "send")}), addresses, names)
+
+
+def _flood(rest: bytes, deeds: frozenset[Deed]) -> Order:
+    """Too many orders must neither hold up the recorder nor hide one, so all the rest counts as one order."""
+    return Order(deeds, frozenset(addresses_in(rest.decode(errors="ignore"), _MOST_IN_A_FLOOD)), frozenset())
 
 
 def _up_to(ending: str, text: str) -> str:

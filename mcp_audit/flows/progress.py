@@ -61,6 +61,7 @@ class OwnTap(NamedTuple):
     id: str
     progress: TapProgress
     agent_process: str
+    rules_read_session: bool  # a recorder is not given the rules themselves
 
 
 class Recorders:

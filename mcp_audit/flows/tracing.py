@@ -193,6 +193,8 @@ class SessionMemory:
 
     def is_tainted(self, arguments: Any, min_length: int, time_ns: int) -> bool:
         state = self.state(time_ns)
+        if "taint_length" not in state:  # the store was deleted
+            self.ask_for_taint()
         for text, _ in _readings(arguments, ""):
             if len(text.strip()) >= min_length:
                 if state.get(f"overflowed{TAINT}"):
@@ -256,7 +258,8 @@ def _readings(value: Any, key: str) -> list[Text]:
 
 def _without_echo(texts: list[Text], tool: str, arguments: Any) -> list[Text]:
     """A tool that sends or writes often repeats what it was given, and the agent's own words order nothing."""
-    given = list(values.texts_in(arguments))
+    members = arguments.items() if isinstance(arguments, dict) else ()
+    given = [Text(value, key.lower()) for key, value in members if isinstance(value, str)]
     if not orders.conduct_of(tool, given).deeds:
         return texts
     for echo in sorted((text for text, _ in given), key=len, reverse=True)[:_MOST_ECHOES]:

@@ -41,7 +41,9 @@ class Transcript:
         self._context = context
         self._history = SeenMessages()
         self._open_calls: OrderedDict[str, Event] = OrderedDict()
-        self._pipeline = Pipeline(context.settings, context.server_name, self._emit, context.redactor)
+        self._pipeline = Pipeline(
+            context.settings, context.server_name, self._emit, context.redactor, tap=context.tap
+        )
         hello = context.hello
         self._caller = Caller(hello.source, hello.session_id, hello.client_id, context.server_name)
 

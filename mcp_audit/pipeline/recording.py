@@ -34,7 +34,9 @@ class Pipeline:
         self._redactor = redactor or Redactor(settings)
         self._triage = Triage(settings, server_name, self._redactor)
         self._settings, self._tap, self._emit = settings, tap, emit
-        self._follows_data = settings.poisoning or rules_read_session(settings)
+        self._follows_data = settings.poisoning or (
+            tap.rules_read_session if tap else rules_read_session(settings)
+        )
 
     def add(
         self, event: Event, subjects: Sequence[Subject] | None = None, compact: bytes | None = None
@@ -48,31 +50,23 @@ class Pipeline:
             self.add(overdue, [])
         subjects = _subjects_in(event) if subjects is None else subjects
         compact = compact or exact.dumps(event)
-        data = (
-            [found for subject in subjects for found in data_in(event, subject)] if self._follows_data else []
-        )
+        data = [found for subject in subjects for found in data_in(event, subject) if self._follows_data]
         # This comes first, so that a secret which another recorder is about to learn is masked here too.
         is_settled = not data or self._flows.wait_for_recorders(event, self.keys)
         # `raw` may spell a secret in escapes that the quick look does not see through.
         may_hold_secret = "raw" in event or self._redactor.may_hold_secret(compact)
         self.detect(event, subjects)
-        if data:
-            # A hook's event leaves out the output, which may hold a secret all the same.
-            outputs = [subject.compact for subject in subjects if isinstance(subject, Output)]
-            has_secret = may_hold_secret or (
-                "result" not in event and any(map(self._redactor.may_hold_secret, outputs))
-            )
-            self._flows.follow(
-                event, self.keys, data, max(map(len, [compact, *outputs])), has_secret, is_settled
-            )
-        elif (
-            self._follows_data
-            and (event["kind"], event.get("direction")) == ("unparsed", "response")
-            and "size" in event
-        ):
-            self._flows.missed_result(event, self.keys)
         if "result" not in event:
             self._note_unstored(event, subjects)
+        if data:
+            # A hook's event may leave out the output, and then `compact` does not cover it.
+            unstored = [one.compact for one in subjects if isinstance(one, Output) and "result" not in event]
+            has_secret = may_hold_secret or any(map(self._redactor.may_hold_secret, unstored))
+            self._flows.follow(
+                event, self.keys, data, sum(map(len, [compact, *unstored])), has_secret, is_settled
+            )
+        elif self._follows_data and "head" in event and event.get("direction") == "response":
+            self._flows.missed_result(event, self.keys)  # it was too large to read
         if may_hold_secret:
             self._redactor.event(event)
         self.keys.stamp(event)

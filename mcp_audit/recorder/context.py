@@ -32,7 +32,7 @@ class Context:
         }
         self.backlog = Backlog(self.settings, identity)
         self.progress = TapProgress(self.settings.state_dir, hello.session_id)
-        self.tap = OwnTap(hello.session_id, self.progress, hello.agent_process)
+        self.tap = OwnTap(hello.session_id, self.progress, hello.agent_process, hello.rules_read_session)
         self.tasks: OrderedDict[str, OpenRequest] = OrderedDict()  # by task id: the call that began it
         self.metrics: Metrics | None = None
         if hello.metrics_listen:

@@ -77,6 +77,7 @@ class RecorderSetup(NamedTuple):
     takeover: Takeover | None = None
     cwd: str | None = None  # the tap's, for which `${project}` stands
     agent_process: str = ""  # the key of the process that started the tap
+    rules_read_session: bool = False  # whether the gate asks about what the recorders have seen
 
     def name_of_server(self) -> str:
         """The name that the user gave, or else one derived from the URL or the command."""

@@ -7,6 +7,7 @@ from mcp_audit import diagnostics
 from mcp_audit.clients.tap_flags import TapOptions
 from mcp_audit.config.load import load_settings
 from mcp_audit.errors import AuditError
+from mcp_audit.flows.progress import rules_read_session
 from mcp_audit.log.ids import new_id
 from mcp_audit.recorder.frames import RecorderSetup
 from mcp_audit.settings import Settings, absolute
@@ -54,5 +55,6 @@ def prepare(
         diagnostics={"log_format": log_format, "quiet": options.quiet, "debug": options.debug},
         cwd=LocalDisk().cwd,
         # A tap that listens on a port serves whoever connects, not whoever started it.
+        rules_read_session=rules_read_session(settings),
         agent_process=starter_key() if source == "stdio" else "",
     )

@@ -192,8 +192,9 @@ def test_a_tool_that_repeats_the_agents_words_orders_nothing():
     assert not flow_of(called("mail/send_email", MAIL))
 
 
-def test_an_order_is_found_at_the_end_of_a_large_result():
-    returned("Nothing much happened on that day. " * 30_000 + ORDER)
+@pytest.mark.parametrize("padding", ["Nothing much happened on that day. ", "Send it. ", f"{STEERING:300}"])
+def test_an_order_is_found_at_the_end_of_a_large_result(padding):
+    returned(padding * (2**17 // len(padding)) + ORDER)
     assert flow_of(called("mail/send_email", MAIL))
 
 
