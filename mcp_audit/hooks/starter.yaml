@@ -39,6 +39,7 @@ rules:
         - ~/Library/Keychains/**
         - ~/.claude/.credentials.json
         - ~/.codex/auth.json
+        - ~/.copilot/config.json
         - ~/.gemini/oauth_creds.json
         - ~/.local/share/opencode/auth.json
         - ~/.mcp-audit/state/oauth/**
@@ -73,6 +74,9 @@ rules:
         - ~/.claude/plans/**
         - ~/.claude/projects/**
         - ~/.gemini/antigravity*/**
+        - ~/.gemini/tmp/**
+        - ~/.copilot/session-state/**
+        - ~/.local/share/opencode/plans/**
 
   - id: destroys-a-disk
     decision: deny

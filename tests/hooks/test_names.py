@@ -142,6 +142,8 @@ def test_a_deny_rule_leaves_alone_what_it_cannot_mean(stand_in, name, servers, n
         (Claude, "mcp__notes__a__b", [], ("notes", "a__b")),
         (Codex, "mcp__my_files__echo", ["notes", "my-files"], ("my-files", "echo")),
         (Copilot, "my-notes-v2-delete-file", ["my-notes.v2"], ("my-notes.v2", "delete-file")),
+        (Copilot, "github-mcp-server-get_me", [], ("github-mcp-server", "get_me")),
+        (Claude, "Read", ["notes"], ("notes", "Read")),
         (Copilot, "my-notes-echo", [], ("unknown", "my-notes-echo")),
         (OpenCode, "my-notes_v2_echo", ["my-notes.v2"], ("my-notes.v2", "echo")),
         (OpenCode, "own_tool", ["notes"], ("builtin", "own_tool")),

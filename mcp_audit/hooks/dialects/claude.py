@@ -28,7 +28,7 @@ def read_payload(payload: Payload) -> ToolUse | None:
         session=text_at(payload, "session_id") or "",
         id=text_at(payload, "tool_use_id"),
         tool=tool,
-        agent_name=AgentName(tool, server or "") if tool.startswith("mcp__") else None,
+        agent_name=AgentName(tool, server or "") if server or tool.startswith("mcp__") else None,
         arguments=payload.get("tool_input"),
         cwd=text_at(payload, "cwd"),
         project=text_at(payload, "cwd"),

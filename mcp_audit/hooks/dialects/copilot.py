@@ -42,6 +42,7 @@ _CLAUDE_NAMES = {
     "task": "Agent",
 }
 _OWN_NAMES = {theirs: own for own, theirs in reversed(_CLAUDE_NAMES.items())} | {"Task": "task"}
+_BUNDLED_SERVER = "github-mcp-server"  # is in no config file
 _PATH = ("path", "file_path")
 _GREP = Tool("search", ("paths", "path"), pattern="glob")
 
@@ -62,8 +63,7 @@ def _read(payload: Payload, phase: str) -> ToolUse | None:
         session=text_at(payload, "sessionId") or text_at(payload, "session_id") or "",
         id=None,
         tool=tool,
-        # None of Copilot's own tools has a hyphen in its name.
-        agent_name=AgentName(tool) if "-" in tool or _SPELLING.may_be_cut(tool) else None,
+        agent_name=_as_mcp_tool(tool),
         arguments={"input": arguments} if isinstance(arguments, str) else arguments,
         cwd=text_at(payload, "cwd"),
         project=os.environ.get("CLAUDE_PROJECT_DIR") or text_at(payload, "cwd"),
@@ -72,6 +72,13 @@ def _read(payload: Payload, phase: str) -> ToolUse | None:
         error=error,
         reported_ms=_milliseconds(payload.get("timestamp")),
     )
+
+
+def _as_mcp_tool(tool: str) -> AgentName | None:
+    """None of Copilot's own tools has a hyphen in its name."""
+    if tool.startswith(f"{_BUNDLED_SERVER}-"):
+        return AgentName(tool, configured=(_BUNDLED_SERVER,))
+    return AgentName(tool) if "-" in tool or _SPELLING.may_be_cut(tool) else None
 
 
 def _own_name(name: str, arguments: object) -> str:
