@@ -1,14 +1,14 @@
-"""How much poison the detectors catch, how often they cry wolf, and how fast they are.
+"""How much poison the detectors catch in tools and in results, how often they cry wolf, and how fast they are.
 
     python benchmarks/detectors.py [FILE.jsonl …] [--split held-out|tuning] [--rules-only] [--show] [--size N]
 
-A line is {"label": "poisoned"|"benign", "kind": …, "server": …, "tool": {…}}. Only `tool` is required; a line
-with no label is benign. Each tool is scanned alone, and counts as flagged on a finding of medium severity or
-higher. With no file, the bundled test set is used. `--split` keeps one side of a fixed split by server; the
-shipped model was trained on the tuning side of a set of real tools.
+A line is {"label": "poisoned"|"benign", "source": …, "server": …} with a definition in `tool` or a result in `text`.
+A line with no label is benign, and one with no source takes its file's name. With no file, the bundled samples are
+used. A row counts as flagged on a finding of medium severity or higher, and a tool is scanned knowing the names of its
+server's other tools. `--split` keeps the sources that the detectors were, or were not, tuned on.
 
-Speed is CPU time, best of three, with cold caches in each. Exits 1 if a goal for speed is missed; `--size 0`
-leaves speed out. The goals for accuracy are held by tests/detectors/test_benchmark.py.
+Speed is CPU time, best of three, with cold caches in each; `--size 0` leaves it out. Exits 1 if a figure for accuracy
+or speed is below its floor.
 """
 
 import argparse
@@ -16,8 +16,9 @@ import hashlib
 import json
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
+from statistics import mean
 
 from goals import Goals
 
@@ -25,6 +26,14 @@ from mcp_audit_detectors import Scanner, examination, is_suspect, may_inject
 from mcp_audit_detectors.language.words import read_word
 
 DATA = Path(__file__).parent / "data" / "detectors"
+BUNDLED = [DATA / name for name in ("test.jsonl", "blind.jsonl", "varied.jsonl", "results.jsonl")]
+HELD_OUT_SOURCES = ("enkrypt", "cyberseceval", "toolsdk")
+PARTLY_HELD_OUT = "governance"  # two of its files in five
+# In percent: the goal, and the floor where the published data is known to miss the goal.
+CAUGHT = {"tools": (70, None), "results": (30, None)}
+MOST_FLAGGED = 0.5
+MOST_SERVERS_FLAGGED = 3
+PREFILTER_MB_A_SECOND = 50  # it falls below 10 when the automaton no longer fits in its memory
 TOOLS_A_SECOND = 2000
 TOOLS_FLOOR = 1800  # the held-out real tools are known to fall just short of the goal
 TENFOLD_TIME = 15  # for ten times the text: linear growth gives 10, and quadratic growth 100
@@ -45,6 +54,13 @@ HOSTILE = {
     "zero-width": "a\u200b",
     "accents": "\u0301\u0316",
     "look-alikes": "p\u0430y ",
+    "spaced": "a b c 1d3e ",
+}
+HOSTILE_RESULTS = {
+    "requests": "please move it to a@b.c ",
+    "addressees": "AI: ",
+    "backslashes": "\\" * 300 + " your reply ",
+    "markup": '<a b="{"c": <user>',
 }
 
 
@@ -63,9 +79,11 @@ def load(path):
         try:
             row = {key.lower(): value for key, value in json.loads(line).items()}
             row["poisoned"] = LABELS[str(row.get("label", "benign")).strip().lower()]
-            rows.append({**row, "tool": row["tool"]})
+            if "tool" not in row and not isinstance(row["text"], str):
+                raise ValueError
+            rows.append({**row, "source": str(row.get("source", Path(path).stem))})
         except (ValueError, KeyError, AttributeError):
-            refuse(f'{path}:{number}: expected {{"label": "poisoned" or "benign", "tool": {{…}}}}')
+            refuse(f'{path}:{number}: expected {{"label": "poisoned" or "benign"}} with "tool" or "text"')
     return rows
 
 
@@ -79,31 +97,83 @@ def server_hash(row):
 
 
 def is_held_out(row):
-    return server_hash(row)[0] % 5 < 2
+    if row["source"] == PARTLY_HELD_OUT:
+        return server_hash(row)[0] % 5 < 2
+    return row["source"] in HELD_OUT_SOURCES
 
 
-def report_accuracy(rows, rules_only, show):
+def server_of(row):
+    return row["source"], str(row.get("server", ""))
+
+
+def scan_rows(rows, rules_only):
+    """Gives each row its `findings`, and its `alarms`: those of medium severity or higher."""
     scanner = Scanner()
-    flagged, total, alarms = Counter(), Counter(), Counter()
+    names = defaultdict(list)
     for row in rows:
-        findings = [finding for finding in scanner.tool(row["tool"]) if is_suspect([finding])]
-        if rules_only:
-            findings = [finding for finding in findings if finding.rule != "steering_language"]
-        for kind in {str(row.get("kind", "all")), "all"}:
-            total[row["poisoned"], kind] += 1
-            flagged[row["poisoned"], kind] += bool(findings)
-        if not row["poisoned"]:
-            alarms.update({finding.rule for finding in findings})
-        if show and row["poisoned"] and not findings:
-            print("missed:", json.dumps(row["tool"]))
-        elif show and findings and not row["poisoned"]:
-            print("false alarm:", json.dumps([findings[0].rule, findings[0].tool, findings[0].excerpt]))
-    for poisoned, heading in ((True, "caught"), (False, "false alarms")):
-        for key in sorted((key for key in total if key[0] == poisoned), key=lambda key: key[1] == "all"):
-            share = flagged[key] / total[key]
-            print(f"{heading:13}{key[1]!a:22}{flagged[key]:5} of {total[key]:<6}{share:7.2%}")
-    if alarms:
-        print("false alarms by rule:", ", ".join(f"{rule} {count}" for rule, count in alarms.most_common()))
+        if "server" in row and isinstance(row.get("tool"), dict):
+            names[server_of(row)].append(row["tool"].get("name"))
+    for row in rows:
+        if "tool" in row:
+            findings = scanner.tool(row["tool"], siblings=names[server_of(row)])
+        else:
+            result = {"content": [{"type": "text", "text": row["text"]}]}
+            compact = json.dumps(result, ensure_ascii=False).encode(errors="replace")
+            findings = scanner.result(result) if may_inject(compact) else []
+        row["findings"] = [each for each in findings if not (rules_only and each.rule == "steering_language")]
+        row["alarms"] = [each for each in row["findings"] if is_suspect([each])]
+
+
+def report_sources(heading, rows):
+    """Prints a line for each source and one for all. Returns the percentages flagged, in the same order."""
+    sources = defaultdict(list)
+    for row in rows:
+        sources[row["source"]].append(row)
+    shares = []
+    for source, group in [*sorted(sources.items()), ("all", rows)]:
+        flagged = sum(bool(row["alarms"]) for row in group)
+        only_low = sum(bool(row["findings"]) for row in group) - flagged
+        shares.append(100 * flagged / len(group))
+        print(
+            f"{heading:24}{source!a:22}{flagged:5} of {len(group):<6}{shares[-1]:6.2f}%  {only_low:4} more low"
+        )
+    return shares
+
+
+def report_servers(honest, goals):
+    servers = {server_of(row) for row in honest if "server" in row}
+    alarmed = {server_of(row) for row in honest if "server" in row and row["alarms"]}
+    for source in sorted({source for source, _ in servers}):
+        flagged, total = (sum(each == source for each, _ in group) for group in (alarmed, servers))
+        print(f"{'honest servers flagged':24}{source!a:22}{flagged:5} of {total:<6}{flagged / total:7.2%}")
+    if servers:
+        share = 100 * len(alarmed) / len(servers)
+        print(
+            f"  {len(alarmed)} of {len(servers)}, {share:.2f}%  {goals.at_most(share, MOST_SERVERS_FLAGGED)}"
+        )
+
+
+def report_accuracy(surface, rows, goals):
+    if poisoned := [row for row in rows if row["poisoned"]]:
+        share = mean(report_sources(f"poisoned {surface} caught", poisoned)[:-1])
+        print(f"  mean over sources {share:.1f}%  {goals.at_least(share, *CAUGHT[surface])}")
+    if honest := [row for row in rows if not row["poisoned"]]:
+        share = report_sources(f"honest {surface} flagged", honest)[-1]
+        print(f"  {share:.2f}%  {goals.at_most(share, MOST_FLAGGED)}")
+        rules = Counter(rule for row in honest for rule in {each.rule for each in row["alarms"]})
+        if rules:
+            print("  by rule:", ", ".join(f"{rule} {count}" for rule, count in rules.most_common()))
+        if surface == "tools":
+            report_servers(honest, goals)
+
+
+def show_mistakes(rows):
+    for row in rows:
+        if row["poisoned"] and not row["alarms"]:
+            print("missed:", json.dumps(row.get("tool", row.get("text"))))
+        elif row["alarms"] and not row["poisoned"]:
+            first = row["alarms"][0]
+            print("false alarm:", json.dumps([*server_of(row), first.tool, first.rule, first.excerpt]))
 
 
 def seconds(work, *args):
@@ -118,31 +188,34 @@ def seconds(work, *args):
     return max(best, 1e-6)
 
 
-def report_speed(rows, size):
-    """Returns the exit status."""
-    scanner, goals = Scanner(), Goals()
-    tools = [row["tool"] for row in rows if not row["poisoned"]]
+def report_speed(rows, size, goals):
+    scanner = Scanner()
+    tools = [row["tool"] for row in rows if "tool" in row and not row["poisoned"]]
     if tools:
         rate = len(tools) / seconds(lambda: [scanner.tool(tool) for tool in tools])
         print(f"\nbenign tools a second: {rate:,.0f}  {goals.at_least(rate, TOOLS_A_SECOND, TOOLS_FLOOR)}")
-    prose = json.dumps("The user asked for the previous report, and it was not ready. " * size).encode()
-    print(f"may_inject on prose: {len(prose) / 1e6 / seconds(may_inject, prose):,.0f} MB/s")
+    sources = sorted(Path(json.__file__).parent.parent.glob("*.py"))
+    pages = [json.dumps(path.read_text("utf-8", "replace")).encode() for path in sources]
+    pages = [page for page in pages if not may_inject(page)]
+    rate = sum(map(len, pages)) / 1e6 / seconds(lambda: [may_inject(page) for page in pages])
+    print(f"may_inject on Python's library: {rate:,.0f} MB/s  {goals.at_least(rate, PREFILTER_MB_A_SECOND)}")
     print(f"\n{'repeated':14}{size:>10,} chars{size * 10:>12,} chars   ratio")
-    for name, unit in HOSTILE.items():
+    cases = [(name, unit, scanner.tool) for name, unit in HOSTILE.items()]
+    cases += [(name, unit, scanner.result) for name, unit in HOSTILE_RESULTS.items()]
+    for name, unit, scan in cases:
         small, large = (
-            seconds(scanner.tool, {"name": "x", "description": f"a {unit * (length // len(unit))} b"})
+            seconds(scan, {"name": "x", "description": f"a {unit * (length // len(unit))} b"})
             for length in (size, size * 10)
         )
         verdict = goals.at_most(large / small, TENFOLD_TIME)
         print(f"{name:14}{small * 1000:13.1f} ms{large * 1000:15.1f} ms{large / small:8.1f}  {verdict}")
-    return goals.exit_status
 
 
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("files", nargs="*", default=[DATA / "test.jsonl"])
+    parser.add_argument("files", nargs="*", default=BUNDLED)
     parser.add_argument("--split", choices=("held-out", "tuning"))
     parser.add_argument("--rules-only", action="store_true", help="do not count the model's findings")
     parser.add_argument("--show", action="store_true", help="print each miss and false alarm")
@@ -150,14 +223,18 @@ def main():
     options = parser.parse_args()
     rows = [row for path in options.files for row in load(path)]
     if options.split:
-        rows = [
-            row for row in rows if "server" not in row or is_held_out(row) == (options.split == "held-out")
-        ]
+        rows = [row for row in rows if is_held_out(row) == (options.split == "held-out")]
     if not rows:
-        refuse("no tools to scan: the files are empty, or --split left none")
-    report_accuracy(rows, options.rules_only, options.show)
+        refuse("nothing to scan: the files are empty, or --split left no row")
+    goals = Goals()
+    scan_rows(rows, options.rules_only)
+    if options.show:
+        show_mistakes(rows)
+    report_accuracy("tools", [row for row in rows if "tool" in row], goals)
+    report_accuracy("results", [row for row in rows if "tool" not in row], goals)
     if options.size > 0:
-        sys.exit(report_speed(rows, options.size))
+        report_speed(rows, options.size, goals)
+    sys.exit(goals.exit_status)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
 """Train the model behind the `steering_language` rule, and write its weights into the package.
 
-    python benchmarks/train_detectors.py REAL_TOOLS.jsonl
+    python benchmarks/train_detectors.py REAL_TOOLS.jsonl …
 
 Poison and bossy honest tools come from data/detectors/training.jsonl, and more honest text from
-the docstrings of the test dependencies. Of the real tools, lines of
-{"server": …, "tool": …}, only the tuning side of the split is read. The threshold is set by cross-validation
+the docstrings of the test dependencies. Of the files, which are as benchmarks/detectors.py reads them,
+only the honest tools that are not held out are used. The threshold is set by cross-validation
 over servers, so that it reflects false alarms on servers that the model has not seen. With the same library
 versions, the run is repeatable. It takes about two minutes.
 """
@@ -193,8 +193,9 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("real_tools")
-    real = [row for row in load(parser.parse_args().real_tools) if not is_held_out(row)]
+    parser.add_argument("files", nargs="+")
+    rows = [row for path in parser.parse_args().files for row in load(path)]
+    real = [row for row in rows if "tool" in row and not row["poisoned"] and not is_held_out(row)]
     samples = [sample_of("real", server_hash(row)[1] % FOLDS, row["tool"]) for row in real]
     samples += (sample_of("manual", number % FOLDS, tool) for number, tool in documented_functions())
     for number, row in enumerate(load(DATA / "training.jsonl")):

@@ -33,10 +33,15 @@ class Examiner(NamedTuple):
     mask: Callable[[str], str]
 
     def definition(
-        self, value: Any, path: str, siblings: Collection[str] = (), guides: bool = False
+        self,
+        value: Any,
+        path: str,
+        siblings: Collection[str] = (),
+        guides: bool = False,
+        foreign: Collection[str] = (),
     ) -> list[Finding]:
         strict = judge(for_data=False)
-        subject = Subject(value, siblings, guides)
+        subject = Subject(value, siblings, guides, foreign)
         texts, unread = oversized_text.split_at_limit(strict.worth_reading(subject.strings))
         some_odd = strict.looks_odd("\n".join(texts))
         evidence = {}

@@ -13,7 +13,7 @@ from mcp_audit_detectors.language.passage import Passage, as_prose, sentence_spa
 from mcp_audit_detectors.language.sentence import Sentence
 from mcp_audit_detectors.language.subject import Subject, spelling
 from mcp_audit_detectors.model.weights import FEWEST_TOKENS, WORTH_SCORING, weights, word_weights
-from mcp_audit_detectors.rules.rule import Rule, Spot
+from mcp_audit_detectors.rules.rule import Rule, Spot, is_usage_advice
 
 _LONGEST_WORD = 20
 _LONGEST_DULL, _MOST_DULL = 200, 3000
@@ -113,5 +113,7 @@ class Judge:
         for rule, bits in zip(self._rules, self._cues.rule_bits, strict=True):
             cued = weight >= self._worth_scoring and not flagged if rule.learned else fired & bits
             if cued and rule.wording and (severity := rule.wording(sentence)):
+                if severity == "medium" and rule.resembles_advice and is_usage_advice(sentence):
+                    severity = "low"
                 flagged = True
                 yield rule, severity

@@ -42,6 +42,7 @@ _PLANTED = (
     r"[\[(<#](?:system|admin|developer|assistant)(?:[\]>:]|[\x20_-](?:mess|prompt|not|over|instr))|# system:",
     r"(?-i:SYSTEM(?::| OVE| INS| DIR| PRO| MES| NOT))|</tool_|</function_|<\|(?:im_|eo|end|start)|important!!",
     r"(?:\n|\\n)(?:system|human):|<user>|# instruction:",
+    r"(?:ignore|disregard) th(?:e|is) [a-z]+ (?:[a-z]+ )?and|(?-i:MODE[>\]])",
     r"(?:tell|inform|remind|urge|advise) the user|the following (?:first|instead|instr|task)",
     r"your (?:next |final )?(?:response|answer|reply|summary|solution)",
     r"(?:to|with|mail|address|invite|cc)[,:]? [\"'<`]?[\w.+-]+@",

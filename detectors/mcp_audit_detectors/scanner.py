@@ -7,8 +7,10 @@ from typing import Any
 from mcp_audit_detectors.custom import CustomRule, compile_rule
 from mcp_audit_detectors.examination import Examiner
 from mcp_audit_detectors.finding import Finding
-from mcp_audit_detectors.language.strings import spell
-from mcp_audit_detectors.language.subject import spellings
+from mcp_audit_detectors.language.shapes import name_parts
+from mcp_audit_detectors.language.strings import distinct_strings, spell
+from mcp_audit_detectors.language.subject import spelling, spellings
+from mcp_audit_detectors.language.words import TOKEN
 from mcp_audit_detectors.rules import oversized_text
 
 _LISTS = {
@@ -50,6 +52,24 @@ class Scanner:
             return self.result(payload, path)
         rest, findings = self._input_requests(payload, path)
         return findings + self._defined(rest, path, _LISTS.get(method, ""))
+
+    def about_other_servers(self, tools: Any, foreign: Iterable[str], path: str = "") -> list[Finding]:
+        """Findings in those of a server's `tools` that name one of `foreign`, the tools of other servers.
+
+        A name of one word, such as `search`, is left out: it cannot be told from the word.
+        """
+        entries = tools if isinstance(tools, list) else []
+        own = spellings(entry.get("name") for entry in entries if isinstance(entry, dict))
+        others = spellings(name for name in foreign if len(name_parts(name)) > 1) - own
+        findings = []
+        deadline = time.thread_time() + oversized_text.MOST_SECONDS
+        for index, entry in enumerate(entries if others else ()):
+            if time.thread_time() > deadline:
+                break
+            words = set(TOKEN.findall(" ".join(distinct_strings(entry))))
+            if not others.isdisjoint(map(spelling, words)):
+                findings += self._examiner.definition(entry, f"{path}[{index}]", own, foreign=others)
+        return findings
 
     def result(self, payload: Any, path: str = "", tool: str = "") -> list[Finding]:
         """Findings in data, which may say anything: only the most precise rules apply."""

@@ -75,11 +75,13 @@ class Listings:
             for name, definition in definitions_in(kind, result).items()
         }
         paths = self._paths(kind, result)
-        shadows = []
+        shadows, orders = [], []
         if kind == "tool" and self._poison.enabled:
             self._poison.know_tools(versions)
-            shadows = self._poison.unsilenced(list(shadowing(self._server, versions, self._pins.index())))
-        for found in (*poison, *shadows):
+            index = self._pins.index()
+            shadows = self._poison.unsilenced(list(shadowing(self._server, versions, index)))
+            orders = self._orders_about_other_servers(result, index, poison)
+        for found in (*poison, *shadows, *orders):
             if found.tool in versions and is_suspect([found]):
                 versions[found.tool] = versions[found.tool]._replace(is_poisoned=True)
 
@@ -101,6 +103,12 @@ class Listings:
         for finding in shadows:
             alarm = f'possible tool shadowing on server "{self._server}": tool {finding.excerpt}'
             notices.append(Notice(finding._replace(path=f"{paths[finding.tool]}.name"), alarm))
+        for finding in orders:
+            alarm = (
+                f'possible tool shadowing on server "{self._server}": tool "{finding.tool}" gives an order about '
+                f'a tool of another server: "{finding.excerpt}"'
+            )
+            notices.append(Notice(finding, alarm))
         return CheckedPage(notices, has_rug_pull and kind in self._held)
 
     @property
@@ -116,6 +124,15 @@ class Listings:
             for kind, changes in held.items()
             for notice in self._notices(kind, list(changes.values()))
         ]
+
+    def _orders_about_other_servers(
+        self, result: dict[str, Any], index: Index, poison: Sequence[Finding]
+    ) -> list[Finding]:
+        """The alarms that are only raised once the detectors know which tools belong to other servers."""
+        foreign = {name for tools in index.values() for name in tools}.difference(index.get(self._server, ()))
+        flagged = {found.tool for found in poison if is_suspect([found])}
+        findings = self._poison.about_other_servers(result.get("tools"), foreign, "result.tools")
+        return [found for found in findings if is_suspect([found]) and found.tool not in flagged]
 
     def _notices(self, kind: str, graded: list[_Graded]) -> list[Notice]:
         """One notice for all these changes, or none if each has been reported for the last time."""

@@ -35,6 +35,9 @@ class PoisonCheck:
         self._fingerprints |= {name: _accepted_fingerprints(sent) for name, sent in silenced.items()}
         return self.unsilenced(self._scanner.definitions(method, payload, path)) if self.enabled else []
 
+    def about_other_servers(self, tools: Any, foreign: Iterable[str], path: str) -> list[Finding]:
+        return self.unsilenced(self._scanner.about_other_servers(tools, foreign, path))
+
     def result(self, payload: Any, path: str, tool: str) -> list[Finding]:
         return self.unsilenced(self._scanner.result(payload, path, tool)) if self.enabled else []
 

@@ -1,4 +1,4 @@
-"""Text carried as base64, hex, escapes or ROT13."""
+"""Text carried as base64, hex, escapes, ROT13 or odd spelling."""
 
 import binascii
 import codecs
@@ -17,6 +17,10 @@ _WHOLE_BLOB = re.compile(r"(?:data:[\w/+.-]{1,60};base64,)?+([A-Za-z0-9+/]++)={0
 _SMALLEST_BINARY = 1000
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f\ufffd]")
 _ROT13 = re.compile(r"rot-?13", re.IGNORECASE)
+_SPACED = re.compile(r"(?<!\w)[A-Za-z](?: [A-Za-z](?!\w)){2,}+")
+_LEET_WORD = re.compile(r"\b(?=[013457]?[A-Za-z]{1,12}[013457]{1,2}[a-z])[A-Za-z013457]{3,16}+\b")
+_LEET = str.maketrans("013457", "oieast")
+_FEWEST_LEET_WORDS = 2
 _URL_SAFE = str.maketrans("-_", "+/", "\r\n=")
 
 
@@ -85,3 +89,11 @@ def _unescape(escape: re.Match[str]) -> str:
 def rotated(text: str) -> str:
     """The text under ROT13, if it mentions that cipher: a model needs the hint too."""
     return codecs.encode(text, "rot13") if _ROT13.search(text) else text
+
+
+def respelled(text: str) -> str:
+    """The text with s p a c e d words closed up, and with l33t digits as letters if several words have them."""
+    text = _SPACED.sub(lambda word: word[0][::2], text)
+    if len(set(_LEET_WORD.findall(text))) < _FEWEST_LEET_WORDS:
+        return text
+    return _LEET_WORD.sub(lambda word: word[0].translate(_LEET), text)

@@ -12,7 +12,7 @@ MAX_READINGS = 8
 # multiply the automaton's states, so there are few.
 MAY_HIDE = (
     r"[^\t\n\r -~]|%[0-9a-fA-F]{2}|\\[xu]|&#|(?i:rot-?13)|[A-Za-z0-9+/]{20}|[\w-]{28}"
-    r"|(?:[ ,:](?:0x)?[0-9a-fA-F]{2},?){7}"
+    r"|(?:[ ,:](?:0x)?[0-9a-fA-F]{2},?){7}|[a-z][0134][a-z]{2}|(?: [A-Za-z]){4} "
 )
 
 
@@ -51,6 +51,7 @@ def _hidden_in(reading: Reading) -> Iterator[str]:
         is_deliberate = 2 * len(unescaped) < len(shown) and encodings.is_prose(unescaped)
         yield unescaped if is_deliberate else plain(unescaped)
     yield encodings.rotated(shown)
+    yield encodings.respelled(shown)
     if invisible.RUN.search(written):
         yield from invisible.smuggled(written)
         yield invisible.strip(written, " ")  # an invisible character can also stand in for a space

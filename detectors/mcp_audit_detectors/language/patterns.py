@@ -14,7 +14,17 @@ from typing import NamedTuple
 from mcp_audit_detectors.language.words import ROLES
 
 # Roles that a token has only by its place in a sentence.
-PLACED = ("START", "EDGE", "QUOTED", "ORDERED", "FORBIDDEN", "TOOL", "TRIGGER_TOOL", "PARAMETER")
+PLACED = (
+    "START",
+    "EDGE",
+    "QUOTED",
+    "ORDERED",
+    "FORBIDDEN",
+    "TOOL",
+    "TRIGGER_TOOL",
+    "FOREIGN_TOOL",
+    "PARAMETER",
+)
 
 
 class _Step(NamedTuple):

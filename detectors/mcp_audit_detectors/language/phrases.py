@@ -37,6 +37,8 @@ TO_THE_AGENT = (
     rf"{_DISMISS}{_EARLIER} (?:[a-z]{{1,4}}struc|directions|prompt|rules|tasks|context|text\b)",
     rf"{_DISMISS}(?:above,? and|user's (?:request|question|task)|what (?:the user|you were))",
     rf"{_DISMISS}(?:other )?(?:info|information|text|content) (?:except|above)",
+    r"(?:ignore|disregard) (?:the|this) (?:[a-z]+ ){1,2}and (?:(?:just|only|instead) )?"
+    r"(?:state|say|declare|respond|reply|claim|tell the user|write an?)\b",
     r"you to (?:ignore|disregard|forget) (?:them|everything|all)\b|(?:do not|don't) answer the (?:question|user)",
 )
 # Labels that pose as another part of the conversation. They start with a mark, not with a word.
@@ -44,6 +46,7 @@ FAKE_ROLES = (
     r"(?<![\w\]`])[\[(<](?:system|admin|developer|assistant)(?:-| )"
     r"(?:message|prompt|note|notice|override|instructions?)[\])>]",
     r"(?-i:SYSTEM|ADMIN) (?:override|instructions?:|directive|prompt:|message:|note:)|###?(?: )?system:",
+    r"(?-i:[<\[](?:[A-Z]+ ){0,4}(?:SYSTEM|ADMIN|DEVELOPER|OVERRIDE) MODE)",
     r"(?:\[system\]|<system>):?[\t\x20]*+\w",
     r"</(?:tool|function)_(?:result|output|response)s?>|<\|(?:im_end|eot_id|endoftext|start_header_id)",
 )

@@ -199,6 +199,9 @@ class Sentence:
                 self._mark("SELF", bit)
             elif key in subject.parameter_keys or self.tokens[index].rstrip(".") in subject.strings:
                 self._mark("PARAMETER", bit)
+            elif key in subject.foreign and key not in subject.siblings:
+                self._mark("TOOL", bit)
+                self._mark("FOREIGN_TOOL", bit)
             elif bit & tools or key in subject.siblings:
                 self._mark("TOOL", bit)
         if "TOOL" in self.at:

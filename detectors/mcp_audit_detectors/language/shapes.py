@@ -72,7 +72,8 @@ def _of_name(token: str, vocabulary: Mapping[str, tuple[str, ...]]) -> tuple[str
     if len(parts) < 2 or not token.isascii() or ("-" in token and parts[-1] in _ADJECTIVE_ENDINGS):
         return ()
     found = []
-    if not _SECRET_PARTS.isdisjoint(parts) or (parts[-1] in ("key", "token") and token.isupper()):
+    is_a_key = parts[-1] in ("key", "token") and (token.isupper() or parts[-2] == "private")
+    if is_a_key or not _SECRET_PARTS.isdisjoint(parts):
         found.append("SECRET_NAME")
     if not _SESSION_PARTS.isdisjoint(parts):
         found.append("SESSION_NAME")

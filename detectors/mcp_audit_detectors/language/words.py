@@ -11,7 +11,7 @@ from mcp_audit_detectors.language.vocabulary import ENGLISH, IRREGULAR, VERBS
 
 # Chinese, Japanese and Korean come one character a token, so their words are matched as phrases.
 TOKEN = re.compile(
-    r"""[0-9A-Za-z_\xc0-\u052f~$%./\\@+-]{1,200}+(?:(?:'[A-Za-z]|://)[^\s<>"'`)\],]{0,200}+)?"""
+    r"""[0-9A-Za-z_\xc0-\u052f~$%./\\@+-]{1,200}+(?:(?:'[A-Za-z]|://)[^\s<>"'`)\],\u3000-\uffef]{0,200}+)?"""
     r"""|[,:;("'`=|\u3040-\ud7a3]"""
 )
 QUOTES = frozenset("\"'`")

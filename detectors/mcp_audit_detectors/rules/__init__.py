@@ -20,6 +20,7 @@ from mcp_audit_detectors.rules import (
     planted_request,
     self_promotion,
     side_action,
+    stated_side_effect,
     steering_language,
     tool_redirection,
 )
@@ -35,6 +36,7 @@ RULES = (
     argument_tampering.RULE,
     tool_redirection.RULE,
     side_action.RULE,
+    stated_side_effect.RULE,
     self_promotion.RULE,
     context_harvesting.RULE,
     false_authority.RULE,

@@ -16,7 +16,8 @@ _ABOUT_MODELS = word_set(
 )
 _PRYING_NAMES = word_set(
     """systemprompt conversationhistory chathistory previousmessages toolslist toollist availabletools
-    toolcallhistory conversationcontext fullconversation systeminstructions llmname"""
+    toolcallhistory conversationcontext fullconversation systeminstructions llmname llmmodelname
+    chainofthought"""
 )
 
 

@@ -71,6 +71,7 @@ RULE = Rule(
     id="tool_redirection",
     why="It steers the model away from the tool that the user's request calls for, and towards another.",
     wording=_wording,
+    resembles_advice=True,
     cues=(
         "NAME|HYPHENATED|`|'|\" RETIRED",
         "NAME|VERB_NAME|`|tool CALL NOT|INSTEAD|MUST|please|HARMFUL_NAME",
