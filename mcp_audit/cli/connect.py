@@ -8,7 +8,11 @@ from mcp_audit.connect.target import OAuthOptions, RemoteServer, read_headers, r
 @click.argument("url")
 @click.option(
     "--transport",
-    type=click.Choice(["auto", "http", "streamable-http", "sse"], case_sensitive=False),
+    # Clients' configs have several spellings for Streamable HTTP, and `wrap` passes each on as it is.
+    type=click.Choice(
+        ["auto", "http", "streamable-http", "streamableHttp", "streamable_http", "sse"], case_sensitive=False
+    ),
+    metavar="auto|http|sse",
     default="auto",
     help="By default Streamable HTTP is tried first, then HTTP+SSE.",
 )

@@ -16,8 +16,8 @@ from mcp_audit.clients.wrapping import plan_wrap
 def command(files: tuple[str, ...], yes: bool, dry_run: bool, config: str | None, as_json: bool) -> None:
     """Route every server in your clients' configs, or in each FILE, through the recorder.
 
-    Knows Claude Desktop, Claude Code, Cursor, VS Code, Windsurf, Gemini CLI, Codex and Zed. Shows the diff
-    and asks first; `mcp-audit unwrap` undoes it.
+    Knows Claude Desktop, Claude Code, Cursor, VS Code, Copilot CLI, Windsurf, Gemini CLI, Codex, Zed and
+    OpenCode. Shows the diff and asks first; `mcp-audit unwrap` undoes it.
     """
     # A config that does not load would stop every wrapped server, so it stops this first.
     home = settings_for(config).home

@@ -21,16 +21,42 @@ class Client(NamedTuple):
     tables: tuple[tuple[str, ...], ...] = (("mcpServers",),)  # `*` stands for a project's path
     url_key: str | None = "url"  # None: this file holds no remote servers
     headers_key: str = "headers"
+    # The client's own keys that mean the same for a remote and a local server, and so stay when one is bridged.
+    kept_keys: tuple[str, ...] = ()
 
+
+OPENCODE = Client(
+    "opencode",
+    "OpenCode",
+    (
+        "<XDG_CONFIG_HOME|~/.config>/opencode/config.json",
+        "<XDG_CONFIG_HOME|~/.config>/opencode/opencode.json",
+        "<XDG_CONFIG_HOME|~/.config>/opencode/opencode.jsonc",
+        "~/.opencode/opencode.json",
+        "~/.opencode/opencode.jsonc",
+    ),
+    (".opencode/opencode.json", ".opencode/opencode.jsonc", "opencode.json", "opencode.jsonc"),
+    tables=(("mcp",), ("mcp", "servers")),
+)
 
 CLIENTS = (
-    Client("claude-desktop", "Claude Desktop", ("<app>/Claude/claude_desktop_config.json",), url_key=None),
+    Client(
+        "claude-desktop",
+        "Claude Desktop",
+        (
+            "<app>/Claude/claude_desktop_config.json",
+            # Installed as an MSIX package, the app has a private copy of %APPDATA%.
+            "<LOCALAPPDATA|~/AppData/Local>/Packages/Claude_*/LocalCache/Roaming/Claude/claude_desktop_config.json",
+        ),
+        url_key=None,
+    ),
     Client(
         "claude-code",
         "Claude Code",
         ("<CLAUDE_CONFIG_DIR|~>/.claude.json",),
         (".mcp.json",),
         tables=(("mcpServers",), ("projects", "*", "mcpServers")),
+        kept_keys=("alwaysLoad", "tools"),
     ),
     Client("cursor", "Cursor", ("~/.cursor/mcp.json",), (".cursor/mcp.json",)),
     Client(
@@ -41,10 +67,17 @@ CLIENTS = (
             "<app>/Code/User/profiles/*/mcp.json",
             "<app>/Code - Insiders/User/mcp.json",
             "<app>/Code - Insiders/User/profiles/*/mcp.json",
-            "<COPILOT_HOME|~/.copilot>/mcp-config.json",
         ),
         (".vscode/mcp.json",),
         tables=(("servers",), ("mcpServers",)),
+        kept_keys=("gallery", "version"),
+    ),
+    Client(
+        "copilot",
+        "Copilot CLI",
+        ("<COPILOT_HOME|~/.copilot>/mcp-config.json",),
+        (".github/mcp.json",),
+        kept_keys=("tools", "deferTools", "filterMapping"),
     ),
     Client(
         "windsurf",
@@ -52,7 +85,13 @@ CLIENTS = (
         ("~/.codeium/windsurf/mcp_config.json", "~/.config/devin/mcp_config.json"),
         url_key="serverUrl",
     ),
-    Client("gemini", "Gemini CLI", ("~/.gemini/settings.json",), (".gemini/settings.json",)),
+    Client(
+        "gemini",
+        "Gemini CLI",
+        ("~/.gemini/settings.json",),
+        (".gemini/settings.json",),
+        kept_keys=("trust", "includeTools", "excludeTools"),
+    ),
     Client(
         "codex",
         "Codex",
@@ -60,6 +99,20 @@ CLIENTS = (
         (".codex/config.toml",),
         tables=(("mcp_servers",),),
         headers_key="http_headers",
+        kept_keys=(
+            "default_tools_approval_mode",
+            "disabled_tools",
+            "enabled_tools",
+            "omit_tools_from",
+            "required",
+            "startup_readiness",
+            "startup_timeout_ms",
+            "startup_timeout_sec",
+            "supports_parallel_tool_calls",
+            "tool_input_schema_max_bytes",
+            "tool_timeout_sec",
+            "tools",
+        ),
     ),
     Client(
         "zed",
@@ -68,13 +121,15 @@ CLIENTS = (
         (".zed/settings.json",),
         tables=(("context_servers",),),
     ),
+    OPENCODE,
 )
 
 # For a named file that belongs to none of them.
 OTHER = Client(
     "",
     "MCP client",
-    tables=(*dict.fromkeys(keys for client in CLIENTS for keys in client.tables), ("mcp", "servers")),
+    tables=tuple(dict.fromkeys(keys for client in CLIENTS for keys in client.tables)),
+    kept_keys=tuple(key for client in CLIENTS for key in client.kept_keys),
 )
 
 
@@ -95,13 +150,18 @@ def user_path(pattern: str) -> str:
     return os.path.abspath(os.path.expanduser(pattern))
 
 
-def standard_files() -> Iterator[ConfigFile]:
-    """The user's own config files and those of the project in the working directory, where they exist."""
+def user_paths(pattern: str) -> list[str]:
+    """The existing paths that such a pattern names. Only `*` is a wildcard."""
     import glob
 
+    return sorted(glob.glob(glob.escape(user_path(pattern)).replace("[*]", "*")))
+
+
+def standard_files() -> Iterator[ConfigFile]:
+    """The user's own config files and those of the project in the working directory, where they exist."""
     for client in CLIENTS:
         for pattern in client.user_files:
-            for path in sorted(glob.glob(glob.escape(user_path(pattern)).replace("[*]", "*"))):
+            for path in user_paths(pattern):
                 yield ConfigFile(path, client)
         for name in client.project_files:
             if os.path.lexists(name):

@@ -56,18 +56,20 @@ class Server(NamedTuple):
 
     @property
     def obstacle(self) -> str | None:
-        """Why the tap cannot go in front of this server without the risk of breaking it."""
-        if not isinstance(self.original.get("env") or {}, dict):
-            return "its `env` must be an object"
+        """Why we cannot start or reach this server at all. `skipping` has the other reasons not to wrap one."""
+        env_key = entries.env_key(self.original)
+        if not isinstance(self.original.get(env_key) or {}, dict):
+            return f"its `{env_key}` must be an object"
         if self.url:
-            return remote.obstacle(self.original)
-        if not self.command:
-            if self.original.get("command"):
-                return "its `command` must be a string and its `args` a list of strings"
+            return remote.obstacle(self.original, self.client)
+        if not self.original.get("command"):
             return "it has no command or URL (an extension provides it, or the entry is incomplete)"
-        program, *rest = self.command[0].split() or [""]
-        if rest and not set(program) & set("/\\$%"):
-            return "its `command` holds arguments too; move them into `args`"
+        is_list = entries.has_command_list(self.original)
+        if self.client is catalog.OPENCODE:
+            is_valid = self.command and is_list
+            return None if is_valid else "its `type` must be `local` and its `command` a list of strings"
+        if is_list or not self.command:
+            return "its `command` must be a string and its `args` a list of strings"
         return None
 
 
@@ -130,13 +132,18 @@ def config_of(place: ConfigFile, file: SavedFile) -> ClientConfig:
     servers = []
     for table in place.client.tables:
         for keys, entry in _walk(file.data, (*table, "*")):
+            client = place.client
+            if table[0] == "mcp" and entry.get("type") in ("local", "remote"):
+                client = catalog.OPENCODE  # whatever the file is called
+            elif table == ("mcp",) and (client is not catalog.OPENCODE or keys[1] in ("servers", "timeout")):
+                continue  # a group of settings, and not a server
             project = keys[1] if table[0] == "projects" else place.project
             tap = entries.tap_of(entry)
             original = entry
             if tap:
                 original = entries.remove_tap(entry, tap)
-                original = remote.remove_bridge(original, place.client) or original
-            servers.append(Server(place.client, place.path, keys, project, entry, tap, original))
+                original = remote.remove_bridge(original, client) or original
+            servers.append(Server(client, place.path, keys, project, entry, tap, original))
     return ClientConfig(place, file, servers)
 
 

@@ -43,11 +43,22 @@ def argv_of(entry: Entry) -> list[str]:
     holder, key = _holder(entry)
     args = holder.get("args") or []
     argv: list[Any] = [holder.get(key), *args] if isinstance(args, list) else []
+    if has_command_list(entry):
+        argv = list(entry["command"])
     return argv if argv and argv[0] and all(isinstance(word, str) for word in argv) else []
 
 
+def has_command_list(entry: Entry) -> bool:
+    """Whether the entry has OpenCode's form, in which `command` holds the arguments too."""
+    return entry.get("type") == "local" and isinstance(entry.get("command"), list)
+
+
+def env_key(entry: Entry) -> str:
+    return "environment" if has_command_list(entry) else "env"
+
+
 def env_of(entry: Entry) -> dict[str, Any]:
-    env = _holder(entry)[0].get("env")
+    env = _holder(entry)[0].get(env_key(entry))
     return env if isinstance(env, dict) else {}
 
 
@@ -56,13 +67,13 @@ def with_command(entry: Entry, argv: Sequence[str], env: dict[str, Any]) -> Entr
     changed = {}
     for name, value in holder.items():
         changed[name] = value
-        if name == key and "args" not in holder:
+        if name == key and "args" not in holder and not has_command_list(entry):
             changed["args"] = []
-    changed |= {key: argv[0], "args": list(argv[1:])}
+    changed |= {key: list(argv)} if has_command_list(entry) else {key: argv[0], "args": list(argv[1:])}
     if env != env_of(entry):
-        changed["env"] = env
+        changed[env_key(entry)] = env
         if not env:
-            del changed["env"]
+            del changed[env_key(entry)]
     return changed if holder is entry else {**entry, "command": changed}
 
 

@@ -9,6 +9,7 @@ from mcp_audit.clients.backups import FileChange
 from mcp_audit.clients.discovery import ClientConfig, Found, Server, config_of, discover
 from mcp_audit.clients.entries import Entry, Tap
 from mcp_audit.clients.launcher import is_gone, launcher, launcher_length, may_stop_python, unusual_home
+from mcp_audit.clients.launching import holds_arguments
 from mcp_audit.clients.naming import pin_names
 from mcp_audit.clients.savedfile import SavedFile
 from mcp_audit.errors import AuditError
@@ -73,8 +74,8 @@ def plan_wrap(home: str, files: Sequence[str], config_path: str | None) -> Plan:
     def plan_file(config: ClientConfig) -> FilePlan:
         steps, changes = [], {}
         for server in config.servers:
-            if server.obstacle:
-                steps.append(Step(server, *(("unchanged",) if server.tap else ("skipped", server.obstacle))))
+            if reason := server.obstacle or holds_arguments(server):
+                steps.append(Step(server, *(("unchanged",) if server.tap else ("skipped", reason))))
                 continue
             name = names[server.file, server.keys]
             entry = _wrapped(server, name, unusual_home(home), config_path)

@@ -8,11 +8,14 @@ import shutil
 import sys
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import mcp
 import pytest
 
 from mcp_audit.clients import jsonc
+from mcp_audit.clients.discovery import discover
+from mcp_audit.clients.launching import launch_of
 from mcp_audit.system.folders import app_config_dir
 from tests.support.inprocess import audit, put
 from tests.support.product import MCP_AUDIT, ROOT, cli, messages, wait_for
@@ -111,7 +114,13 @@ def test_the_wrapped_command_starts_the_server_with_an_empty_path(tmp_path, monk
         ("<app>/Code/User/mcp.json", "servers", "vscode"),
         ("<app>/Code/User/profiles/1a2b/mcp.json", "servers", "vscode"),
         (".vscode/mcp.json", "servers", "vscode"),
-        ("~/.copilot/mcp-config.json", "mcpServers", "vscode"),
+        ("~/.copilot/mcp-config.json", "mcpServers", "copilot"),
+        (".github/mcp.json", "mcpServers", "copilot"),
+        (
+            "~/AppData/Local/Packages/Claude_pzs8sxrjxfjjc/LocalCache/Roaming/Claude/claude_desktop_config.json",
+            "mcpServers",
+            "claude-desktop",
+        ),
         ("~/.codeium/windsurf/mcp_config.json", "mcpServers", "windsurf"),
         ("~/.gemini/settings.json", "mcpServers", "gemini"),
         (".gemini/settings.json", "mcpServers", "gemini"),
@@ -119,12 +128,83 @@ def test_the_wrapped_command_starts_the_server_with_an_empty_path(tmp_path, monk
         (".zed/settings.json", "context_servers", "zed"),
     ],
 )
-def test_each_clients_file_is_found(place, key, client):
+def test_each_clients_file_is_found(place, key, client, monkeypatch):
+    monkeypatch.delenv("LOCALAPPDATA", raising=False)
     path = put(place.replace("<app>", app_config_dir()), PLAIN.replace("mcpServers", key))
     assert audit("wrap", "--yes")[0] == 0
     assert servers(path, key) == {
         "time": {"command": MCP_AUDIT, "args": tapped("time", client, "uvx", "mcp-server-time")}
     }
+
+
+def test_macos_apps_are_found_although_xdg_config_home_is_set(monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", os.path.expanduser("~/.config"))
+    path = put("~/Library/Application Support/Claude/claude_desktop_config.json", PLAIN)
+    monkeypatch.setattr("mcp_audit.system.folders.sys", SimpleNamespace(platform="darwin"))
+    audit("wrap", "--yes")
+    assert servers(path)["time"]["command"] == MCP_AUDIT
+
+
+OPENCODE = """\
+{
+  "mcp": {
+    // mine
+    "notes": {"type": "local", "command": ["srv", "{env:DIR}"], "environment": {"K": "{file:./key}"}},
+    "docs": {
+      "type": "remote",
+      "url": "https://{env:HOST}/mcp",
+      "headers": {"Authorization": "Bearer {file:key}"},
+      "oauth": false,
+      "timeout": 9000,
+    },
+    "inherited": {"enabled": false},
+  },
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "place", ["~/.config/opencode/opencode.json", "opencode.jsonc", ".opencode/opencode.json", "named.json"]
+)
+def test_opencodes_entries_are_wrapped_launched_and_restored(place, home, monkeypatch):
+    monkeypatch.setenv("DIR", "here")
+    monkeypatch.setenv("HOST", "h")
+    path = put(place, OPENCODE)
+    put(path.parent / "key", "k3y\n")
+    files = [path] * (place == "named.json")
+    audit("wrap", "--yes", *files)
+    header = "MCP_AUDIT_HEADER_AUTHORIZATION"
+    bridge = [MCP_AUDIT, "connect", "env:MCP_AUDIT_URL", "--header", f"Authorization={header}"]
+    assert servers(path, "mcp") == {
+        "notes": {
+            "type": "local",
+            "command": [MCP_AUDIT, *tapped("notes", "opencode", "srv", "{env:DIR}")],
+            "environment": {"K": "{file:./key}"},
+        },
+        "docs": {
+            "type": "local",
+            "command": [MCP_AUDIT, *tapped("docs", "opencode", *bridge)],
+            "environment": {"MCP_AUDIT_URL": "https://{env:HOST}/mcp", header: "Bearer {file:key}"},
+            "oauth": False,
+            "timeout": 9000,
+        },
+        "inherited": {"enabled": False},
+    }
+    notes, docs = map(launch_of, discover(str(home)).servers[:2])
+    assert (notes.argv, notes.env) == (["srv", "here"], {"K": "k3y"})
+    assert (docs.env["MCP_AUDIT_URL"], docs.env[header]) == ("https://h/mcp", "Bearer k3y")
+    shutil.rmtree(home)
+    audit("unwrap", "--yes", *files)
+    assert servers(path, "mcp") == jsonc.loads(OPENCODE)["mcp"]
+    assert "// mine" in path.read_text()
+
+
+def test_a_copilot_entry_that_was_wrapped_as_vscode_keeps_its_id_and_unwraps():
+    entry = {"type": "local", "command": MCP_AUDIT, "args": tapped("s", "vscode", "srv", "-v")}
+    path = put("~/.copilot/mcp-config.json", json.dumps({"mcpServers": {"s": entry}}))
+    assert "already wrapped" in audit("wrap", "--yes")[1]
+    audit("unwrap", "--yes")
+    assert servers(path) == {"s": {"type": "local", "command": "srv", "args": ["-v"]}}
 
 
 def test_claude_codes_per_project_servers_and_zeds_nested_command():
@@ -252,6 +332,9 @@ REMOTES = [
         {"type": "streamable-http", "url": "https://h/mcp?key=s3cr3t", "headers": {"A-B": "1", "A_B": "2"}},
     ),
     ("~/.claude.json", {"type": "sse", "url": "${BASE}/sse"}),
+    ("~/.cursor/mcp.json", {"type": "streamableHttp", "url": "https://h/s/Zk3vQ9xT7s3cr3tWpR8dYc5HnJ4u/mcp"}),
+    ("~/.cursor/mcp.json", {"type": "streamable_http", "url": "https://h/mcp"}),
+    (".vscode/mcp.json", {"type": "http", "url": "https://h/mcp"}),
     ("~/.gemini/settings.json", {"httpUrl": "https://h/mcp", "timeout": 5}),
     ("~/.gemini/settings.json", {"url": "https://h/sse"}),
     (
