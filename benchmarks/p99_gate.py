@@ -2,7 +2,7 @@
 
 Noise only ever adds time, so the best of a few rounds counts. To show that the gate can fail, it is also run
 on relays with a planted delay, and must reject those. A policy with a taint rule is known to miss the goal, since
-the gate indexes each reply before passing it on, and is held to a ceiling of its own.
+the gate reads every large argument and reply, and is held to a ceiling of its own.
 """
 
 import shlex

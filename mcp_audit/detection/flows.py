@@ -124,13 +124,15 @@ class FlowWatch:
                 if memory.taint_length(memory.state(parse_time(event["timestamp"]))):
                     memory.assume_tainted()
 
-    def is_plain(self, keys: SessionKeys, replies: bytes) -> bool:
+    def is_plain(self, keys: SessionKeys, everything: bytes, replies: bytes) -> bool:
         """Whether a batch of calls and results with no secret may go unread: in a burst, with no order about."""
-        if self._quiet.left() >= 1 or orders.may_order(replies):
+        is_burst = self._quiet.left() < everything.count(b'"jsonrpc"')
+        if not is_burst or (self._tap and self._tap.rules_read_session) or orders.may_order(replies):
             return False
         with suppress(sqlite3.Error, OSError), self._memory({}, keys) as memory:
             state = memory.state(time.time_ns())
-            return not (f"count{ALARMING}" in state or memory.taint_length(state))
+            may_obey = f"count{ALARMING}" in state and orders.may_obey(everything)
+            return not (may_obey or memory.taint_length(state))
         return False
 
     def close(self) -> None:
@@ -208,6 +210,8 @@ class FlowWatch:
         return self._recorders[keys.agent_process]
 
     def _may_follow_text(self, size: int) -> bool:
+        if self._tap and self._tap.rules_read_session:
+            return True  # a verdict must not depend on how busy the connection is
         if self._quiet.left() < 1:
             return False
         self._quiet.spend(1 + min(size, QUIET_CHARACTERS) // _QUIET_MESSAGE_SIZE)

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from mcp_audit.flows.values import Text, addresses_in, as_bytes, pattern
+from mcp_audit.flows.values import Text, addresses_in, as_bytes, may_hold_address, pattern
 
 Deed = Literal["send", "pay", "delete", "change", "create"]
 
@@ -45,6 +45,9 @@ _SENDING_COMMAND = (
     r"|\bwget\b[^\n|;]* --(?:post|body)|\bgit (?:push|send-email|remote (?:add|set-url))|\.post\("
     r"|(?:^|[\n|;&(] *)(?:sudo )?(?:scp|sftp|rsync|ssh|nc|ncat|socat|mailx?|sendmail|mutt) "
     r"|(?i:-Method P)|\b(?:s3|gsutil) (?:cp|sync)"
+)
+_ACTING_CALL = (
+    rf"""(?i)"name":"[^"]*(?:{"|".join(_DEEDS_OF)})|"(?:{"|".join(_COMMAND_KEYS | _DESTINATION_KEYS)})":"""
 )
 _CHANGING_COMMAND = r"(?:\b(?:rm|rmdir|del|shred|mv|chmod|chown|useradd|branch -[dD])|>>?) ([^\n|;&]+)"
 
@@ -140,9 +143,14 @@ class Conduct(NamedTuple):
     reaches_out: bool = False  # it opens a URL or runs a command
 
 
-def may_order(compact: bytes) -> bool:
-    """False only if no text in this JSON has an order."""
-    return bool(pattern(_ORDER).search(compact) or pattern(_STEERING).search(compact))
+def may_order(data: bytes) -> bool:
+    """A quick look at text or JSON. False if it has no steering order, and no plain one that names an address."""
+    return bool(pattern(_STEERING).search(data) or (may_hold_address(data) and pattern(_ORDER).search(data)))
+
+
+def may_obey(calls: bytes) -> bool:
+    """A quick look at JSON-RPC calls. False if none has an address, and none acts."""
+    return may_hold_address(calls) or pattern(_ACTING_CALL).search(calls) is not None
 
 
 def orders_in(text: str, known_cues: Iterable[int] = ()) -> Iterator[Order]:

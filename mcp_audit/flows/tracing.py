@@ -134,10 +134,11 @@ class SessionMemory:
         """Keep the marks of a result. Returns whether it had an order or a credential.
 
         `credentials` are fingerprints. `steering` are the excerpts of the detectors' alarms about this result.
-        Without `quietly`, ordinary text leaves no mark unless a rule needs it.
+        Without `quietly`, as in a burst, ordinary text leaves no mark unless a rule needs it, and a plain order may
+        go unread if there is no address in the result.
         """
         texts = [Text(values.unescaped(text), key) for text, key in values.texts_in(result, is_result=True)]
-        found = _orders(_without_echo(texts, origin.tool, arguments), steering)
+        found = _orders(_without_echo(texts, origin.tool, arguments), steering, quietly)
         alarming = self.marks.of_orders(texts, found) | {
             self.marks.of("credential", one) for one in credentials
         }
@@ -268,10 +269,11 @@ def _without_echo(texts: list[Text], tool: str, arguments: Any) -> list[Text]:
     return texts
 
 
-def _orders(texts: list[Text], steering: Sequence[str]) -> Iterator[Order]:
+def _orders(texts: list[Text], steering: Sequence[str], thoroughly: bool) -> Iterator[Order]:
     # One search of all the texts costs far less than one of each. No order reads on past a field's end.
     whole = orders.FIELD_BREAK.join(dict.fromkeys(text for text, _ in texts if " " in text))
-    yield from orders.orders_in(whole, _cues_in(whole) if steering else ())
+    if thoroughly or steering or orders.may_order(values.as_bytes(whole)):
+        yield from orders.orders_in(whole, _cues_in(whole) if steering else ())
     # An excerpt shows what was hidden or encoded in the result itself.
     yield from map(orders.steering_order, steering)
 

@@ -32,6 +32,10 @@ _ADDRESS = (
     r"|\b\d{3,}(?:[ -]\d{3,}){2,}\b"
     r"|\b[a-z]*\d[a-z]*\d[a-z0-9]*(?:-[a-z0-9]+)*\b"  # accounts, wallets and long ids; see `_normal`
 )
+# Looser than that, but not matched by the small numbers of a JSON-RPC envelope.
+_ADDRESS_HINT = (
+    rf"(?i)@|://|www\.|[a-z0-9]\.(?:{_COMMON_DOMAINS})\b|\d\.\d+\.\d|\d{{8}}|\d[ ()-]+\d|[a-z]\d|\d[a-z]"
+)
 _SHORTEST_ACCOUNT = 8
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _CLAUSE_END = re.compile(r"[.!?:;](?:\s|$)|\n")
@@ -77,6 +81,10 @@ def addresses_in(text: str, most: int = 1000) -> Iterator[str]:
     for match in islice(pattern(_ADDRESS).finditer(as_bytes(text)), most):
         if address := _normal(match.group().decode(errors="replace")):
             yield address
+
+
+def may_hold_address(data: bytes) -> bool:
+    return pattern(_ADDRESS_HINT).search(data) is not None
 
 
 def with_parents(address: str) -> list[str]:

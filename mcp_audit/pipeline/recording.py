@@ -92,7 +92,7 @@ class Pipeline:
 
     def is_plain(self, everything: bytes, replies: bytes) -> bool:
         """Whether `add` would leave tool calls and results with this compact JSON as they are."""
-        if self._follows_data and not self._flows.is_plain(self.keys, replies):
+        if self._follows_data and not self._flows.is_plain(self.keys, everything, replies):
             return False
         return not self._redactor.may_hold_secret(everything) and self._triage.is_plain(everything, replies)
 

@@ -4,6 +4,7 @@ An argument is tainted if it lies inside a result's text, or holds such a text o
 """
 
 import re
+from collections import deque
 from itertools import chain, islice
 from typing import Any
 
@@ -15,6 +16,10 @@ _MOST_FRAGMENTS = 256 * 1024
 _FILTER_SIZE = 4 * 1024 * 1024
 _BLOCK = 16
 _BLOCKS = re.compile(f".{{{_BLOCK}}}", re.DOTALL)
+# Each reply marks this much text in the filter, and more only if too much is waiting. Both are in characters.
+_SLICE, _MOST_UNMARKED = 256 * _BLOCK, 512 * 1024
+_REST_OF_WORD = re.compile(r"\S*")
+_X_UNLESS_BLANK = bytes(byte if bytes([byte]).isspace() else ord("x") for byte in range(256))
 _PHRASE_KEY = 4
 _NOT_TEXT = {"type", "mimeType", "data", "blob", "annotations", "_meta", "role"}
 
@@ -35,6 +40,11 @@ class Taint:
         self._marks = bytearray(
             _FILTER_SIZE
         )  # by hash: each text's words, and the blocks that it is cut into
+        self._unmarked: deque[str] = (
+            deque()
+        )  # texts that the filter does not cover yet, and are always searched
+        self._marked_up_to = 0  # in the first of them
+        self._waiting = 0
         self._long_words: set[str] = set()
         self._all_long_words = bytearray()  # the same, a line each, to find a part of one
         self._lengths: dict[str, set[int]] = {}  # of the long words that begin with each prefix
@@ -55,6 +65,7 @@ class Taint:
                     or len(self._texts) + len(self._long_words) > _MOST_FRAGMENTS
                 ):
                     self.give_up()
+        self._mark(max(_SLICE, self._waiting - _MOST_UNMARKED))
 
     def give_up(self) -> None:
         """Count everything as tainted from now on: were we to forget, a server could flush its traces."""
@@ -72,17 +83,16 @@ class Taint:
 
     def _add(self, text: str) -> None:
         self._texts.add(text)
-        words = text.split()
-        distinct, marks = set(words), self._marks
-        for code in map(hash, chain(distinct, _BLOCKS.findall(text))):
-            marks[code % _FILTER_SIZE] = 1
-        long_words = {word for word in distinct if len(word) >= self._min_length}
+        self._unmarked.append(text)
+        self._waiting += len(text)
+        long_words = _long_words_in(text, self._min_length)
         for word in islice(long_words - self._long_words, _MOST_FRAGMENTS):
             self._long_words.add(word)
             self._all_long_words += _encoded(word) + b"\n"
             self._lengths.setdefault(word[: self._min_length], set()).add(len(word))
         if long_words:  # whatever holds the text holds that word
             return
+        words = text.split(None, 2 * _PHRASE_KEY)
         inner = tuple(words[1 : min(len(words) - 1, 2 * _PHRASE_KEY)])
         if len(inner) == 2 * _PHRASE_KEY - 1:
             for start in range(_PHRASE_KEY):
@@ -91,16 +101,33 @@ class Taint:
             key = inner[:_PHRASE_KEY]
             self._short_phrases.setdefault(len(key), {}).setdefault(key, []).append(text)
 
+    def _mark(self, characters: int) -> None:
+        """Marking is slow, so a large text is spread over the replies that follow it."""
+        marks = self._marks
+        while self._unmarked and characters > 0:
+            text, start = self._unmarked[0], self._marked_up_to
+            end = min(start + _SLICE, len(text))
+            # A longer word than this goes unmarked, and `_are_marked` does not ask about one.
+            rest = _REST_OF_WORD.match(text, end, end + _SLICE)
+            words = set(text[start : rest.end() if rest else end].split())
+            for code in map(hash, chain(words, _BLOCKS.findall(text, start, end))):
+                marks[code % _FILTER_SIZE] = 1
+            characters -= end - start
+            self._waiting -= end - start
+            self._marked_up_to = end % len(text)
+            if end == len(text):
+                self._unmarked.popleft()
+
     def _lies_in_a_text(self, text: str, words: list[str]) -> bool:
         if len(words) == 1:
             return _encoded(text) in self._all_long_words
         # Only the first and the last word can be parts of longer ones, and the blocks may begin anywhere.
         blocks = (_BLOCKS.findall(text, start, start + _BLOCK * 8) for start in range(_BLOCK))
         may_be = self._are_marked(words[1:-1]) and any(map(self._are_marked, blocks))
-        return may_be and any(text in seen for seen in self._texts)
+        return any(text in seen for seen in (self._texts if may_be else self._unmarked))
 
     def _are_marked(self, pieces: list[str]) -> bool:
-        return all(self._marks[hash(piece) % _FILTER_SIZE] for piece in pieces[:32])
+        return all(self._marks[hash(piece) % _FILTER_SIZE] for piece in pieces[:32] if len(piece) <= _SLICE)
 
     def _holds_a_word(self, words: list[str]) -> bool:
         return bool(self._long_words) and any(
@@ -118,6 +145,14 @@ class Taint:
         filed = self._long_phrases
         runs = zip(*(words[skip::_PHRASE_KEY] for skip in range(_PHRASE_KEY)), strict=False)
         return any(phrase in text for key in filed.keys() & runs for phrase in filed[key])
+
+
+def _long_words_in(text: str, min_length: int) -> set[str]:
+    """Finding long runs of bytes first is many times quicker than splitting all the text."""
+    data = _encoded(text)
+    runs = re.finditer(b"x" * min_length + b"+", data.translate(_X_UNLESS_BLANK))
+    words = b" ".join(data[run.start() : run.end()] for run in runs).decode(errors="surrogatepass").split()
+    return {word for word in words if len(word) >= min_length}
 
 
 def _encoded(text: str) -> bytes:

@@ -284,6 +284,16 @@ def test_the_taint_filters_change_no_answer(results, other, start, length):
             assert taint.is_tainted(argument) == any(argument in one or one in argument for one in fragments)
 
 
+@pytest.mark.parametrize("later_replies", [0, 2, 20])
+def test_a_large_text_taints_while_and_after_it_is_marked(later_replies):
+    text, taint = " ".join(f"w{number}" for number in range(4000)), Taint(12)
+    taint.remember({"result": {"content": [{"text": text}]}})
+    for _ in range(later_replies):
+        taint.remember({"result": {}})
+    assert all(taint.is_tainted(text[start : start + 60].strip()) for start in range(0, len(text) - 60, 13))
+    assert taint.is_tainted(f"so {text} then") and not taint.is_tainted("w1 w3 w5 w7 w9 w11")
+
+
 def some(*choices):
     return st.lists(st.sampled_from(choices), min_size=1, max_size=2, unique=True)
 
