@@ -63,6 +63,7 @@ def save(
     rows, filled = [], set()
     for chain in followed:
         names = {"id": key_of(machine, chain.log_id), "machine": machine, "log_id": chain.log_id}
+        names |= {"signed": 0, "unsigned_since": 0}
         rows.append(names | {"spans": chain.saved_spans(), "pruned": chain.pruned, "last_at": at})
         filled |= {_finding_id(machine, GAP, chain.log_id, n) for n in chain.filled}
     if rows:

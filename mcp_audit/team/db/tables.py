@@ -49,6 +49,34 @@ chains = Table(
     Column("id", _KEY, primary_key=True, autoincrement=False),
     *_columns(Text, "machine", "log_id", "spans"),
     *_columns(BigInteger, "pruned", "last_at"),
+    # The last line that the enrolled key signed, and when the first line after it arrived; 0 for none.
+    *_columns(BigInteger, "signed", "unsigned_since"),
+)
+
+# The public key that a machine enrolled with, and another that waits for an admin, if it has offered one. Both are PEM.
+signing_keys = Table(
+    "signing_keys",
+    metadata,
+    Column("machine", Text, primary_key=True),
+    *_columns(Text, "enrolled", "offered"),
+    *_columns(BigInteger, "enrolled_at", "verified_at"),
+)
+
+# What each machine last reported about verifying its own log. `report` is a `log.verify.LogCheck` as JSON.
+log_checks = Table(
+    "log_checks",
+    metadata,
+    Column("machine", Text, primary_key=True),
+    *_columns(Text, "report"),
+    *_columns(BigInteger, "received_at"),
+)
+
+# The server's own findings that a replica has sent to a sink, or is sending until `claimed_until`.
+announcements = Table(
+    "announcements",
+    metadata,
+    Column("id", _KEY, primary_key=True, autoincrement=False),
+    *_columns(BigInteger, "claimed_until", "sent_at"),
 )
 
 definitions = Table(

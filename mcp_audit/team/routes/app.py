@@ -20,6 +20,7 @@ from mcp_audit.team.db.batch import TooLarge
 from mcp_audit.team.db.database import Database, Unavailable, first_line
 from mcp_audit.team.db.tables import tokens
 from mcp_audit.team.db.tokens import ADMIN, AGENT
+from mcp_audit.team.routes import integrity
 from mcp_audit.team.routes.access import ANYONE, Access, Grant, sign_out
 from mcp_audit.team.routes.approvals import Approvals
 from mcp_audit.team.routes.dashboard import TeamBackend
@@ -36,6 +37,7 @@ def grants(database: Database, rate: int, metrics: TeamMetrics) -> list[Grant]:
     health = [Route("/healthz", _alive), Route("/readyz", partial(_ready, database))]
     asking = [
         _post("/v1/events", events.receive),
+        *integrity.agent_routes(database),
         _post("/v1/approvals", approvals.submit),
         _post("/v1/approvals/{id}/cancel", approvals.cancel),
     ]

@@ -18,6 +18,7 @@ def upgrade() -> None:
     _add_columns("entries", Text, "''", "rpc_key")
     _queue_all_lines()
     _add_sessions()
+    _add_log_checks()
 
 
 def _fold_findings() -> None:
@@ -63,6 +64,23 @@ def _add_sessions() -> None:
         op.create_index(f"origins_by_{name}", "origins", [name])
     if op.get_bind().dialect.name == "postgresql":
         op.execute("ALTER TABLE origins ENABLE ROW LEVEL SECURITY")
+
+
+def _add_log_checks() -> None:
+    _add_columns("chains", BigInteger, "0", "signed", "unsigned_since")
+    for table, key, texts, numbers in (
+        ("signing_keys", ("machine", Text), ("enrolled", "offered"), ("enrolled_at", "verified_at")),
+        ("log_checks", ("machine", Text), ("report",), ("received_at",)),
+        ("announcements", ("id", _KEY), (), ("claimed_until", "sent_at")),
+    ):
+        op.create_table(
+            table,
+            Column(*key, primary_key=True, autoincrement=False),
+            *(Column(name, Text, nullable=False) for name in texts),
+            *(Column(name, BigInteger, nullable=False) for name in numbers),
+        )
+        if op.get_bind().dialect.name == "postgresql":
+            op.execute(f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY")
 
 
 def _queue_all_lines() -> None:
