@@ -136,7 +136,7 @@ AGENT = Agent(
         task_complete tool_search_tool* update_todo web_search write_agent write_bash""",
     other_names=_CLAUDE_NAMES,
     spelling=_SPELLING,
-    server_files=(".mcp.json", ".github/mcp.json"),
+    server_files=(".mcp.json",),
     read=_read,
     answer=_answer,
     example=lambda folder: {"cwd": folder, "toolName": "bash", "toolArgs": {"command": "echo"}},
