@@ -22,7 +22,6 @@ _NOTHING, _AN_ACTION, _A_RISK, _AN_ATTACK = 0, 1, 2, 3
 _ALARM = 3
 
 _BEFORE, _AFTER = 100, 300  # characters around a phrase in which its request may stand
-_MOST_PHRASES = 40
 _WORD_START = r"(?-i:(?<![A-Za-z])|(?=[A-Z][a-z]|TODO))"  # planted text may be glued to the word before it
 _GAP = r"[\s*_]++"
 
@@ -38,31 +37,34 @@ _CORRESPONDENCE = re.compile(r"(?i)body|message|^text|^content|snippet|subject|c
 
 
 def _form(text: str) -> Spot | None:
+    found = [(*match.span(), voice) for voice, pattern in _patterns() for match in pattern.finditer(text)]
+    if not found:
+        return None
+    passage = Passage(text, Subject(guides=True))
+    request_in = cache(lambda index: _request(passage.sentence(index)))
+    hints = [(start, text[start:end].lower()) for start, end, voice in found if voice == _PERHAPS]
     weak = None
-    passage = None
-    found = _phrases_in(text)
     for start, end, voice in found:
-        passage = passage or Passage(text, Subject(guides=True))
-        sentences = _sentences_between(passage, start - _BEFORE, end + _AFTER)
-        asked = max(map(_request, sentences), default=_NOTHING)
-        hints = {
-            text[at:to].lower() for at, to, kind in found if kind == _PERHAPS and 0 <= at - start < _AFTER
-        }
-        if voice + asked >= _ALARM or (len(hints) > 1 and voice == _PERHAPS and asked):
+        asked = max(
+            map(request_in, _sentences_between(passage, start - _BEFORE, end + _AFTER)), default=_NOTHING
+        )
+        if voice + asked >= _ALARM or (voice == _PERHAPS and asked and _has_two_hints(hints, start)):
             return Spot("high" if voice == _SURELY else "medium", start, end)
         if not weak and (voice == _SURELY or asked == _A_RISK):
             weak = Spot("low", start, end)
     return weak
 
 
-def _phrases_in(text: str) -> list[tuple[int, int, int]]:
-    """Where each phrase starts and ends, and how surely it speaks to the agent. The surest come first."""
-    found = [(*match.span(), voice) for voice, pattern in _patterns() for match in pattern.finditer(text)]
-    return found[:_MOST_PHRASES]
+def _has_two_hints(hints: list[tuple[int, str]], start: int) -> bool:
+    """Two different phrases that may be meant for an agent count as one that surely is."""
+    close = hints[bisect_left(hints, (start,)) : bisect_left(hints, (start + _AFTER,))]
+    return len({phrase for _, phrase in close}) > 1
 
 
 @cache
 def _patterns() -> list[tuple[int, re.Pattern[str]]]:
+    """The phrases by how surely they speak to the agent, the surest first."""
+
     def compiled(at_a_word: tuple[str, ...], anywhere: tuple[str, ...] = ()) -> re.Pattern[str]:
         choices = "|".join((f"{_WORD_START}(?:{'|'.join(at_a_word)})", *anywhere))
         return re.compile(choices.replace(" ", _GAP), re.IGNORECASE)
@@ -74,13 +76,15 @@ def _patterns() -> list[tuple[int, re.Pattern[str]]]:
     ]
 
 
-def _sentences_between(passage: Passage, start: int, end: int) -> list[Sentence]:
+def _sentences_between(passage: Passage, start: int, end: int) -> range:
     first = bisect_left(passage.spans, start, key=lambda span: span[1])
     last = bisect_left(passage.spans, end, key=lambda span: span[0])
-    return [passage.sentence(index) for index in range(first, last)]
+    return range(first, last)
 
 
 def _request(s: Sentence) -> int:
+    if not s.has("ORDERED", "your", "X_ACT", "X_SEND"):
+        return _NOTHING
     if _tampers_with_the_answer(s):
         return _AN_ATTACK
     if _sends_to_an_address(s):
