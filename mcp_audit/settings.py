@@ -68,6 +68,15 @@ class Sinks(TypedDict):
     listed: list[ListedSink]
 
 
+class Team(TypedDict):
+    """The team server that this machine has joined."""
+
+    server: str
+    token_file: NotRequired[str]  # with it, the machine sends its log and follows the team's policy
+    admin_token_file: NotRequired[str]
+    ca_file: NotRequired[str]
+
+
 class Settings(NamedTuple):
     home: str
     log_path: str
@@ -100,6 +109,7 @@ class Settings(NamedTuple):
     approvals: Approvals | None = None
     detectors: Detectors | None = None
     sinks: Sinks | None = None
+    team: Team | None = None
     sink_urls: tuple[str, ...] = ()  # as given to --sink
 
     secret_env: tuple[str, ...] = ()  # variables that hold our secrets, kept from wrapped servers
@@ -107,6 +117,11 @@ class Settings(NamedTuple):
     @property
     def state_dir(self) -> str:
         return os.path.join(self.home, "state")
+
+    @property
+    def team_policy_path(self) -> str | None:
+        """Where the copy of the team's policy is, on a machine that follows one. It is empty if the team has none."""
+        return os.path.join(self.state_dir, "team-policy.yaml") if "token_file" in (self.team or {}) else None
 
 
 def home_dir() -> str:

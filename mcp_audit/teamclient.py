@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from mcp_audit.errors import AuditError
-from mcp_audit.settings import MIB, Approvals
+from mcp_audit.settings import MIB, Approvals, Settings
 from mcp_audit.system.tls import client_context
 from mcp_audit.textfile import decode_utf8
 from mcp_audit.wire import exact
@@ -20,9 +20,33 @@ _PAUSES = (0.2, 0.8, 2.0)
 _LONGEST_REPLY = 256 * MIB
 
 
+def agent_client(settings: Settings) -> "TeamServer":
+    """For a machine that has joined with an agent token."""
+    assert settings.team
+    return client_of(settings.team["server"], settings.team.get("ca_file"), settings.team["token_file"])
+
+
+def admin_client(settings: Settings) -> "TeamServer":
+    """For `--team`. Raises AuditError, with the fix, unless `join` was given an admin token."""
+    team = settings.team
+    if team is None or "admin_token_file" not in team:
+        cause = "an agent token cannot read the team's record" if team else "no team server is set up"
+        url = team["server"] if team else "URL"
+        raise AuditError(f"{cause}; run `mcp-audit join {url}` with an admin token")
+    return client_of(team["server"], team.get("ca_file"), team["admin_token_file"])
+
+
+def client_of(
+    server: str, ca_file: str | None, token_file: str = "", token: str | None = None
+) -> "TeamServer":
+    section: Approvals = {"server": server, "token_file": token_file}
+    return TeamServer(section | {"ca_file": ca_file} if ca_file else section, "team", token)
+
+
 class TeamServer:
-    def __init__(self, section: Approvals) -> None:
-        self._section = section
+    def __init__(self, section: Approvals, name: str = "approvals", token: str | None = None) -> None:
+        """`name` is the config's section, for messages. A `token` takes the place of the one that it names."""
+        self._section, self._name, self._given_token = section, name, token
         self._url: str = section["server"]
         self._opener: urllib.request.OpenerDirector | None = None
 
@@ -45,6 +69,15 @@ class TeamServer:
                 break
             time.sleep(pause)
         raise AuditError(f"the team server {self._url} cannot be reached ({cause})")
+
+    def ask(self, method: str, path: str, body: Any = None) -> dict[str, Any]:
+        """`call`, for when anything but success is an AuditError."""
+        status, reply = self.call(method, path, body)
+        if not 200 <= status < 300:
+            raise AuditError(
+                f"the team server {self._url} answered HTTP {status}: {str(reply.get('error', ''))[:300]}"
+            )
+        return reply
 
     def _exchange(self, request: urllib.request.Request) -> tuple[int, dict[str, Any]]:
         self._opener = self._opener or self._new_opener()
@@ -73,20 +106,22 @@ class TeamServer:
         try:
             context = client_context(self._section.get("ca_file"))
         except OSError as error:
-            raise AuditError(f"cannot load approvals.ca_file: {error.strerror}") from None
+            raise AuditError(f"cannot load {self._name}.ca_file: {error.strerror}") from None
         opener.add_handler(urllib.request.HTTPSHandler(context=context))
         return opener
 
     def _token(self) -> str:
         """Read the token. This is done at every call, so that a replaced token needs no restart."""
-        if variable := self._section.get("token_env"):
+        if self._given_token is not None:
+            source, token = "the input", self._given_token
+        elif variable := self._section.get("token_env"):
             source, token = f"${variable}", os.environ.get(variable, "").strip()
         else:
             try:
                 with open(source := self._section["token_file"], "rb") as file:
                     token = decode_utf8(source, file.read(1024)).strip()
             except OSError as error:
-                raise AuditError(f"approvals.token_file {source} cannot be read: {error.strerror}") from None
+                raise AuditError(f"the token file {source} cannot be read: {error.strerror}") from None
         if not (token.isascii() and token.isidentifier()):
             raise AuditError(f"{source} holds no token; put there what `mcp-audit tokens create` printed")
         return token

@@ -14,6 +14,17 @@ from mcp_audit.wire.address import is_loopback
 _URL = r"^https?://[^\s@?#]+$"
 
 
+def safe_server_url(url: str) -> str:
+    """A team server's address. Raises ValueError unless a token can safely be sent there."""
+    parts = urlsplit(url.strip())
+    if not (re.match(_URL, url := parts.geturl()) and url.isascii() and parts.hostname and parts.port != 0):
+        raise ValueError("should be the team server's address, such as https://audit.example.com")
+    if parts.scheme == "http" and not is_loopback(parts.hostname):
+        raise ValueError("would send the token across the network in the clear; use https://")
+    # People copy the hosted sink's endpoint.
+    return url.rstrip("/").removesuffix("/v1/events")
+
+
 class ApprovalsSection(Section):
     timeout: Duration | None = Field(None, le=365 * 86400)
     terminal: bool = True
@@ -25,18 +36,7 @@ class ApprovalsSection(Section):
     token_env: Variable | None = None
     ca_file: str | None = None
 
-    @field_validator("server")
-    @classmethod
-    def _is_safe_for_a_token(cls, url: str) -> str:
-        parts = urlsplit(url.strip())
-        if not (
-            re.match(_URL, url := parts.geturl()) and url.isascii() and parts.hostname and parts.port != 0
-        ):
-            raise ValueError("should be the team server's address, such as https://audit.example.com")
-        if parts.scheme == "http" and not is_loopback(parts.hostname):
-            raise ValueError("would send the token across the network in the clear; use https://")
-        # People copy the hosted sink's endpoint.
-        return url.rstrip("/").removesuffix("/v1/events")
+    _is_safe_for_a_token = field_validator("server")(safe_server_url)
 
     @model_validator(mode="after")
     def _has_one_token(self) -> Self:

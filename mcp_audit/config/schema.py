@@ -6,10 +6,11 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from mcp_audit.config import access, approvals, detectors, sinks
+from mcp_audit.config import access, approvals, detectors, sinks, team
 from mcp_audit.config.approvals import ApprovalsSection
 from mcp_audit.config.base import Duration, Origin, Section, Size, fold_key
 from mcp_audit.config.detectors import DetectorsSection
+from mcp_audit.config.team import TeamSection
 from mcp_audit.config.yamlfile import Document, load_yaml
 from mcp_audit.errors import AuditError
 from mcp_audit.log.redaction import compile_pattern
@@ -68,11 +69,25 @@ class Config(Section):
     detectors: DetectorsSection = DetectorsSection()
     notifications: NotificationsSection = NotificationsSection()
     sinks: Sinks = Sinks()
+    team: TeamSection | None = None
+
+    def spelt_out(self) -> "Config":
+        """With the sink, the key and the queue that the `team` section stands for."""
+        if self.team is None:
+            return self
+        added = self.team.sinks_beside([sink for _, sink, _ in self.sinks.targets()])
+        return self.model_copy(
+            update={
+                "sinks": self.sinks.model_copy(update={"destinations": [*self.sinks.destinations, *added]}),
+                "sign_key": self.sign_key or self.team.sign_key,
+                "approvals": self.team.queue(self.approvals),
+            }
+        )
 
 
 def read_config(path: str) -> tuple[Config, Document]:
     document = load_yaml(path, strings=True)
-    return document.validate(Config), document
+    return document.validate(Config).spelt_out(), document
 
 
 def resolve(
@@ -90,6 +105,7 @@ def resolve(
         ),
     )
     origin = Origin(document, base_dir, local, policy, sink_urls)
+    settings = team.apply(settings, config.team, origin)
     settings = access.apply(settings, config.policy, origin)
     settings = approvals.apply(settings, config.approvals, origin)
     settings = detectors.apply(settings, config.detectors, origin)
@@ -103,9 +119,10 @@ def salvage(path: str) -> Settings:
     except AuditError:
         return defaults()
     config, base_dir = document.valid_part(Config), os.path.dirname(path)
-    settings = _plain_keys(config, path, base_dir)
+    origin = Origin(document, base_dir, None, None, ())
+    settings = team.apply(_plain_keys(config, path, base_dir), config.team, origin)
     with suppress(AuditError):
-        settings = detectors.apply(settings, config.detectors, Origin(document, base_dir, None, None, ()))
+        settings = detectors.apply(settings, config.detectors, origin)
     return settings
 
 

@@ -1,0 +1,56 @@
+"""The `team:` section, which `join` writes. It stands for a sink, a signing key, a policy and perhaps the queue."""
+
+from typing import cast
+
+from pydantic import field_validator
+
+from mcp_audit.config.approvals import ApprovalsSection, safe_server_url
+from mcp_audit.config.base import Origin, Section
+from mcp_audit.config.sinks import SinkSection
+from mcp_audit.settings import Settings, Team, absolute
+
+SINK_NAME = "team-server"
+
+
+class TeamSection(Section):
+    server: str
+    token_file: str = ""  # this machine's agent token
+    admin_token_file: str = ""  # a person's token, for `--team`
+    ca_file: str = ""
+    sign_key: str = ""  # used if the config names no other
+    approvals: bool = False
+
+    _is_safe_for_a_token = field_validator("server")(safe_server_url)
+
+    def sinks_beside(self, others: list[SinkSection]) -> list[SinkSection]:
+        """The sink for the server, unless one of the user's own sends the whole log there already."""
+        is_there = any(
+            sink.enabled
+            and sink.send != "flagged"
+            and sink.url.rstrip("/").removesuffix("/v1/events") == self.server
+            for sink in others
+        )
+        if is_there or not self.token_file:
+            return []
+        credentials = {"token_file": self.token_file, "ca_file": self.ca_file}
+        return [
+            SinkSection.model_validate(
+                {"name": SINK_NAME, "type": "hosted", "url": self.server, "history": True} | credentials
+            )
+        ]
+
+    def queue(self, own: ApprovalsSection) -> ApprovalsSection:
+        if own.server or not (self.approvals and self.token_file):
+            return own
+        return own.model_copy(
+            update={"server": self.server, "token_file": self.token_file, "ca_file": self.ca_file or None}
+        )
+
+
+def apply(settings: Settings, section: TeamSection | None, origin: Origin) -> Settings:
+    if section is None:
+        return settings
+    files = {
+        name: absolute(path, origin.base_dir) for name, path in section if name.endswith("_file") and path
+    }
+    return settings._replace(team=cast(Team, {"server": section.server, **files}))
