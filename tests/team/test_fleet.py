@@ -70,7 +70,9 @@ def test_annotations_prompts_and_instructions_count_and_versions_are_shown(team)
 
 def test_a_tool_that_only_some_are_offered_differs_but_pages_do_not(team):
     show(team, "a", listing(READ, WRITE, tool("extra")))
-    show(team, "b", listing(READ, timestamp=ago(2)), listing(WRITE))
+    first_page = listing(READ, timestamp=ago(2))
+    first_page["result"]["nextCursor"] = "2"
+    show(team, "b", first_page, listing(WRITE))
     show(team, "never-listed", *call())
     assert differing(team) == {"extra"}
     assert items(team)["extra"]["absent"] == ["b"]

@@ -91,6 +91,24 @@ definitions = Table(
     *_columns(LargeBinary, "body"),
 )
 
+# An admin's reason for a difference in the fleet. `sides` is JSON: the fingerprint that each machine had then.
+explanations = Table(
+    "explanations",
+    metadata,
+    *(Column(name, Text, primary_key=True) for name in ("server", "kind", "name")),
+    *_columns(Text, "sides", "made_by", "reason"),
+    *_columns(BigInteger, "at"),
+)
+
+# A machine is retired for as long as it has sent no more than `events`.
+retirements = Table(
+    "retirements",
+    metadata,
+    Column("machine", Text, primary_key=True),
+    *_columns(Text, "made_by", "reason"),
+    *_columns(BigInteger, "at", "events"),
+)
+
 tokens = Table(
     "tokens",
     metadata,
@@ -121,6 +139,7 @@ approvals = Table(
     Column("id", _ID, primary_key=True),
     *_columns(Text, "machine", "status", "decided_by", "note"),
     # `held_until` is when a waiting call counts as gone, unless it asks again; 0 means never, as for `expires_at`.
+    # Once it is approved, that is when its machine must have fetched the answer, and 0 when it has.
     *_columns(BigInteger, "requested_at", "expires_at", "held_until", "decided_at"),
     *_columns(LargeBinary, "question"),
     Index("approvals_by_status", "status", "machine"),

@@ -10,7 +10,7 @@ from mcp_audit.log.event import decode
 from mcp_audit.pins.fingerprint import fingerprint
 from mcp_audit.pins.pin import KIND_OF_METHOD, MAX_DEFINITION_SIZE, MAX_PINS, definitions_in
 from mcp_audit.team.db.arrival import Arrival
-from mcp_audit.team.db.fleet import VERSION, SeenDefinition
+from mcp_audit.team.db.fleet import PAGED, VERSION, SeenDefinition
 from mcp_audit.wire import exact
 
 
@@ -35,6 +35,8 @@ def _defined(kind: str, result: dict[str, Any]) -> Iterator[tuple[str, str, str,
         yield kind, name, fingerprint(definition), body if len(body) <= MAX_DEFINITION_SIZE else b""
     if result.get(f"{kind}s") == []:
         yield kind, "", "", b""  # marks a new listing, which replaces the earlier one
+    if result.get("nextCursor") is not None:
+        yield PAGED, kind, "", b""
     info = result.get("serverInfo")
     if isinstance(info, dict) and isinstance(version := info.get("version"), str):
         yield VERSION, VERSION, storable(version, 40), b""

@@ -19,6 +19,7 @@ def upgrade() -> None:
     _queue_all_lines()
     _add_sessions()
     _add_log_checks()
+    _add_fleet_reviews()
 
 
 def _fold_findings() -> None:
@@ -81,6 +82,31 @@ def _add_log_checks() -> None:
         )
         if op.get_bind().dialect.name == "postgresql":
             op.execute(f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY")
+
+
+def _add_fleet_reviews() -> None:
+    for table, keys, texts, numbers in (
+        ("explanations", ("server", "kind", "name"), ("sides", "made_by", "reason"), ("at",)),
+        ("retirements", ("machine",), ("made_by", "reason"), ("at", "events")),
+    ):
+        op.create_table(
+            table,
+            *(Column(name, Text, primary_key=True) for name in keys),
+            *(Column(name, Text, nullable=False) for name in texts),
+            *(Column(name, BigInteger, nullable=False) for name in numbers),
+        )
+        if op.get_bind().dialect.name == "postgresql":
+            op.execute(f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY")
+    # Nothing says whether the stored listings came in pages, so each may have.
+    op.execute(
+        """
+        INSERT INTO definitions (machine, server, kind, name, fingerprint, event_id, at, received_at, body)
+        SELECT machine, server, 'paged', kind, '', '', max(at), max(received_at), ''
+        FROM definitions WHERE kind IN ('tool', 'prompt') GROUP BY machine, server, kind
+        """
+    )
+    # Nor does anything say that an earlier approval came too late.
+    op.execute("UPDATE approvals SET held_until = 0 WHERE status = 'approved'")
 
 
 def _queue_all_lines() -> None:
