@@ -49,6 +49,7 @@ def home(tmp_path_factory, monkeypatch):
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(user))
     monkeypatch.setenv("APPDATA", str(user / "AppData" / "Roaming"))
+    monkeypatch.setenv("LOCALAPPDATA", str(user / "AppData" / "Local"))
     monkeypatch.setenv("MCP_AUDIT_HOME", str(user / ".mcp-audit"))
     monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
     return user / ".mcp-audit"

@@ -107,6 +107,8 @@ def install(
         raise click.UsageError("--approve needs a --policy that allows only what you would say yes to")
     if starter:
         policy = installing.starter_policy(places[0], home_dir(), write=not dry_run)
+        if newer := installing.newer_starter(policy):
+            click.echo(visible(f"{newer}. Yours is kept. To change: {installing.STARTER_UPGRADE}."))
     settings = settings_for(config, policy=policy)
     if not program and (warning := launcher_warning()):
         diagnostics.say("warning", warning)

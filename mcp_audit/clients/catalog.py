@@ -25,6 +25,17 @@ class Client(NamedTuple):
     kept_keys: tuple[str, ...] = ()
 
 
+CLAUDE_DESKTOP = Client(
+    "claude-desktop",
+    "Claude Desktop",
+    (
+        "<app>/Claude/claude_desktop_config.json",
+        # Installed as an MSIX package, the app has a private copy of %APPDATA%.
+        "<LOCALAPPDATA|~/AppData/Local>/Packages/Claude_*/LocalCache/Roaming/Claude/claude_desktop_config.json",
+    ),
+    url_key=None,
+)
+
 OPENCODE = Client(
     "opencode",
     "OpenCode",
@@ -40,16 +51,7 @@ OPENCODE = Client(
 )
 
 CLIENTS = (
-    Client(
-        "claude-desktop",
-        "Claude Desktop",
-        (
-            "<app>/Claude/claude_desktop_config.json",
-            # Installed as an MSIX package, the app has a private copy of %APPDATA%.
-            "<LOCALAPPDATA|~/AppData/Local>/Packages/Claude_*/LocalCache/Roaming/Claude/claude_desktop_config.json",
-        ),
-        url_key=None,
-    ),
+    CLAUDE_DESKTOP,
     Client(
         "claude-code",
         "Claude Code",
@@ -168,6 +170,18 @@ def standard_files() -> Iterator[ConfigFile]:
                 yield ConfigFile(os.path.abspath(name), client, os.getcwd())
 
 
+def files_above() -> Iterator[ConfigFile]:
+    """The project files between the working directory and the top of its Git repository."""
+    from pathlib import Path
+
+    folders = [Path.cwd(), *Path.cwd().parents]
+    top = next((depth for depth, folder in enumerate(folders) if (folder / ".git").exists()), 0)
+    for folder in folders[1 : top + 1]:
+        for client in CLIENTS:
+            paths = (folder / name for name in client.project_files)
+            yield from (ConfigFile(str(path), client, str(folder)) for path in paths if path.exists())
+
+
 def changed_files(home: str, purpose: str | None = None) -> Iterator[str]:
     """The files that we changed and have not restored, wherever they lie. `backups` writes these records."""
     folder = os.path.join(home, "backups")
@@ -190,7 +204,7 @@ def identify(path: str) -> ConfigFile:
             if path.endswith(ending := os.sep + os.path.normpath(name)):
                 return ConfigFile(path, client, path.removesuffix(ending))
     if os.path.basename(path) == "claude_desktop_config.json":
-        return ConfigFile(path, CLIENTS[0])
+        return ConfigFile(path, CLAUDE_DESKTOP)
     return ConfigFile(path, OTHER._replace(headers_key="http_headers") if is_toml(path) else OTHER)
 
 

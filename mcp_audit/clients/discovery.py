@@ -52,6 +52,8 @@ class Server(NamedTuple):
 
     @property
     def enabled(self) -> bool:
+        if self.client.id in ("claude-code", "gemini"):
+            return True  # they start a server whatever these keys say
         return self.entry.get("enabled") is not False and self.entry.get("disabled") is not True
 
     @property

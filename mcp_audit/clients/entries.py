@@ -22,6 +22,11 @@ class Tap(NamedTuple):
     def server_name(self) -> str | None:
         return self.flag("server-name")
 
+    @property
+    def is_from_wrap(self) -> bool:
+        """Whether `wrap` wrote this command line, rather than a person."""
+        return self.flags[:1] == ("--server-name",) and self.launcher[0] not in ("mcp-audit", "uvx", "pipx")
+
     def flag(self, name: str) -> str | None:
         for word, following in zip(self.flags, (*self.flags[1:], None), strict=False):
             given, equals, value = word.lstrip("-").partition("=")

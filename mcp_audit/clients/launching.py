@@ -12,6 +12,7 @@ from dotenv import dotenv_values
 from mcp_audit.clients import catalog, entries, remote, savedfile
 from mcp_audit.clients.discovery import Server
 from mcp_audit.clients.launcher import launcher
+from mcp_audit.clients.restrictions import ServerLists, withheld_variable
 from mcp_audit.errors import AuditError
 from mcp_audit.textfile import decode_utf8
 
@@ -26,8 +27,10 @@ class Launch(NamedTuple):
 
 def launch_of(server: Server) -> Launch:
     """A stdio command for the server, without the tap; for a remote one, `connect`."""
-    if obstacle := server.obstacle or holds_arguments(server):
+    if obstacle := server.obstacle or holds_arguments(server) or withheld_variable(server):
         raise AuditError(obstacle)
+    if path := ServerLists().denied_in(server):
+        raise AuditError(f"`deniedMcpServers` in {path} names it")
     entry = remote.add_bridge(server.original, server.client, launcher()) if server.url else server.original
     passed = [*(entry.get("env_vars") or ()), *([entries.HOME_VARIABLE] if server.url else ())]
     env = {name: os.environ[name] for name in passed if isinstance(name, str) and name in os.environ}

@@ -14,7 +14,7 @@ from mcp_audit.clients.launcher import launcher_length
 from mcp_audit.log.redaction import looks_random
 
 _URL_KEYS = ("httpUrl", "serverUrl", "url")
-_URL_VARIABLE = "MCP_AUDIT_URL"
+URL_VARIABLE = "MCP_AUDIT_URL"
 _TRANSPORTS = ("http", "streamable-http", "streamableHttp", "streamable_http", "sse")
 # Only the client can do these logins: they are registered for its redirect address, or use its helpers.
 _CLIENT_LOGINS = ("auth", "oauth", "oauth_resource", "headersHelper", "authProviderType", "bearer_token")
@@ -85,7 +85,7 @@ def add_bridge(entry: Entry, client: Client, launcher: Sequence[str]) -> Entry:
     url, passed = url_of(entry) or "", []
     env = {} if client is OPENCODE else dict(env_of(entry))
     if re.search(r"[?@${#]", url) or any(map(looks_random, url.split("/")[3:])):
-        env[_URL_VARIABLE], url = url, f"env:{_URL_VARIABLE}"
+        env[URL_VARIABLE], url = url, f"env:{URL_VARIABLE}"
     argv = [*launcher, "connect", url]
     if transport := _transport(entry, client):
         argv += ["--transport", transport]

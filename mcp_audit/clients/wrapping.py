@@ -8,13 +8,15 @@ from mcp_audit.clients import backups, entries, remote
 from mcp_audit.clients.backups import FileChange
 from mcp_audit.clients.discovery import ClientConfig, Found, Server, config_of, discover
 from mcp_audit.clients.entries import Entry, Tap
+from mcp_audit.clients.jsonc import Keys
 from mcp_audit.clients.launcher import is_gone, launcher, launcher_length, may_stop_python, unusual_home
-from mcp_audit.clients.launching import holds_arguments
 from mcp_audit.clients.naming import pin_names
 from mcp_audit.clients.savedfile import SavedFile
+from mcp_audit.clients.skipping import SkipRules
 from mcp_audit.errors import AuditError
 
 _EARLIER = "it was wrapped before `wrap` ran; unwrap again to take it out too"
+_STILL_BRIDGED = "it still runs `mcp-audit connect`, since a remote entry cannot hold its settings"
 
 
 class Step(NamedTuple):
@@ -67,15 +69,22 @@ class Plan(NamedTuple):
 def plan_wrap(home: str, files: Sequence[str], config_path: str | None) -> Plan:
     found = discover(home, files)
     # Servers that are already wrapped in other files keep their names, so those names are taken.
-    others = [server for server in discover(home).servers if server.tap] if files else []
-    servers = [server for server in [*found.servers, *others] if not server.obstacle]
+    others = discover(home).servers if files else []
+    rules = SkipRules([*found.servers, *others])
+    reasons = {(server.file, server.keys): rules.reason(server) for server in found.servers}
+    servers = [server for server in found.servers if not reasons[server.file, server.keys]]
+    servers += [server for server in others if server.tap]
     names = {(s.file, s.keys): name for s, name in zip(servers, pin_names(servers), strict=True)}
 
     def plan_file(config: ClientConfig) -> FilePlan:
-        steps, changes = [], {}
+        steps, changes, restored = [], {}, {}
         for server in config.servers:
-            if reason := server.obstacle or holds_arguments(server):
-                steps.append(Step(server, *(("unchanged",) if server.tap else ("skipped", reason))))
+            if reason := reasons[server.file, server.keys]:
+                if server.tap and server.tap.is_from_wrap:
+                    restored[server.keys] = _unwrapped(server, _earlier_entries(config, home))
+                    steps.append(Step(server, "unwrapped", reason))
+                else:
+                    steps.append(Step(server, "unchanged" if server.tap else "skipped", reason))
                 continue
             name = names[server.file, server.keys]
             entry = _wrapped(server, name, unusual_home(home), config_path)
@@ -86,9 +95,10 @@ def plan_wrap(home: str, files: Sequence[str], config_path: str | None) -> Plan:
             steps.append(
                 Step(server, "updated" if server.tap else "wrapped", f"as {name}" * (name != server.name))
             )
-        again = changes and backups.undo_for(home, config.place.path)
-        original = _without_us(config, home) if again else config.file
-        return FilePlan(config, FileChange(config.file, config.file.edited(changes), "wrap", original), steps)
+        again = (changes or restored) and backups.undo_for(home, config.place.path)
+        original = _without_us(config, home) if again else config.file.edited(restored)
+        after = config.file.edited(changes | restored)
+        return FilePlan(config, FileChange(config.file, after, "wrap", original), steps)
 
     return _plan(found, plan_file)
 
@@ -96,12 +106,15 @@ def plan_wrap(home: str, files: Sequence[str], config_path: str | None) -> Plan:
 def plan_unwrap(home: str, files: Sequence[str]) -> Plan:
     def plan_file(config: ClientConfig) -> FilePlan:
         after = _without_us(config, home)
-        left = {server.keys for server in config_of(config.place, after).servers if server.tap}
-        steps = [
-            Step(server, "skipped", _EARLIER) if server.keys in left else Step(server, "unwrapped")
-            for server in config.servers
-            if server.tap
-        ]
+        steps = []
+        results = {server.keys: server for server in config_of(config.place, after).servers}
+        for server in (server for server in config.servers if server.tap):
+            result = results.get(server.keys)
+            if result and result.tap:
+                steps.append(Step(server, "skipped", _EARLIER))
+            else:
+                is_bridged = bool(result and launcher_length(result.command, "connect"))
+                steps.append(Step(server, "unwrapped", _STILL_BRIDGED * is_bridged))
         return FilePlan(config, FileChange(config.file, after, "wrap"), steps)
 
     return _plan(discover(home, files, partial(backups.read_for_undo, home)), plan_file)
@@ -125,23 +138,31 @@ def _wrapped(server: Server, name: str, home: str | None, config_path: str | Non
         tap = Tap(program, ("--server-name", name, *client_id))
         bare = remote.add_bridge(server.entry, server.client, program) if server.url else server.entry
     else:
-        tap, bare = server.tap, entries.remove_tap(server.entry, server.tap)
-        if is_gone(tap.launcher[0]) or (may_stop_python(variables) and _is_ours(tap)):
+        tap, bare = server.tap, newer_bridge(server) or entries.remove_tap(server.entry, server.tap)
+        if is_gone(tap.launcher[0]) or (may_stop_python(variables) and tap.is_from_wrap):
             argv = entries.argv_of(bare)
             if length := launcher_length(argv, "connect"):
                 bare = entries.with_command(bare, [*program, *argv[length:]], entries.env_of(bare))
             tap = tap._replace(launcher=program)
-        elif not _is_ours(tap):
+        elif not tap.is_from_wrap:
             return server.entry
     if config_path:
         tap = tap.with_flag("config", config_path)
     tap = tap._replace(home=home or tap.home)
-    return server.entry if tap == server.tap else entries.add_tap(bare, tap)
+    return server.entry if tap == server.tap and not newer_bridge(server) else entries.add_tap(bare, tap)
 
 
-def _is_ours(tap: Tap) -> bool:
-    """Whether `wrap` wrote this command line, rather than a person."""
-    return tap.flags[:1] == ("--server-name",) and tap.launcher[0] not in ("mcp-audit", "uvx", "pipx")
+def newer_bridge(server: Server) -> Entry | None:
+    """The `connect` entry that `wrap` would write today, if an earlier release wrote another for this server."""
+    if not (server.tap and server.tap.is_from_wrap and server.url):
+        return None
+    bare = entries.remove_tap(server.entry, server.tap)
+    argv = entries.argv_of(bare)
+    fresh = remote.add_bridge(server.original, server.client, argv[: launcher_length(argv, "connect")])
+    # The user may have edited the bridge, so only the two things that releases wrote differently count.
+    fresh_argv = entries.argv_of(fresh)
+    hides_url = remote.URL_VARIABLE in entries.env_of(fresh).keys() - entries.env_of(bare).keys()
+    return fresh if hides_url or ("auto" in fresh_argv and "auto" not in argv) else None
 
 
 def _without_us(config: ClientConfig, home: str) -> SavedFile:
@@ -149,23 +170,44 @@ def _without_us(config: ClientConfig, home: str) -> SavedFile:
     undo = backups.undo_for(home, config.place.path)
     if undo and undo.fits(config.file):
         return undo.original_file()
-    earlier = {s.keys: s.entry for s in config_of(config.place, undo.original_file()).servers} if undo else {}
+    earlier = _earlier_entries(config, home)
     changes = {
-        server.keys: _unwrapped(server, server.tap, earlier.get(server.keys))
+        server.keys: _unwrapped(server, earlier)
         for server in config.servers
         if server.tap and earlier.get(server.keys) != server.entry
     }
     return config.file.edited(changes)
 
 
-def _unwrapped(server: Server, tap: Tap, earlier: Entry | None) -> Entry:
-    """The entry without the tap. `earlier` restores details that wrapping loses, such as `"args": []`."""
-    bare = entries.remove_tap(server.entry, tap)
-    if earlier and not entries.tap_of(earlier):
-        stdio = remote.add_bridge(earlier, server.client, tap.launcher) if remote.url_of(earlier) else earlier
-        if entries.add_tap(stdio, tap) == server.entry:
-            return earlier
-    entry = bare if earlier and entries.argv_of(earlier) else server.original
-    if entry.get("args") == [] and "args" not in (earlier or {}):
-        return {key: value for key, value in entry.items() if key != "args"}
-    return entry
+def _earlier_entries(config: ClientConfig, home: str) -> dict[Keys, Entry]:
+    undo = backups.undo_for(home, config.place.path)
+    return {s.keys: s.entry for s in config_of(config.place, undo.original_file()).servers} if undo else {}
+
+
+def _unwrapped(server: Server, earlier_entries: Mapping[Keys, Entry]) -> Entry:
+    """The entry without the tap. Its earlier form restores details that wrapping loses, such as `"args": []`."""
+    tap, client = server.tap, server.client
+    assert tap
+    # If the user has renamed the entry, the tap still has its first name.
+    first_keys = (*server.keys[:-1], (tap.server_name or "").partition("@")[0])
+    earlier = earlier_entries.get(server.keys) or earlier_entries.get(first_keys)
+    if not earlier or entries.tap_of(earlier):
+        return {key: value for key, value in server.original.items() if (key, value) != ("args", [])}
+
+    def without_tap(entry: Entry) -> Entry:
+        bare = entries.remove_tap(entry, tap)
+        return bare if entries.argv_of(earlier) else remote.remove_bridge(bare, client, earlier) or bare
+
+    if not (remote.url_of(earlier) or entries.argv_of(earlier)):
+        return server.original
+    local = remote.add_bridge(earlier, client, tap.launcher) if remote.url_of(earlier) else earlier
+    unedited, edited = without_tap(entries.add_tap(local, tap)), without_tap(server.entry)
+    if edited != unedited and bool(remote.url_of(edited)) != bool(remote.url_of(earlier)):
+        return edited
+    return _with_edits(earlier, unedited, edited)
+
+
+def _with_edits(entry: Entry, before: Entry, after: Entry) -> Entry:
+    """`entry` with the changes that lead from `before` to `after`."""
+    result = {key: value for key, value in entry.items() if key in after or key not in before}
+    return result | {key: value for key, value in after.items() if key not in before or before[key] != value}

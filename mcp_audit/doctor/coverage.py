@@ -8,13 +8,16 @@ from typing import NamedTuple
 from mcp_audit.clients.discovery import Server, discover
 from mcp_audit.clients.entries import HOME_VARIABLE
 from mcp_audit.clients.launcher import is_gone
+from mcp_audit.clients.plugins import OutsideServers
 from mcp_audit.clients.server_names import name_of_command
+from mcp_audit.clients.skipping import SkipRules
+from mcp_audit.clients.wrapping import newer_bridge
 from mcp_audit.config.load import load_settings
 from mcp_audit.doctor.check import Check, count
 from mcp_audit.doctor.last_seen import SourceFilter, last_heard
 from mcp_audit.errors import AuditError
 from mcp_audit.hooks.activation import obstacle_to, reaches_subfolders, subfolder_fix
-from mcp_audit.hooks.install import Installed, installed
+from mcp_audit.hooks.install import STARTER_UPGRADE, Installed, installed, newer_starter
 from mcp_audit.settings import Settings, absolute
 
 
@@ -36,6 +39,8 @@ class Coverage:
         found = discover(home)
         for problem in found.problems:
             self._problem("servers", problem, "correct the file; until then its servers are not checked")
+        self._skip_rules = SkipRules(found.servers)
+        self._settings_files = [os.path.join(home, "policy.yaml")]
         self.servers = _with_times([self._server(server) for server in found.servers])
         if missing := [server.name for server in self.servers if server.state == "not covered"]:
             self._problem(
@@ -43,11 +48,12 @@ class Coverage:
                 f"{count(len(missing), 'server')} not covered: {', '.join(missing)}",
                 "mcp-audit wrap",
             )
-        elif not self.servers:
-            self.checks.append(
-                Check("servers", "note", "none is configured", "mcp-audit wrap FILE, for a file elsewhere")
-            )
-        elif not self.checks:
+        self.servers += self._outside_servers(
+            {os.path.realpath(config.place.path) for config in found.configs}
+        )
+        if not self.servers:
+            self._note("servers", "none is configured", "mcp-audit wrap FILE, for a file elsewhere")
+        elif all(check.status != "problem" for check in self.checks):
             covered = sum(server.state == "covered" for server in self.servers)
             self.checks.append(Check("servers", "ok", f"{covered} of {len(self.servers)} covered"))
 
@@ -67,16 +73,42 @@ class Coverage:
                 "hooks", "note", "none, so agents' own tools are not recorded", "mcp-audit hook install"
             )
             self.checks.append(Check("hooks", "ok", f"{len(hooks)} installed") if hooks else none)
+        for message in filter(None, map(newer_starter, dict.fromkeys(self._settings_files))):
+            self._note("hooks", message, STARTER_UPGRADE)
+
+    def _outside_servers(self, known_files: set[str]) -> list[Covered]:
+        """`wrap` cannot put these right, so they are no problem, but they count as not covered."""
+        outside = OutsideServers()
+        for problem in outside.problems:
+            self._note("servers", problem, "correct the file; until then its servers are not listed")
+        rows = [
+            Covered(one.name, one.client, one.file, "not covered" if one.enabled else "disabled", one.origin)
+            for one in outside.servers
+            if os.path.realpath(one.file) not in known_files
+        ]
+        if names := [row.name for row in rows if row.state == "not covered"]:
+            message = f"{count(len(names), 'server')} not covered, out of `wrap`'s reach: {', '.join(names)}"
+            self._note(
+                "servers", message, "mcp-audit hook install, which records an agent's calls to any server"
+            )
+        return rows
 
     def _server(self, server: Server) -> tuple[Covered, SourceFilter | None]:
         row = Covered(server.name, server.client.title, server.file, "not covered")
         if not server.enabled:
             return row._replace(state="disabled"), None
-        if server.tap is None:
-            return row._replace(
-                state="cannot be covered", detail=server.obstacle
-            ) if server.obstacle else row, None
-        tap = server.tap
+        tap, reason = server.tap, self._skip_rules.reason(server)
+        if tap is None:
+            return (row._replace(state="cannot be covered", detail=reason) if reason else row), None
+        warning = f"{server.name} in {server.file} should not be wrapped: {reason}"
+        if reason and tap.is_from_wrap:
+            self._problem("servers", warning, "mcp-audit wrap, which takes the tap off it")
+            return row._replace(state="broken"), None
+        if reason:
+            self._note("servers", warning, "remove the tap from it, unless you meant this")
+        if newer_bridge(server):
+            lack = "with a key in its command line, or without the fallback to SSE"
+            self._note("servers", f"{server.name} in {server.file} was wrapped {lack}", "mcp-audit wrap")
         subject = f"{server.name} in {server.file} cannot start"
         if is_gone(tap.launcher[0]):
             self._problem("servers", f"{subject}: {tap.launcher[0]} is gone", "mcp-audit wrap")
@@ -86,6 +118,7 @@ class Coverage:
         except AuditError as error:
             self._problem("servers", f"{subject}: {error}", "correct that file, or: mcp-audit unwrap")
             return row._replace(state="broken"), None
+        self._settings_files += settings.sources
         name = tap.server_name or name_of_command(server.command)
         row = row._replace(
             state="covered", log=settings.log_path, detail=f"as {name}" * (name != server.name)
@@ -108,6 +141,7 @@ class Coverage:
             fix = f"correct that file, or: mcp-audit hook uninstall{place.flags}"
             self._problem("hooks", f"the hook in {place.path} fails on every call: {error}", fix)
             return row, None
+        self._settings_files += settings.sources
         needed = agent.events + agent.policy_events * bool(settings.access)
         if absent := [event for event in needed if event not in hook.commands]:
             self._problem("hooks", f"{place.path} has no hook of ours for {', '.join(absent)}", reinstall)
@@ -127,6 +161,9 @@ class Coverage:
                 message = f"{agent.title} does not read {place.path} when it is started here, in a subfolder"
                 self._problem("hooks", message, subfolder_fix(place) + hook.policy_flag)
         return row, SourceFilter(None, agent.client_id, "hook", "request")
+
+    def _note(self, area: str, message: str, advice: str) -> None:
+        self.checks.append(Check(area, "note", message, advice))
 
     def _problem(self, area: str, message: str, fix: str) -> None:
         self.checks.append(Check(area, "problem", message, fix))

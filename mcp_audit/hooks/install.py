@@ -3,10 +3,13 @@
 import json
 import math
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib import resources
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +30,10 @@ from mcp_audit.system import shell
 from mcp_audit.system.files import write_atomic
 from mcp_audit.system.shell import command_line
 from mcp_audit.textfile import decode_utf8
+
+STARTER_UPGRADE = (
+    "move your copy away, run `mcp-audit hook install --starter` as before, and carry your edits over"
+)
 
 _LONGEST_WAIT = 3600
 
@@ -190,10 +197,31 @@ def starter_policy(place: HookLocation, home: str, write: bool) -> str:
     """The path of the user's own copy of the starter policy. An edited one is never overwritten."""
     shared = os.path.join(place.project, "mcp-audit.policy.yaml")
     path = shared if place.scope == "shared" else os.path.join(home, "policy.yaml")
-    shipped = resources.files(__package__) / "starter.yaml"
+    shipped = _shipped_starter()
     if write and not os.path.lexists(path):
         write_atomic(path, shipped.read_bytes())
     return path if os.path.lexists(path) else str(shipped)
+
+
+def newer_starter(path: str) -> str | None:
+    """What to tell the user, if this file is a copy of an earlier edition of the starter policy."""
+    with suppress(AuditError):
+        copy = decode_utf8(path, savedfile.content_of(path) or b"")
+        edition, newest = _edition(copy), _edition(_shipped_starter().read_text("utf-8"))
+        if 0 < edition < newest:
+            return f"{path} is a copy of edition {edition} of the starter policy, and edition {newest} exists"
+    return None
+
+
+def _shipped_starter() -> Traversable:
+    return resources.files(__package__) / "starter.yaml"
+
+
+def _edition(policy: str) -> int:
+    """0 for a policy that is no copy of the starter. The first edition has the opening comment and no number."""
+    if match := re.search(r"^# Starter edition: (\d{1,6})", policy, re.MULTILINE):
+        return int(match[1])
+    return 1 if "# A starting point for a coding agent's hook" in policy else 0
 
 
 def _places(home: str, project: str) -> Iterator[HookLocation]:

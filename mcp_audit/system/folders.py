@@ -5,6 +5,14 @@ import stat
 import sys
 from contextlib import suppress
 
+_MACOS = "/Library/Application Support"
+_MANAGED_DIRS = {
+    "claude-code": ("/etc/claude-code", f"{_MACOS}/ClaudeCode", r"%ProgramFiles%\ClaudeCode"),
+    "codex": ("/etc/codex", "/etc/codex", r"%ProgramData%\OpenAI\Codex"),
+    "copilot": ("/etc/github-copilot", f"{_MACOS}/GitHubCopilot", r"%ProgramFiles%\GitHubCopilot"),
+    "gemini": ("/etc/gemini-cli", f"{_MACOS}/GeminiCli", r"%ProgramData%\gemini-cli"),
+}
+
 
 def app_config_dir() -> str:
     """`~/.config`, `~/Library/Application Support` or `%APPDATA%`."""
@@ -14,6 +22,14 @@ def app_config_dir() -> str:
         # Its apps take no notice of $XDG_CONFIG_HOME.
         return os.path.expanduser("~/Library/Application Support")
     return os.environ.get("XDG_CONFIG_HOME", "").strip() or os.path.expanduser("~/.config")
+
+
+def managed_dir(client_id: str) -> str:
+    """The folder in which an administrator puts a client's settings for the whole machine."""
+    linux, macos, windows = _MANAGED_DIRS[client_id]
+    if sys.platform == "win32":
+        return os.path.expandvars(windows)
+    return macos if sys.platform == "darwin" else linux
 
 
 def spare_dir(name: str, create: bool) -> str | None:

@@ -128,8 +128,7 @@ def test_the_wrapped_command_starts_the_server_with_an_empty_path(tmp_path, monk
         (".zed/settings.json", "context_servers", "zed"),
     ],
 )
-def test_each_clients_file_is_found(place, key, client, monkeypatch):
-    monkeypatch.delenv("LOCALAPPDATA", raising=False)
+def test_each_clients_file_is_found(place, key, client):
     path = put(place.replace("<app>", app_config_dir()), PLAIN.replace("mcpServers", key))
     assert audit("wrap", "--yes")[0] == 0
     assert servers(path, key) == {

@@ -180,3 +180,18 @@ def test_a_sink_that_does_not_answer(home):
     audit("ship", "--timeout", "0.3s")
     (problem,) = problems()
     assert problem.startswith("sinks: team is retrying") and "s3cr3t" not in problem
+
+
+@pytest.mark.parametrize("flags", [(), ("--shared",)])
+def test_a_copy_of_an_older_starter_policy_is_named_and_kept(flags, home):
+    def said():
+        return audit("hook", "install", "--starter", "--yes", *flags)[1], audit("doctor")[1]
+
+    assert not any("edition" in output for output in said())
+    copy = Path("mcp-audit.policy.yaml") if flags else home / "policy.yaml"
+    first = "# A starting point for a coding agent's hook: edit it.\r\nversion: 1\r\ndefault: allow\r\n"
+    put(copy, first.encode("utf-8-sig"))
+    assert all("copy of edition 1 of the starter policy" in output for output in said())
+    assert copy.read_bytes() == first.encode("utf-8-sig")
+    put(copy, "version: 1\ndefault: allow\n")
+    assert "edition" not in audit("doctor")[1]
