@@ -3,44 +3,57 @@
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 StrPath = str | os.PathLike[str]
 
+_PAST_CONTENT = 2**30  # where a HeldFile is locked, so that it can still be read on Windows
+
 if sys.platform == "win32":
-    import _winapi
+    import ctypes
     import msvcrt
+    from ctypes.wintypes import DWORD, HANDLE, LPCWSTR, LPVOID
 
     _BINARY = os.O_BINARY
+    _GENERIC_READ, _GENERIC_WRITE, _SHARE_ALL = 0x80000000, 0x40000000, 7
+    _OPEN_EXISTING, _LOCK_VIOLATION = 3, 33
 
-    def _try_lock(fd: int) -> bool:
-        try:
-            os.lseek(fd, 0, os.SEEK_SET)
-            msvcrt.locking(fd, msvcrt.LK_NBLCK, 1)
-        except PermissionError:
+    # `_winapi.CreateFile` garbles names beyond ASCII in older Pythons, and under Wine `msvcrt.locking` does not
+    # say why it failed. So the system is called directly.
+    _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+    _kernel.CreateFileW.argtypes = [LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HANDLE]
+    _kernel.CreateFileW.restype = HANDLE
+    _kernel.LockFile.argtypes = _kernel.UnlockFile.argtypes = [HANDLE, DWORD, DWORD, DWORD, DWORD]
+
+    def _try_lock(fd: int, offset: int = 0) -> bool:
+        """Windows locks bytes, which no other descriptor can then read. This locks the one at `offset`."""
+        if _kernel.LockFile(msvcrt.get_osfhandle(fd), offset, 0, 1, 0):
+            return True
+        if ctypes.get_last_error() == _LOCK_VIOLATION:
             return False
-        return True
+        raise ctypes.WinError(ctypes.get_last_error())
 
     def _unlock(fd: int) -> None:
-        os.lseek(fd, 0, os.SEEK_SET)
-        msvcrt.locking(fd, msvcrt.LK_UNLCK, 1)
+        _kernel.UnlockFile(msvcrt.get_osfhandle(fd), 0, 0, 1, 0)
 
-    def open_shared(path: StrPath) -> BinaryIO:
-        """Open for reading without stopping anyone from renaming or deleting the file."""
-        share_all = 7
-        handle = _winapi.CreateFile(
-            os.fspath(path), _winapi.GENERIC_READ, share_all, 0, _winapi.OPEN_EXISTING, 0, 0
-        )
-        return open(msvcrt.open_osfhandle(handle, os.O_RDONLY | os.O_NOINHERIT), "rb")
+    def _open_movable(path: StrPath, flags: int) -> int:
+        """`os.open` for a file that exists, which can then still be renamed or deleted."""
+        access = _GENERIC_READ | (_GENERIC_WRITE if flags & os.O_RDWR else 0)
+        handle = _kernel.CreateFileW(os.fspath(path), access, _SHARE_ALL, None, _OPEN_EXISTING, 0, None)
+        if handle == HANDLE(-1).value:
+            error = ctypes.WinError(ctypes.get_last_error())
+            error.filename = os.fspath(path)
+            raise error
+        return msvcrt.open_osfhandle(handle, flags | os.O_NOINHERIT)
 
 else:
     import fcntl
 
     _BINARY = 0
 
-    def _try_lock(fd: int) -> bool:
+    def _try_lock(fd: int, offset: int = 0) -> bool:
         try:
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -50,9 +63,13 @@ else:
     def _unlock(fd: int) -> None:
         fcntl.flock(fd, fcntl.LOCK_UN)
 
-    def open_shared(path: StrPath) -> BinaryIO:
-        """Open for reading without stopping anyone from renaming or deleting the file."""
-        return open(path, "rb")
+    def _open_movable(path: StrPath, flags: int) -> int:
+        return os.open(path, flags)
+
+
+def open_shared(path: StrPath) -> BinaryIO:
+    """Open for reading without stopping anyone from renaming or deleting the file."""
+    return open(path, "rb", opener=_open_movable)
 
 
 def private_dir(path: StrPath) -> None:
@@ -80,12 +97,12 @@ def open_private(path: StrPath, flags: int) -> int:
         return os.open(path, flags, 0o600)
 
 
-def write_atomic(path: StrPath, data: bytes, mode: int = 0o600) -> None:
+def write_atomic(path: StrPath, data: bytes | Iterable[bytes], mode: int = 0o600) -> None:
     """Readers see the old content or the new, even after a power cut."""
     draft = f"{os.fspath(path)}.{os.urandom(4).hex()}.tmp"
     try:
         with open(open_private(draft, os.O_WRONLY | os.O_EXCL), "wb") as file:
-            file.write(data)
+            file.writelines([data] if isinstance(data, bytes) else data)
             file.flush()
             os.fsync(file.fileno())
         os.chmod(draft, mode)
@@ -129,11 +146,13 @@ class HeldFile:
     def create(cls, folder: str, name: str, content: bytes) -> "HeldFile":
         """The content is left out if there is no room for it. Raises OSError."""
         draft = os.path.join(folder, f"{os.urandom(4).hex()}.tmp")
-        file = cls(draft, open_private(draft, os.O_RDWR | os.O_EXCL))
-        with suppress(OSError):
-            os.write(file._fd, content)
+        os.close(open_private(draft, os.O_RDWR | os.O_EXCL))
+        file = cls(draft, -1)
         try:
-            _try_lock(file._fd)
+            file._fd = _open_movable(draft, os.O_RDWR)
+            with suppress(OSError):
+                os.write(file._fd, content)
+            _try_lock(file._fd, _PAST_CONTENT)
             file.rename(name)
         except OSError:
             file.remove()
@@ -144,13 +163,11 @@ class HeldFile:
     def take(cls, path: str) -> "HeldFile | None":
         """None if another process holds the file, or it is gone."""
         try:
-            file = cls(path, os.open(path, os.O_RDWR | _BINARY))
+            file = cls(path, _open_movable(path, os.O_RDWR))
         except OSError:
             return None
         with suppress(OSError):
-            if _try_lock(file._fd) and os.path.exists(path):
-                if sys.platform == "win32":
-                    _unlock(file._fd)  # a lock there would keep us from reading the file too
+            if _try_lock(file._fd, _PAST_CONTENT) and os.path.exists(path):
                 return file
         file.release()
         return None
@@ -163,17 +180,10 @@ class HeldFile:
         path = os.path.join(os.path.dirname(self.path), name)
         if path == self.path:
             return
-        if sys.platform == "win32":
-            self.release()  # Windows cannot rename an open file
         os.rename(self.path, path)
         self.path = path
-        if sys.platform == "win32":
-            self._fd = os.open(path, os.O_RDWR | _BINARY)
-            _try_lock(self._fd)
 
     def remove(self) -> None:
-        if sys.platform == "win32":
-            self.release()
         with suppress(OSError):
             os.unlink(self.path)
         self.release()
