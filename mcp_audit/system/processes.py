@@ -52,15 +52,27 @@ def keep_copying(source: int, sink: int) -> None:
             )
 
 
-def resolve_command(argv: Sequence[str]) -> list[str]:
-    """Windows does not find `npx.cmd` under the name `npx` by itself."""
+def resolve_command(argv: Sequence[str], cwd: str | None = None) -> list[str] | str:
+    """What to give Popen. Raises FileNotFoundError, or ValueError if an argument cannot be passed safely.
+
+    Windows does not find `npx.cmd` under the name `npx` by itself, and such a file needs its own quoting.
+    """
     if sys.platform == "win32":
         import shutil
 
+        from mcp_audit.system.shell import batch_file_line
+
+        program = argv[0].rstrip(". ")  # Windows ignores these at the end of a name
+        if cwd and os.path.dirname(program):
+            program = os.path.join(cwd, program)
         endings = os.environ.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").lower().split(";")
-        names = [argv[0]] if os.path.splitext(argv[0])[1].lower() in endings else []
-        found = next(filter(None, map(shutil.which, names or [argv[0] + end for end in endings])), None)
-        return [found or argv[0], *argv[1:]]
+        names = [program] if os.path.splitext(program)[1].lower() in endings else []
+        found = next(filter(None, map(shutil.which, names or [program + end for end in endings])), None)
+        if not (found or program).lower().endswith((".cmd", ".bat")):
+            return [found or argv[0], *argv[1:]]
+        # Without the file, cmd would still start, and its complaint would pass for the server's.
+        os.stat(found or program)
+        return batch_file_line([os.path.abspath(found or program), *argv[1:]])
     return list(argv)
 
 
