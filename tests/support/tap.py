@@ -92,7 +92,11 @@ class Tap:
     def child(self, word):
         def find():
             with suppress(psutil.Error):
-                return next((p for p in self.process.children() if word in " ".join(p.cmdline())), None)
+                # On Windows, mcp-audit.exe and a virtual environment's python.exe each start another process,
+                # with the same arguments. The last match is the one that does the work.
+                children = self.process.children(recursive=sys.platform == "win32")
+                matches = [child for child in children if word in " ".join(child.cmdline())]
+                return matches[-1 if sys.platform == "win32" else 0] if matches else None
 
         return wait_for(find)
 
