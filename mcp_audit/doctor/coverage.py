@@ -149,8 +149,10 @@ class Coverage:
             message = f"the hook in {place.path} is older than your rules, and calls would run if it could not start"
             self._problem("hooks", message, reinstall)
         row = row._replace(state="enforces" if settings.access else "records", log=settings.log_path)
-        if not reaches_subfolders(place):
-            row = row._replace(detail="not if started in a subfolder")
+        limits = [] if reaches_subfolders(place) else ["not if started in a subfolder"]
+        if agent.id in ("gemini", "copilot") and place.scope != "user":
+            limits.append("only in a folder that you trust")
+        row = row._replace(detail=", ".join(limits))
         is_below = Path(place.project) in Path.cwd().parents
         if obstacle:
             self._problem("hooks", *obstacle)

@@ -195,3 +195,10 @@ def test_a_copy_of_an_older_starter_policy_is_named_and_kept(flags, home):
     assert copy.read_bytes() == first.encode("utf-8-sig")
     put(copy, "version: 1\ndefault: allow\n")
     assert "edition" not in audit("doctor")[1]
+
+
+@pytest.mark.parametrize("agent", ["--gemini", "--copilot"])
+def test_a_projects_hook_is_not_said_to_run_in_a_folder_whose_trust_is_unknown(agent):
+    audit("hook", "install", agent, "--yes")
+    (hook,) = doctor()["hooks"]
+    assert hook["detail"].endswith("only in a folder that you trust")
