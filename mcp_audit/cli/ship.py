@@ -1,11 +1,13 @@
 from contextlib import suppress
 
 import click
+import msgspec
 
 from mcp_audit import diagnostics
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option
 from mcp_audit.config.load import load_settings
 from mcp_audit.shipper import ship
+from mcp_audit.shipper.log_check import LogCheck
 from mcp_audit.shipper.status import SinkStatus
 from mcp_audit.text import visible
 from mcp_audit.units import parse_duration
@@ -45,7 +47,10 @@ def command(
     log: str | None,
     as_json: bool,
 ) -> None:
-    """Send the log to the sinks now: to all, or to those named. Exits 1 if one did not take everything."""
+    """Verify the log and send it to the sinks now: to all, or to those named.
+
+    Exits 1 if one did not take everything, or if the log fails verification.
+    """
     if test + status + forget + (follow or history) > 1:
         raise click.UsageError(
             "--test, --status and --forget go neither together nor with --follow or --history"
@@ -65,11 +70,12 @@ def command(
         followers = ship.followers_of(settings, names)
         if history:
             ship.rewind(followers)
+        check = ship.check_log(settings, followers)
         if follow:
             with suppress(KeyboardInterrupt):
-                ship.follow(followers)
+                ship.follow(settings, followers)
         else:
-            _show_shipped(ship.ship(followers, timeout), as_json)
+            _show_shipped(ship.ship(followers, timeout), check, as_json)
 
 
 def _show_status(statuses: list[SinkStatus], as_json: bool) -> None:
@@ -96,11 +102,10 @@ def _show_trials(trials: list[ship.Trial], as_json: bool) -> None:
     raise SystemExit(0 if all(trial.ok for trial in trials) else 1)
 
 
-def _show_shipped(shipped: list[ship.Shipped], as_json: bool) -> None:
+def _show_shipped(shipped: list[ship.Shipped], check: LogCheck | None, as_json: bool) -> None:
     if as_json:
-        echo_json(
-            {"sinks": [{**status._asdict(), "ok": ok, "sent_now": sent} for ok, sent, status in shipped]}
-        )
+        sinks = [{**status._asdict(), "ok": ok, "sent_now": sent} for ok, sent, status in shipped]
+        echo_json({"sinks": sinks, "check": msgspec.to_builtins(check)})
     else:
         for ok, sent, status in shipped:
             line = f"{_title(status.name, status.type)}: sent {_events(sent)}"
@@ -110,7 +115,7 @@ def _show_shipped(shipped: list[ship.Shipped], as_json: bool) -> None:
             elif not status.sent:
                 line += " (a sink starts with new events; --history sends the older ones)"
             click.echo(visible(line))
-    raise SystemExit(0 if all(one.ok for one in shipped) else 1)
+    raise SystemExit(0 if all(one.ok for one in shipped) and not (check and check.failure) else 1)
 
 
 def _title(name: str, type: str) -> str:

@@ -15,10 +15,15 @@ def cursors_dir(log_path: str) -> str:
     return log_path + ".sinks"
 
 
+def check_path(log_path: str) -> str:
+    """Where the shipper keeps the result of its latest verification of the log."""
+    return os.path.join(cursors_dir(log_path), "last-check.json")
+
+
 def load_cursor(log_path: str, name: str) -> Cursor | None:
     """None if the sink has none yet. A damaged one starts over, since sending twice beats not sending."""
     try:
-        with open(_path(log_path, name), "rb") as file:
+        with open(cursor_path(log_path, name), "rb") as file:
             saved = orjson.loads(file.read())
         return Cursor(str(saved["segment"]), str(saved["began"]), int(saved["offset"]))
     except (FileNotFoundError, NotADirectoryError):
@@ -27,14 +32,14 @@ def load_cursor(log_path: str, name: str) -> Cursor | None:
         return Cursor()
 
 
-def save_cursor(log_path: str, name: str, cursor: Cursor) -> None:
-    """`name` must be safe as a file name."""
-    write_atomic(_path(log_path, name), orjson.dumps({"version": 1, **cursor._asdict()}))
+def save_cursor(log_path: str, name: str, cursor: Cursor, **more: object) -> None:
+    """`name` must be safe as a file name. The shipper keeps `more` in the same file."""
+    write_atomic(cursor_path(log_path, name), orjson.dumps({"version": 1, **cursor._asdict(), **more}))
 
 
 def drop_cursor(log_path: str, name: str) -> None:
     with suppress(FileNotFoundError):
-        os.unlink(_path(log_path, name))
+        os.unlink(cursor_path(log_path, name))
 
 
 def list_cursors(log_path: str) -> dict[str, Cursor]:
@@ -46,5 +51,5 @@ def list_cursors(log_path: str) -> dict[str, Cursor]:
     return {name: cursor for name in names if (cursor := load_cursor(log_path, name))}
 
 
-def _path(log_path: str, name: str) -> str:
+def cursor_path(log_path: str, name: str) -> str:
     return os.path.join(cursors_dir(log_path), name + _ENDING)

@@ -12,6 +12,8 @@ from mcp_audit.errors import AuditError
 from mcp_audit.log import segments
 from mcp_audit.log.event import Event, decode
 
+READ_ERRORS = (EOFError, zlib.error, OSError)
+
 _BLOCK = 256 * 1024
 _TIMESTAMP = re.compile(rb'"timestamp":"([0-9T:-]{19})\.?([0-9]*)')
 
@@ -71,10 +73,12 @@ def blocks_of(path: str, file: BinaryIO, offset: int = 0) -> Iterator[bytes]:
             if end < len(block):
                 yield block[end:]
                 return
-    except (EOFError, zlib.error, OSError) as error:
-        raise DamagedSegment(
-            f"{path} is damaged ({error}); restore it from a backup or move it away"
-        ) from None
+    except READ_ERRORS as error:
+        raise damaged(path, error) from None
+
+
+def damaged(path: str, error: Exception) -> DamagedSegment:
+    return DamagedSegment(f"{path} is damaged ({error}); restore it from a backup or move it away")
 
 
 def open_files(log_path: str, after: Cursor | None = None) -> Iterator[LogFile]:
@@ -95,6 +99,25 @@ def open_files(log_path: str, after: Cursor | None = None) -> Iterator[LogFile]:
                     yield old._replace(start=after) if after and old.start.segment == after.segment else old
         if current:
             yield current
+
+
+def numbered_files(
+    log_path: str, first: int = 0, newest_first: bool = False
+) -> Iterator[tuple[int, LogFile]]:
+    """The files from the number `first` on. The current one has the number that rotation will give it.
+
+    Unlike `open_files`, this tells apart two files that begin alike, as after a backup was copied over the log.
+    """
+    with ExitStack() as stack:
+        listed, rotated, current = segments.list_segments(log_path), None, None
+        while listed != rotated:  # the log was rotated while its current file was being opened
+            rotated, current = listed, _open(log_path, stack)
+            listed = segments.list_segments(log_path)
+        files = [*listed, segments.Segment(listed[-1].number + 1 if listed else 1, log_path)]
+        for number, path in reversed(files) if newest_first else files:
+            with ExitStack() as inner:
+                if number >= first and (found := current if path == log_path else _open(path, inner)):
+                    yield number, found
 
 
 def end_cursor(log_path: str) -> Cursor:
@@ -144,7 +167,7 @@ def _open(path: str, stack: ExitStack) -> LogFile | None:
     stack.enter_context(closing(file))
     try:
         start = cursor_into(file.read(200), 0)
-    except (EOFError, zlib.error, OSError):
+    except READ_ERRORS:
         start = Cursor(sha256(os.fsencode(path)).hexdigest()[:16])  # reading it will say what is wrong
     return LogFile(path, file, start) if start else None
 

@@ -5,7 +5,7 @@ sending, and guards the cursor and the standing; so `ship` can get through while
 """
 
 import os
-import re
+import time
 from contextlib import AbstractContextManager, suppress
 from typing import Any, NamedTuple
 
@@ -14,10 +14,10 @@ import orjson
 from mcp_audit.log import cursors, reading
 from mcp_audit.log.reading import Cursor
 from mcp_audit.settings import ListedSink, Settings
+from mcp_audit.shipper import bookmark
+from mcp_audit.shipper.bookmark import Bookmark
 from mcp_audit.system.files import locked, open_shared, write_atomic
 from mcp_audit.units import format_time
-
-_CLOCK_TICK = 20_000_000  # nanoseconds by which a file's time may trail the clock
 
 
 class SinkState(NamedTuple):
@@ -32,6 +32,7 @@ class SinkState(NamedTuple):
     retry_at: float = 0.0  # when a shipper tries again by itself
     held_until: float = 0.0  # the receiver asked us to wait until then; `ship` obeys it too
     fingerprint: str = ""  # of the settings that failed; other settings are tried at once
+    check_sent: str = ""  # the time of the latest check of the log whose result the receiver has
     memory: dict[str, Any] | None = None  # what the sink itself keeps between batches
 
     @property
@@ -65,8 +66,18 @@ class SinkFiles:
     def cursor(self) -> Cursor | None:
         return cursors.load_cursor(self.log_path, self.key)
 
-    def move_to(self, cursor: Cursor) -> None:
-        cursors.save_cursor(self.log_path, self.key, cursor)
+    def load_bookmark(self) -> Bookmark | None:
+        return bookmark.load(self.log_path, self.key)
+
+    def move_to(self, place: Bookmark) -> None:
+        bookmark.save(self.log_path, self.key, place)
+
+    def activity(self) -> tuple[Cursor, int]:
+        """A value that changes when there is something new to send: a line, or the result of a check."""
+        checked_at = 0
+        with suppress(OSError):
+            checked_at = os.stat(cursors.check_path(self.log_path)).st_mtime_ns
+        return reading.end_cursor(self.log_path), checked_at
 
     def load_state(self) -> SinkState:
         try:
@@ -84,21 +95,22 @@ class SinkFiles:
         if self.cursor() is None:
             with self.sending(2):
                 if self.cursor() is None:
-                    self.move_to(self.first_cursor(since))
+                    self.move_to(self.first_bookmark(since))
 
-    def first_cursor(self, since: int | None = None) -> Cursor:
-        """A cursor before the first event since `since` (in ns), or by default since the sink was configured."""
+    def first_bookmark(self, since: int | None = None) -> Bookmark:
+        """The place before the first event since `since` (in ns), or by default since the sink was configured."""
         if self.listing["history"]:
-            return Cursor()
-        end = reading.end_cursor(self.log_path)
+            return Bookmark()
+        stamp, cursor = format_time(time.time_ns()), reading.end_cursor(self.log_path)
         with suppress(FileNotFoundError):
             # Taps that were already running do not know of a new sink, but it should get what they wrote. That does
             # not apply to a config file named by flag, which may be old and only now used with this log.
             if since is None and self.listing.get("in_home_config") and self._config_path:
                 since = os.stat(self._config_path).st_mtime_ns
-            if since is not None and os.stat(self.log_path).st_mtime_ns >= since - _CLOCK_TICK:
-                return _first_since(self.log_path, format_time(since)) or end
-        return end
+            if since is not None and os.stat(self.log_path).st_mtime_ns >= since - bookmark.CLOCK_TICK:
+                stamp = min(stamp, format_time(since))
+                cursor = bookmark.first_since(self.log_path, format_time(since)) or cursor
+        return bookmark.at(self.log_path, cursor, stamp)
 
     def forget(self) -> None:
         with self.sending(15):
@@ -109,20 +121,3 @@ class SinkFiles:
 
 def feeds_of(settings: Settings) -> list[SinkFiles]:
     return [SinkFiles(settings, listing) for listing in settings.sinks["listed"]] if settings.sinks else []
-
-
-def _first_since(log_path: str, stamp: str) -> Cursor | None:
-    """The place before the first of our lines that is not older than `stamp`.
-
-    The Go tool's lines, which have no `schema_version`, do not count: it has sent them itself.
-    """
-    timestamps = re.compile(
-        rb'^\{"timestamp":"([^"]{20,30})"(?=[^\n]{0,1000}"schema_version":)', re.MULTILINE
-    )
-    earlier = [found.start for found in reading.open_files(log_path) if found.start.began <= stamp]
-    since = stamp.encode()
-    for block, past in reading.read_blocks(log_path, earlier[-1] if earlier else None):
-        for match in timestamps.finditer(block):
-            if match[1] >= since:
-                return past._replace(offset=past.offset - len(block) + match.start())
-    return None

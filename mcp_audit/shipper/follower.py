@@ -7,20 +7,23 @@ from contextlib import suppress
 from copy import deepcopy
 from typing import Unpack
 
+import msgspec
+
 from mcp_audit.config.schema import read_config
 from mcp_audit.config.sinks import SinksSection, destination_for
 from mcp_audit.errors import AuditError
 from mcp_audit.log.append import append_events
 from mcp_audit.log.event import Event, new_event
-from mcp_audit.log.reading import Cursor, read_lines
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import Settings
+from mcp_audit.shipper import log_check
+from mcp_audit.shipper.bookmark import Bookmark, UnreadLines
 from mcp_audit.shipper.feed import SinkFiles, SinkState
 from mcp_audit.units import format_time
 from mcp_audit_sinks.catalog import open_sink
 from mcp_audit_sinks.delivery import Delivery
 from mcp_audit_sinks.destination import Destination
-from mcp_audit_sinks.sink import SinkPaused, Unavailable
+from mcp_audit_sinks.sink import Sink, SinkPaused, Unavailable
 
 _FIRST_WAIT, _LONGEST_WAIT = 0.25, 30.0
 _PAUSE = 300.0
@@ -30,6 +33,7 @@ _SAVE_EVERY = 0.2
 _REREAD_CONFIG_EVERY = 2.0
 # A record of losing one of these would cause the next one, without end.
 _UNRECORDED = ("sink", "checkpoint")
+_WENT_BACK = "the log was cut, rewritten or restored; the sink went back to the last line that it still has"
 
 
 def backoff(failures: int) -> float:
@@ -95,14 +99,14 @@ class Follower:
     def _attempt(self, insist: bool) -> None:
         fingerprint = ""
         try:
-            delivery, cursor = self.open(), self.feed.cursor()
-            if delivery is None or cursor is None:
+            delivery = self.open()
+            if delivery is None or self.feed.cursor() is None:
                 self._sink_state = self._sink_state._replace(state="removed", fingerprint="")
                 return
             fingerprint = delivery.sink.destination.fingerprint()
             if fingerprint == self._sink_state.fingerprint and self._is_too_early(insist):
                 return
-            self._drain(delivery, cursor)
+            self._drain(delivery, self.feed.load_bookmark() or Bookmark(), insist)
         except SinkPaused as denial:
             self._pause(denial, fingerprint)
         except Unavailable as failure:
@@ -120,27 +124,42 @@ class Follower:
         until = sink_state.held_until if insist else sink_state.retry_at
         return now < until < now + 2 * 3600  # any later, and the clock has been set back
 
-    def _drain(self, delivery: Delivery, cursor: Cursor) -> None:
+    def _drain(self, delivery: Delivery, place: Bookmark, insist: bool) -> None:
         delivery.sink.memory = deepcopy(self._sink_state.memory or {})
-        saved, saved_at = cursor, time.monotonic()
+        unread = UnreadLines(self.feed.log_path, place)
+        if unread.went_back:
+            self._sink_state = self._sink_state._replace(last_error=_WENT_BACK, last_error_at=_now())
+            # A writer records that the log was cut short. Unasked, we might write in the middle of a restore.
+            if insist and os.path.exists(self.feed.log_path):
+                with suppress(OSError, AuditError):
+                    append_events(self._settings, [])
+        reached, saved_at, has_lines = None, time.monotonic(), False
         try:
-            for batch, past in delivery.batches(read_lines(self.feed.log_path, cursor)):
+            for batch, past in delivery.batches(unread.lines()):
+                has_lines = True
                 delivery.deliver(batch)
-                cursor = past
+                reached = past
                 if batch and self._sink_state.state != "ok":
                     self._recover()
                 if time.monotonic() - saved_at >= _SAVE_EVERY:
-                    self._advance(delivery, cursor)
+                    self._advance(delivery, place := unread.bookmark(reached))
                     self.feed.save(self._sink_state)
-                    saved, saved_at = cursor, time.monotonic()
+                    saved_at = time.monotonic()
         finally:
-            if cursor != saved or delivery.sent or delivery.losses:
-                self._advance(delivery, cursor)
+            if has_lines and (unread.bookmark(reached) != place or delivery.sent or delivery.losses):
+                self._advance(delivery, unread.bookmark(reached))
+        self._send_check(delivery.sink)
         if self._sink_state.state != "ok":
             self._recover()
-        self.caught_up = True
+        self.caught_up = not unread.was_interrupted
 
-    def _advance(self, delivery: Delivery, cursor: Cursor) -> None:
+    def _send_check(self, sink: Sink) -> None:
+        check = log_check.latest(self.feed.log_path) if sink.takes_checks else None
+        if check and check.checked_at != self._sink_state.check_sent:
+            sink.send_check(msgspec.json.encode(check))
+            self._sink_state = self._sink_state._replace(check_sent=check.checked_at)
+
+    def _advance(self, delivery: Delivery, place: Bookmark) -> None:
         sink_state = self._sink_state
         # A loss is on record before the cursor passes it.
         for loss in delivery.losses:
@@ -151,7 +170,7 @@ class Follower:
                 last_error=f"{loss.state} an event: {loss.reason}",
                 last_error_at=_now(),
             )
-        self.feed.move_to(cursor)
+        self.feed.move_to(place)
         self._sink_state = sink_state._replace(
             sent=sink_state.sent + delivery.sent,
             cut=sink_state.cut + delivery.cut,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from mcp_audit.log.reading import Cursor, end_cursor
+from mcp_audit import diagnostics
 from mcp_audit.settings import Settings
 from mcp_audit.shipper.feed import SinkFiles, feeds_of
 from mcp_audit.shipper.wake import START_GRACE, Waker
@@ -19,6 +19,29 @@ POLL = 0.2
 IDLE = 2 * START_GRACE
 # After this long without success we leave; the next event starts a new shipper, which carries on.
 _GIVE_UP = 15 * 60.0
+_LOOK_AT_CHECK = 600.0
+
+
+class DailyCheck:
+    """Verifies the log when a day has passed, in a thread, so that no alert waits for it."""
+
+    def __init__(self, settings: Settings, daemon: bool = False) -> None:
+        self._settings, self._daemon = settings, daemon
+        self._next_look = 0.0
+
+    def poll(self) -> None:
+        # The wall clock is used because the monotonic one may stand still while a laptop sleeps.
+        if not 0 < self._next_look - time.time() <= _LOOK_AT_CHECK:
+            self._next_look = time.time() + _LOOK_AT_CHECK
+            threading.Thread(target=self._run, daemon=self._daemon).start()
+
+    def _run(self) -> None:
+        from mcp_audit.shipper import log_check
+
+        check = log_check.run_if_due(self._settings)
+        if check and check.failure:
+            diagnostics.say("alert", log_check.alarm(check))
+            Waker(self._settings).poke()  # on a long log, the shippers may have left by now
 
 
 def serve(settings: Settings, keys: Sequence[str], since: int) -> None:
@@ -29,7 +52,7 @@ def serve(settings: Settings, keys: Sequence[str], since: int) -> None:
 
 
 def attend(settings: Settings, feed: SinkFiles, since: int) -> None:
-    follower = None
+    follower, checker = None, DailyCheck(settings)
     with suppress(TimeoutError):  # another shipper has this sink
         feed.begin(since)
         while True:
@@ -38,9 +61,9 @@ def attend(settings: Settings, feed: SinkFiles, since: int) -> None:
                 from mcp_audit.shipper.follower import Follower
 
                 follower = follower or Follower(settings, feed)
-                seen = _until_idle(follower, feed)
+                seen = _until_idle(follower, feed, checker)
             # A writer that appended just before we let go of the lock has started nobody.
-            if seen is None or end_cursor(feed.log_path) == seen:
+            if seen is None or feed.activity() == seen:
                 break
     if follower and follower.wrote:
         _tell_other_sinks(settings, feed)
@@ -52,12 +75,13 @@ def _tell_other_sinks(settings: Settings, feed: SinkFiles) -> None:
     Waker(settings._replace(sinks={"listed": others})).poke()
 
 
-def _until_idle(follower: "Follower", feed: SinkFiles) -> Cursor | None:
-    """Returns the end of the log as of the last look, or None if there is no point in looking again."""
+def _until_idle(follower: "Follower", feed: SinkFiles, checker: DailyCheck) -> object:
+    """Returns the feed's activity as of the last look, or None if there is no point in looking again."""
     seen = None
     busy_at = well_at = time.monotonic()
     while feed.cursor() is not None:
-        end = end_cursor(feed.log_path)
+        checker.poll()
+        end = feed.activity()
         if end == seen and follower.caught_up:
             if time.monotonic() - busy_at >= IDLE:
                 return seen

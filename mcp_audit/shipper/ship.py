@@ -9,11 +9,12 @@ from typing import NamedTuple, TypeVar
 
 from mcp_audit import diagnostics
 from mcp_audit.errors import AuditError
-from mcp_audit.log.reading import Cursor, end_cursor
 from mcp_audit.settings import Settings
+from mcp_audit.shipper import log_check
+from mcp_audit.shipper.bookmark import Bookmark
 from mcp_audit.shipper.feed import SinkFiles, SinkState, feeds_of
 from mcp_audit.shipper.follower import Follower, backoff
-from mcp_audit.shipper.resident import POLL
+from mcp_audit.shipper.resident import POLL, DailyCheck
 from mcp_audit.shipper.status import SinkStatus, all_feeds, status_of
 from mcp_audit.shipper.wake import pause_alarm
 from mcp_audit_sinks.entry import sample
@@ -56,8 +57,8 @@ def rewind(followers: list[Follower]) -> None:
     feeds = [follower.feed for follower in followers]
     for feed in [feed for feed in feeds if "flag" in feed.listing] or feeds:
         with feed.sending(60):
-            feed.move_to(Cursor())
-            feed.save(feed.load_state()._replace(memory=None))
+            feed.move_to(Bookmark())
+            feed.save(feed.load_state()._replace(memory=None, check_sent=""))
 
 
 def statuses(settings: Settings, names: Sequence[str]) -> list[SinkStatus]:
@@ -70,6 +71,20 @@ def forget(settings: Settings, names: Sequence[str]) -> None:
         if feed.is_configured:
             raise AuditError(f"sink {feed.name} is still configured; remove or disable it first")
         feed.forget()
+
+
+def check_log(settings: Settings, followers: list[Follower]) -> log_check.LogCheck | None:
+    """Verify the log before it is shipped, so that the result goes along. None if that was not possible."""
+    for follower in followers:
+        follower.feed.begin()  # a new sink must get the line that a failure adds
+    try:
+        check = log_check.run(settings)
+    except (OSError, AuditError) as error:
+        diagnostics.say("warning", f"the log was not verified: {error}")
+        return None
+    if check and check.failure:
+        diagnostics.say("alert", log_check.alarm(check))
+    return check
 
 
 def ship(followers: list[Follower], patience: float) -> list[Shipped]:
@@ -109,20 +124,22 @@ def _drain(follower: Follower, patience: float) -> SinkState:
         time.sleep(wait)
 
 
-def follow(followers: list[Follower]) -> None:
+def follow(settings: Settings, followers: list[Follower]) -> None:
     """Ship until interrupted."""
     for follower in followers:
         follower.feed.begin()
-    _each(_follow, followers)
+    checker = DailyCheck(settings, daemon=True)
+    _each(lambda follower: _follow(follower, checker), followers)
 
 
-def _follow(follower: Follower) -> None:
+def _follow(follower: Follower, checker: DailyCheck) -> None:
     feed, seen, state, watching = follower.feed, None, "ok", False
     with ExitStack() as stack:
         while True:
             with suppress(TimeoutError):  # another shipper is running; we take over when it ends
                 watching = watching or bool(stack.enter_context(feed.watching(0)))
-            end = end_cursor(feed.log_path)
+            checker.poll()
+            end = feed.activity()
             if end != seen or not follower.caught_up:
                 sink_state, seen = follower.step(insist=seen is None), end
                 if sink_state and sink_state.state != state:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from mcp_audit.log.cursors import list_cursors
 from mcp_audit.log.event import decode
-from mcp_audit.log.reading import Cursor, read_blocks
 from mcp_audit.settings import Settings
+from mcp_audit.shipper.bookmark import Bookmark, UnreadLines
 from mcp_audit.shipper.feed import SinkFiles, feeds_of
 from mcp_audit.units import parse_time
 
@@ -41,14 +41,14 @@ def all_feeds(settings: Settings) -> list[SinkFiles]:
 
 
 def status_of(feed: SinkFiles) -> SinkStatus:
-    cursor, sink_state = feed.cursor(), feed.load_state()
-    events, size, age = _lag(feed.log_path, feed.first_cursor() if cursor is None else cursor)
+    place, sink_state = feed.load_bookmark(), feed.load_state()
+    events, size, age = _lag(feed.log_path, place or feed.first_bookmark())
     if not feed.is_configured:
         state = "unconfigured"
     elif sink_state.state in ("paused", "retrying"):
         state = sink_state.state
     else:
-        state = "new" if cursor is None else "behind" if events else "ok"
+        state = "new" if place is None else "behind" if events else "ok"
     return SinkStatus(
         feed.name,
         feed.listing.get("type", ""),
@@ -65,9 +65,9 @@ def status_of(feed: SinkFiles) -> SinkStatus:
     )
 
 
-def _lag(log_path: str, cursor: Cursor) -> tuple[int, int, float]:
+def _lag(log_path: str, place: Bookmark) -> tuple[int, int, float]:
     events, size, age = 0, 0, 0.0
-    for block, _ in read_blocks(log_path, cursor):
+    for block, _, _ in UnreadLines(log_path, place).blocks():
         if not events:
             oldest = decode(block[: block.index(b"\n")]) or {}
             with suppress(ValueError):

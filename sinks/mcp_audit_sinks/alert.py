@@ -30,8 +30,13 @@ class Alert(NamedTuple):
     link: str = ""  # to our own dashboard
 
 
-def compose(event: Event, repeats: int = 0) -> Alert:
+def compose(event: Event, repeats: int = 0, origin: str = "") -> Alert:
+    """`origin` names the machine and the user that the event comes from."""
+    if event.get("kind") == "team_finding":
+        return _team_finding(event)
     footer = f"at {moment(event):%Y-%m-%dT%H:%M:%SZ} (event {plain(event['event_id'], 40)})"
+    if origin:
+        footer += f" on {origin}"
     if repeats:
         footer += f"; {repeats} more like it since the last message"
     if selection.awaits_approval(event):
@@ -90,6 +95,7 @@ def _subject(event: Event, found: list[dict[str, Any]]) -> str:
     kind = str(event.get("direction") or event.get("kind") or "event")
     own = {
         "gap": "the log has a gap",
+        "verify_failed": "the log failed verification",
         "prune": "old events were removed from the log",
         "sink": f'sink "{event.get("sink")}": {event.get("state")}',
         "test": "test message",
@@ -124,7 +130,7 @@ def _review(event: Event, found: list[dict[str, Any]]) -> str:
     kind = event.get("kind")
     if kind in ("sink", "prune", "test"):
         return "mcp-audit ship --status"
-    return "mcp-audit verify" if kind == "gap" else _command("show", event["event_id"])
+    return "mcp-audit verify" if kind in ("gap", "verify_failed") else _command("show", event["event_id"])
 
 
 def _command(verb: str, *arguments: object) -> str:
@@ -137,6 +143,25 @@ def _command(verb: str, *arguments: object) -> str:
             break
         words.append(argument)
     return " ".join(words)
+
+
+def _team_finding(event: Event) -> Alert:
+    """A finding of the team server itself, about one machine or about a server across the fleet."""
+    [finding] = selection.findings(event)
+    if event.get("machine"):
+        subject = f'machine "{plain(event["machine"], 80)}"'
+        review = "the Machines page of the team dashboard"
+    else:
+        subject, review = (
+            f'server "{plain(event["server_name"], 80)}"',
+            "the Fleet page of the team dashboard",
+        )
+    return Alert(
+        f"[ALERT {plain(finding['rule'], 120)}] mcp-audit team server: {subject}",
+        [f"{plain(finding['severity'], 20)}: {plain(finding['why'], 600)}"],
+        review,
+        f"at {moment(event):%Y-%m-%dT%H:%M:%SZ} (finding {plain(event['event_id'], 40)})",
+    )
 
 
 def _approval(event: Event, footer: str) -> Alert:

@@ -120,12 +120,14 @@ class HttpSink(Sink):
     def close(self) -> None:
         self._client.close()
 
-    def request(self, method: str, url: httpx.URL | str, body: bytes) -> Reply:
+    def request(self, method: str, url: httpx.URL | str, body: bytes, without: str = "") -> Reply:
+        """`without` names a header of this sink that does not apply to this request."""
         # httpx times each read alone, so a reply that trickles needs a deadline of its own.
         deadline = time.monotonic() + 3 * self.destination.timeout
         received = bytearray()
         try:
             request = httpx.Request(method, url, headers=self._headers, content=body)
+            request.headers.pop(without, None)
             request.extensions = {"timeout": self._client.timeout.as_dict()}
             with closing(self._client.send(request, stream=True)) as response:
                 for chunk in response.iter_raw():

@@ -57,10 +57,10 @@ def awaits_approval(event: Event) -> bool:
 
 
 def is_trouble(event: Event) -> bool:
-    """Our own lines that say that events are missing here, or not arriving somewhere else."""
+    """Our own lines that say that events are missing or altered here, or not arriving somewhere else."""
     kind = event.get("kind")
     return (
-        kind == "gap"
+        kind in ("gap", "verify_failed")
         or (kind == "prune" and bool(event.get("unshipped")))
         or (kind == "sink" and event.get("state") in ("paused", "skipped"))
     )

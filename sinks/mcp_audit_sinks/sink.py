@@ -63,6 +63,14 @@ class Sink(ABC):
     def wants(self, event: Event) -> bool:
         return selection.passes(event, self.destination)
 
+    @property
+    def takes_checks(self) -> bool:
+        """Whether the receiver wants to know how each verification of the log turned out."""
+        return False
+
+    def send_check(self, report: bytes) -> None:  # noqa: B027
+        """Hand over the result of a verification, as JSON. Raises a `Failure` if it should be tried again."""
+
     def taken(self, event: Event) -> None:  # noqa: B027
         """Called once the receiver has the event."""
 
