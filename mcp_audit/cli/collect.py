@@ -5,7 +5,7 @@ import click
 from mcp_audit import diagnostics
 from mcp_audit.cli.tokens import database_option
 from mcp_audit.team.routes.limits import DEFAULT_RATE
-from mcp_audit.team.server import Options, collect
+from mcp_audit.team.server import DEFAULT_SILENCE, Options, collect
 
 
 @click.command("collect")
@@ -24,6 +24,22 @@ from mcp_audit.team.server import Options, collect
     envvar="MCP_AUDIT_RETENTION",
     show_envvar=True,
     help="Delete events this long after they arrive, such as 90d (default: forever).",
+)
+@click.option(
+    "--silence",
+    default=DEFAULT_SILENCE,
+    show_default=True,
+    metavar="TIME",
+    envvar="MCP_AUDIT_SILENCE",
+    show_envvar=True,
+    help="A machine that sends nothing for this long is a finding; or never.",
+)
+@click.option(
+    "--sink",
+    "sinks",
+    multiple=True,
+    metavar="URL",
+    help="Send the server's own findings to this chat or other sink; env:VAR or file:PATH keeps the URL secret.",
 )
 @click.option(
     "--rate",

@@ -2,6 +2,7 @@
 
 import gc
 import ssl
+from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
@@ -9,11 +10,15 @@ from mcp_audit import diagnostics
 from mcp_audit.dashboard.listening import run_app
 from mcp_audit.errors import AuditError
 from mcp_audit.listener import open_listener
+from mcp_audit.team import announcing
 from mcp_audit.team.db import maintenance, tokens
 from mcp_audit.team.db.migrations import open_database
 from mcp_audit.team.routes.app import create_app
 from mcp_audit.units import parse_duration
 from mcp_audit.wire.address import is_loopback, join_address, parse_address
+
+# Longer than a weekend.
+DEFAULT_SILENCE = "3d"
 
 
 class Options(NamedTuple):
@@ -24,11 +29,15 @@ class Options(NamedTuple):
     behind_proxy: bool
     retention: str | None
     rate: int
+    silence: str = DEFAULT_SILENCE
+    sinks: Sequence[str] = ()
 
 
 def collect(options: Options) -> None:
     host, port = parse_address(options.listen)
-    retention = _retention(options.retention)
+    retention = _seconds("--retention", options.retention, "forever")
+    silence = _seconds("--silence", options.silence, "never")
+    sinks = announcing.open_sinks(options.sinks)
     check_tls(host, options)
     with closing(open_listener(host, port)) as listener, closing(open_database(options.database)) as database:
         app = create_app(database, options.rate, is_https=bool(options.tls_cert) or options.behind_proxy)
@@ -40,7 +49,8 @@ def collect(options: Options) -> None:
             diagnostics.say(
                 "info", "nobody can connect yet; run `mcp-audit tokens create NAME --role agent|admin`"
             )
-        maintenance.start(database, retention)
+        maintenance.start(database, retention, silence)
+        announcing.start(database, sinks)
         # A batch makes thousands of objects, and each collection would otherwise walk every module again.
         gc.freeze()
         run_app(
@@ -54,8 +64,9 @@ def collect(options: Options) -> None:
         )
 
 
-def _retention(text: str | None) -> float:
-    if text is None or text.strip().lower() in ("", "0", "forever"):
+def _seconds(flag: str, text: str | None, word_for_none: str) -> float:
+    """Seconds, or 0 for no limit."""
+    if text is None or text.strip().lower() in ("", "0", word_for_none):
         return 0
     try:
         if text.strip()[-1].isalpha():
@@ -63,7 +74,7 @@ def _retention(text: str | None) -> float:
     except ValueError:
         pass
     # A bare 90 is meant as days, and would be taken as seconds.
-    raise AuditError(f"--retention {text} is not a time with its unit; write it like 90d, 12w or forever")
+    raise AuditError(f"{flag} {text} is not a time with its unit; write it like 90d, 12w or {word_for_none}")
 
 
 def check_tls(host: str, options: Options) -> None:

@@ -8,7 +8,13 @@ from mcp_audit.team.routes.metrics import TeamMetrics
 from tests.team.examples import body_of, call, chained, stored
 
 HEALTH = {"GET /healthz", "GET /readyz"}
-AGENT_ONLY = {"POST /v1/events", "POST /v1/enroll", "POST /v1/approvals", "POST /v1/approvals/{id}/cancel"}
+AGENT_ONLY = {
+    "POST /v1/events",
+    "POST /v1/enroll",
+    "POST /v1/checks",
+    "POST /v1/approvals",
+    "POST /v1/approvals/{id}/cancel",
+}
 EITHER = {"GET /v1/approvals", "GET /v1/approvals/{id}"}
 OWN_PAGE = {"Sec-Fetch-Site": "same-origin"}
 

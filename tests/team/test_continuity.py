@@ -39,7 +39,7 @@ def test_history_sent_after_a_late_start_is_no_gap():
 
 def test_a_gap_that_is_partly_filled_is_still_open():
     chain = follow([LOG[0], LOG[5], LOG[4]])
-    assert (breaks(chain), chain.filled) == ([("chain_gap", 6), ("chain_gap", 5)], [6])
+    assert (breaks(chain), chain.filled) == ([("chain_gap", 6)], [])
 
 
 def test_a_rewind_is_one_break_however_far_the_new_branch_runs():

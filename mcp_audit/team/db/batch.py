@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from itertools import islice
 
 import msgspec
@@ -14,6 +15,9 @@ _START = re.compile(rb'\s*+\{\s*+"events"\s*+:\s*+\[')
 # The quantifiers are possessive and a string may lack its closing quote, so no byte is read twice.
 _MARK = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{},]', re.DOTALL)
 _MAX_MARKS = 2_000_000
+_TOO_MANY = f"a batch holds at most {MAX_EVENTS:,} events"
+# A body with no more commas has no more events, and a list of that many takes only a few megabytes.
+_FEW_COMMAS = 100_000
 
 
 class TooLarge(AuditError):
@@ -21,10 +25,11 @@ class TooLarge(AuditError):
 
 
 class _Batch(msgspec.Struct):
-    events: list[msgspec.Raw] | None
+    events: msgspec.Raw
 
 
-_decode = msgspec.json.Decoder(_Batch).decode
+_decode_batch = msgspec.json.Decoder(_Batch).decode
+_decode_events = msgspec.json.Decoder(list[msgspec.Raw] | None).decode
 
 
 def split(body: bytes) -> list[bytes]:
@@ -32,12 +37,30 @@ def split(body: bytes) -> list[bytes]:
     body = body.removeprefix(b"\xef\xbb\xbf")
     events: Sequence[bytes | msgspec.Raw]
     try:
-        events = _decode(body).events or []
+        array = _decode_batch(body).events
+        if body.count(b",") > _FEW_COMMAS and _has_too_many(array):
+            raise TooLarge(_TOO_MANY)
+        events = _decode_events(array) or []
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         events = _by_brackets(body)
     if len(events) > MAX_EVENTS:
-        raise TooLarge(f"a batch holds at most {MAX_EVENTS:,} events")
+        raise TooLarge(_TOO_MANY)
     return list(map(bytes, events))
+
+
+def _has_too_many(array: msgspec.Raw) -> bool:
+    try:
+        msgspec.json.decode(array, type=_overlong_array())
+    except msgspec.ValidationError:
+        return False
+    return True
+
+
+@cache
+def _overlong_array() -> type[msgspec.Struct]:
+    """A type that only an array of too many events fits. Its decoder skips the rest without building them."""
+    fields = [(f"event_{number}", msgspec.Raw) for number in range(MAX_EVENTS + 1)]
+    return msgspec.defstruct("OverlongArray", fields, array_like=True)
 
 
 def _by_brackets(body: bytes) -> list[bytes]:
@@ -54,6 +77,8 @@ def _by_brackets(body: bytes) -> list[bytes]:
         elif byte in b",]":
             if event := body[start : mark.start()].strip():
                 events.append(event)
+            if len(events) > MAX_EVENTS:
+                raise TooLarge(_TOO_MANY)
             start = mark.end()
             if byte in b"]" and body[start:].strip() == b"}":
                 return events

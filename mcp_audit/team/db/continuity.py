@@ -10,8 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from mcp_audit.log.chain import ChainLink
-
-GAP, FORK, REWIND, EDIT = RULES = ("chain_gap", "chain_fork", "chain_rewind", "chain_edit")
+from mcp_audit.team.db.own_findings import FORK, GAP, REWIND
 
 _MAX_SPANS = 200
 
@@ -28,25 +27,37 @@ class Span(msgspec.Struct, array_like=True):
     last: int
     prev: str  # the hash that its first line follows
     hash: str  # of its last line
-    after_gap: bool  # the lines before it were skipped, rather than older than the feed
+    # A gap is named by the number of the line after it. This is the open gap that the span follows or lies in,
+    # or 0 if the lines before it are only older than the feed. Release 0.2.0 stored a boolean.
+    gap: int | bool
 
 
 def read_spans(text: str) -> list[Span]:
-    return msgspec.json.decode(text, type=list[Span])
+    spans = msgspec.json.decode(text, type=list[Span])
+    for span in spans:
+        span.gap = span.first if span.gap is True else int(span.gap)
+    return spans
 
 
 class Chain:
-    def __init__(self, log_id: str, spans: str = "[]", pruned: int = 0) -> None:
+    def __init__(
+        self, log_id: str, spans: str = "[]", pruned: int = 0, signed: int = 0, unsigned_since: int = 0
+    ) -> None:
         self.log_id = log_id
         self.spans = read_spans(spans)
         self.pruned = pruned  # events up to this line may have been deleted, so a repeat cannot be recognised
+        self.signed = signed  # the last line that the enrolled key signed
+        self.unsigned_since = unsigned_since  # when the first line after that one arrived
         self.breaks: list[Break] = []
-        self.filled: list[int] = []  # the `n` of each gap whose lines have now come
+        self.filled: list[int] = []  # each gap whose lines have now come
 
     def saved_spans(self) -> str:
         return msgspec.json.encode(self.spans[-_MAX_SPANS:]).decode()
 
-    def follow(self, link: ChainLink, is_repeat: bool = False) -> None:
+    def ends_with(self, link: ChainLink) -> bool:
+        return bool(self.spans) and self.spans[-1].hash == link.hash
+
+    def follow(self, link: ChainLink, is_repeat: bool = False, is_edited: bool = False) -> None:
         """Add a line to the chain. A repeat is stored already, but is new to the chain if a filtered feed sent it."""
         spans, n = self.spans, link.n
         if spans and (span := spans[-1]).last + 1 == n and span.hash == link.prev:
@@ -54,7 +65,10 @@ class Chain:
             return
         place = bisect_right(spans, n, key=lambda span: span.first)
         if not place or n > spans[place - 1].last:
-            self._insert(place, link)
+            if not (0 < place < len(spans) and spans[place].gap):
+                self._insert(place, link)
+            elif not is_edited:
+                self._fill(place, link)
             return
         span = spans[place - 1]
         if is_repeat or (link.hash == span.hash if n == span.last else n <= self.pruned):
@@ -68,22 +82,45 @@ class Chain:
         self.breaks.append(Break(rule, self.log_id, n, why))
 
     def _insert(self, place: int, link: ChainLink) -> None:
-        spans, n = self.spans, link.n
-        skips = place > 0 and spans[place - 1].last + 1 < n
-        after_gap = skips and (place == len(spans) or spans[place].after_gap)
-        if after_gap:
-            first = spans[place - 1].last + 1
+        """Add a line that is past the head, or older than the feed."""
+        spans, n, gap = self.spans, link.n, 0
+        if 0 < place == len(spans) and (first := spans[-1].last + 1) < n:
             missing = f"Line {first:,}" if first == n - 1 else f"Lines {first:,} to {n - 1:,}"
             self.note(GAP, n, f"{missing} of the log never arrived.")
-        spans.insert(place, Span(n, n, link.prev, link.hash, after_gap))
+            gap = n
+        spans.insert(place, Span(n, n, link.prev, link.hash, gap))
         for seam in (place + 1, place):
-            if 0 < seam < len(spans) and spans[seam - 1].last + 1 == spans[seam].first:
-                self._join(spans[seam - 1], spans.pop(seam))
+            if self._touch(seam):
+                self._check_seam(spans[seam - 1], spans[seam])
+                self._merge(seam)
 
-    def _join(self, earlier: Span, later: Span) -> None:
-        if later.after_gap:
-            self.filled.append(later.first)
+    def _fill(self, place: int, link: ChainLink) -> None:
+        """Add a line that lies in a gap. The gap closes once such lines join its two ends."""
+        spans, gap = self.spans, self.spans[place].gap
+        spans.insert(place, Span(link.n, link.n, link.prev, link.hash, gap))
+        seams = [seam for seam in (place + 1, place) if self._touch(seam)]
+        if not all(self._check_seam(spans[seam - 1], spans[seam]) for seam in seams):
+            # What has come so far is another version of the log, so the real lines are still missing.
+            spans[:] = [span for span in spans if span.gap != gap or span.last >= gap]
+            return
+        for seam in seams:
+            if spans[seam - 1].gap == gap:
+                self._merge(seam)
+                place = min(place, seam - 1)
+        if spans[place].last >= gap and self._touch(place):
+            self._merge(place)
+            self.filled.append(gap)
+
+    def _touch(self, seam: int) -> bool:
+        """Whether no line is missing between the span at `seam` and the one before it."""
+        return 0 < seam < len(self.spans) and self.spans[seam - 1].last + 1 == self.spans[seam].first
+
+    def _check_seam(self, earlier: Span, later: Span) -> bool:
         if later.prev != earlier.hash:
             why = f"Line {later.first:,} does not follow the line {earlier.last:,} that we hold."
             self.note(FORK, later.first, f"{why} The log was rewritten on the machine.")
+        return later.prev == earlier.hash
+
+    def _merge(self, seam: int) -> None:
+        earlier, later = self.spans[seam - 1], self.spans.pop(seam)
         earlier.last, earlier.hash = later.last, later.hash

@@ -13,8 +13,10 @@ from mcp_audit.log.chain import ChainLink
 from mcp_audit.log.event import decode
 from mcp_audit.team.db import chains, fleet
 from mcp_audit.team.db.arrival import Arrival, arrivals_of
-from mcp_audit.team.db.continuity import EDIT, FORK, REWIND, Break, Chain
+from mcp_audit.team.db.continuity import Chain
 from mcp_audit.team.db.database import Database
+from mcp_audit.team.db.own_findings import EDIT, FORK, REWIND, OwnFinding
+from mcp_audit.team.db.signatures import SignatureCheck
 from mcp_audit.team.db.tables import backlog, lines, machines
 
 # The ids are one parameter, whatever the batch's size. The join keeps the planner from scanning the table.
@@ -31,7 +33,7 @@ _COUNT = upsert(machines, ["last_at"], summed=["events", "unchained", "stubs"])
 class BatchResult(NamedTuple):
     stored: int
     repeated: int
-    breaks: list[Break]
+    breaks: list[OwnFinding]
 
 
 def store(
@@ -48,6 +50,7 @@ def store(
         at, first_ref = now(), database.next_ref(connection)
         held = _held(connection, machine, arrivals)
         followed = chains.load(connection, machine, log_ids)
+        signatures = SignatureCheck.load(connection, machine, at) if followed else None
         rows: list[tuple[int, str, str, int, int, int, bytes]] = []
         breaks = []
         size = unchained = stubs = 0
@@ -59,7 +62,10 @@ def store(
                 key, n, chain = keys[link.log_id], link.n, followed[link.log_id]
                 _follow(chain, link, arrival, earlier)
                 while chain.breaks:
-                    breaks.append(chains.Evidence(chain.breaks.pop(0), ref, event_id))
+                    rule, log_id, number, why = chain.breaks.pop(0)
+                    breaks.append(OwnFinding(machine, rule, log_id, str(number), why, ref, event_id))
+                if signatures and earlier is None and (found := signatures.follow(chain, link, arrival)):
+                    breaks.append(found._replace(ref=ref, event_id=event_id))
             if earlier is None:
                 held[event_id] = line
                 rows.append((ref, machine, event_id, at, key, n, line))
@@ -71,6 +77,8 @@ def store(
             insert_rows(connection, backlog, [(first_ref, machine, len(rows), size, at)])
             fleet.note(connection, machine, definitions, at)
         reported = chains.save(connection, machine, followed.values(), breaks, at)
+        if signatures:
+            signatures.save(connection)
         counts = {"events": len(rows), "unchained": unchained, "stubs": stubs}
         connection.execute(_COUNT, {"name": machine, "first_at": at, "last_at": at, **counts})
     return BatchResult(len(rows), len(arrivals) - len(rows), reported)
@@ -83,9 +91,10 @@ def _held(connection: Connection, machine: str, arrivals: list[Arrival]) -> dict
 
 
 def _follow(chain: Chain, link: ChainLink, arrival: Arrival, earlier: bytes | None) -> None:
+    kept = arrival
     if earlier is not None and earlier != arrival.line:
-        original = arrivals_of([earlier])[0].link
-        if original is None or original.hash != link.hash:
+        kept = arrivals_of([earlier])[0]
+        if kept.link is None or kept.link.hash != link.hash:
             why = (
                 f"Line {link.n:,} was sent again with another hash, so the log was rewritten on the machine."
             )
@@ -95,7 +104,7 @@ def _follow(chain: Chain, link: ChainLink, arrival: Arrival, earlier: bytes | No
         chain.note(
             EDIT, 0, f"Line {link.n:,} is not what its own hash says. It was edited after it was written."
         )
-    chain.follow(link, earlier is not None)
+    chain.follow(link, earlier is not None, is_edited=not (kept.is_intact or kept.is_stub))
     if arrival.label.kind == "gap" and earlier is None and not chain.breaks:
         _heed_removal(chain, link, arrival.line)
 

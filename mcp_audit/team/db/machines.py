@@ -6,11 +6,11 @@ from sqlalchemy import Connection, select
 
 from mcp_audit.index.filters import format_moment
 from mcp_audit.index.tables import HOUR
-from mcp_audit.team.db import chains
+from mcp_audit.team.db import chains, oversight, own_findings, signatures
 from mcp_audit.team.db.tables import machines, tokens
 from mcp_audit.team.db.tokens import AGENT
 
-_STATES = ("broken", "partial", "unchained", "silent", "intact")
+_STATES = ("broken", "silent", "partial", "unchained", "intact")
 
 
 def feed_states(connection: Connection) -> list[dict[str, Any]]:
@@ -18,25 +18,32 @@ def feed_states(connection: Connection) -> list[dict[str, Any]]:
     heard = {row.name: row for row in connection.execute(select(machines))}
     in_use = select(tokens.c.name).where(tokens.c.role == AGENT, tokens.c.revoked_at == 0)
     admitted = set(connection.scalars(in_use))
-    logs, breaks = chains.logs_by_machine(connection), chains.breaks_by_machine(connection)
+    logs, breaks = chains.logs_by_machine(connection), own_findings.open_by_machine(connection)
+    closed, checks = own_findings.closed_by_machine(connection), oversight.checks_by_machine(connection)
+    keys = signatures.keys_by_machine(connection)
     found = []
     for name in heard.keys() | admitted:
         row = heard.get(name)
         found.append(
             {
                 "name": name,
-                "chain": "broken" if breaks[name] else _state(row, logs[name]),
+                "chain": _state(row, logs[name], {found["rule"] for found in breaks[name]}),
                 "revoked": name not in admitted,
                 "last_at": format_moment(row.last_at) if row else None,
                 **{count: getattr(row, count, 0) for count in ("events", "unchained", "stubs")},
                 "logs": logs[name],
                 "breaks": breaks[name],
+                "closed": closed[name],
+                "check": checks.get(name),
+                "key": keys.get(name),
             }
         )
     return sorted(found, key=lambda machine: (_STATES.index(machine["chain"]), machine["name"]))
 
 
-def _state(machine: Any, logs: list[dict[str, Any]]) -> str:
+def _state(machine: Any, logs: list[dict[str, Any]], open_rules: set[str]) -> str:
+    if open_rules:
+        return "silent" if open_rules == {own_findings.SILENT} else "broken"
     if not logs:
         return "unchained" if machine else "silent"
     # Otherwise a machine could switch to a filtered feed and stay "intact" for good.

@@ -7,8 +7,8 @@ from sqlalchemy import and_, delete, func, select, update
 from mcp_audit.index.finding_rows import forget_findings
 from mcp_audit.index.ingest import forget
 from mcp_audit.index.tables import entries, findings, sightings
-from mcp_audit.team.db.chains import is_open_break
 from mcp_audit.team.db.database import Database
+from mcp_audit.team.db.own_findings import IS_OWN
 from mcp_audit.team.db.tables import approvals, backlog, chains, definitions, lines
 
 _SLICE = 2000  # lines deleted in one transaction, during which their machines' ingest waits
@@ -18,7 +18,7 @@ def prune_some(database: Database, before: int) -> int:
     """Delete a slice of the lines received before a time, and return how many; 0 means that all is done.
 
     Age goes by our clock, since a machine could otherwise have its events forgotten by backdating them. Chain
-    heads and open breaks stay.
+    heads and the server's own findings stay.
     """
     oldest = select(lines.c.ref, lines.c.machine, lines.c.received_at).order_by(lines.c.ref).limit(_SLICE)
     with database.reading() as connection:
@@ -39,7 +39,7 @@ def prune_some(database: Database, before: int) -> int:
         forget(connection, and_(entries.c.ref <= last, entries.c.machine.in_(names)))
         forget_findings(
             connection,
-            and_(findings.c.ref <= last, findings.c.machine.in_(names), ~is_open_break()),
+            and_(findings.c.ref <= last, findings.c.machine.in_(names), ~IS_OWN),
             and_(sightings.c.ref <= last, sightings.c.machine.in_(names)),
         )
         stale = and_(definitions.c.machine.in_(names), definitions.c.received_at < before)

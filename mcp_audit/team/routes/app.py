@@ -46,6 +46,7 @@ def grants(database: Database, rate: int, metrics: TeamMetrics) -> list[Grant]:
         _post("/v1/approvals/{id}/answer", approvals.answer),
         Route("/metrics", metrics.scrape),
         _post("/api/sign-out", partial(sign_out, database)),
+        *integrity.admin_routes(database),
         *api.routes(backend),
         *backend.routes(),
         *files(),

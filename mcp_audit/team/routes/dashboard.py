@@ -9,21 +9,17 @@ from sqlalchemy import Connection
 from starlette.requests import Request
 from starlette.routing import BaseRoute
 
-from mcp_audit import diagnostics
 from mcp_audit.dashboard.api import parameter
-from mcp_audit.dashboard.replies import get, post, text_in
-from mcp_audit.errors import AuditError
-from mcp_audit.index.envelope import storable
+from mcp_audit.dashboard.replies import get
 from mcp_audit.index.filters import now
 from mcp_audit.index.outline import outline
 from mcp_audit.index.view import NotFound, View
 from mcp_audit.log.event import decode_object
 from mcp_audit.pins.diff import compare_changed
-from mcp_audit.team.db import chains, fleet, indexing, machines
+from mcp_audit.team.db import fleet, indexing, machines, own_findings
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.maintenance import survived
 from mcp_audit.team.routes.queue import TeamQueue
-from mcp_audit.units import parse_time
 
 T = TypeVar("T")
 
@@ -48,7 +44,7 @@ class TeamBackend:
             unindexed = indexing.unindexed(connection)
             if time.monotonic() > self._differing[0]:
                 self._differing = (time.monotonic() + _FLEET_INTERVAL, fleet.count_differing(connection))
-            breaks = sum(chains.count_open(connection).values())
+            breaks = sum(own_findings.count_open(connection).values())
         return {"team": True, "differing": self._differing[1], "breaks": breaks, "unindexed": unindexed}
 
     def routes(self) -> list[BaseRoute]:
@@ -56,7 +52,6 @@ class TeamBackend:
             get("/api/fleet", self._fleet),
             get("/api/fleet/server", self._server),
             get("/api/machines", self._machines),
-            post("/api/machines/{name}/acknowledge", self._acknowledge),
         ]
 
     def _reading(self) -> AbstractContextManager[Connection]:
@@ -87,17 +82,6 @@ class TeamBackend:
     def _machines(self, request: Request) -> dict[str, Any]:
         with self._database.reading() as connection:
             return {"machines": machines.feed_states(connection)}
-
-    def _acknowledge(self, request: Request, sent: dict[str, Any]) -> dict[str, int]:
-        try:
-            until = parse_time(text_in(sent, "until")) // 1000
-        except ValueError:
-            raise AuditError("`until` must be the time of the latest break that you reviewed") from None
-        machine = storable(request.path_params["name"])
-        if count := chains.acknowledge(self._database, machine, until):
-            said = f'{request.state.user} acknowledged the chain breaks of machine "{machine}"'
-            diagnostics.say("info", said, machine=machine, user=request.state.user)
-        return {"acknowledged": count}
 
 
 def _summary(server: fleet.FleetServer) -> dict[str, Any]:

@@ -5,15 +5,15 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from mcp_audit import diagnostics
 from mcp_audit.dashboard.replies import json_reply
-from mcp_audit.team.db import batch, intake
+from mcp_audit.team.db import batch, intake, own_findings
 from mcp_audit.team.db.arrival import arrivals_of
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.routes import limits
 from mcp_audit.team.routes.listings import sightings_in
 from mcp_audit.team.routes.metrics import TeamMetrics
 from mcp_audit.wire.encoding import Decoder, Undecodable
+from mcp_audit_sinks.hosted import ACCEPTS_HEADER
 
 
 class Events:
@@ -35,9 +35,10 @@ class Events:
             self._rate_limiter.charge(machine, receipt.stored + receipt.repeated)
         self._metrics.received(receipt)
         for found in receipt.breaks:
-            alarm = f'{found.rule} on machine "{machine}", log {found.log_id}: {found.why}'
-            diagnostics.say("alert", alarm, machine=machine, rule=found.rule)
-        return json_reply({"stored": receipt.stored, "repeated": receipt.repeated})
+            own_findings.alert(found)
+        response = json_reply({"stored": receipt.stored, "repeated": receipt.repeated})
+        response.headers[ACCEPTS_HEADER] = "checks"
+        return response
 
     def _store(
         self, machine: str, sent: bytes, encoding: str, body: bytearray, is_filtered: bool

@@ -10,7 +10,7 @@ from sqlalchemy import select
 from starlette.requests import Request
 from starlette.responses import Response
 
-from mcp_audit.team.db import chains, fleet, indexing
+from mcp_audit.team.db import fleet, indexing, own_findings
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.intake import BatchResult
 from mcp_audit.team.db.tables import machines
@@ -45,7 +45,7 @@ class _DatabaseGauges(Collector):
             heard = {
                 name: at / 1e6 for name, at in connection.execute(select(machines.c.name, machines.c.last_at))
             }
-            breaks, differing = chains.count_open(connection), fleet.count_differing(connection)
+            breaks, differing = own_findings.count_open(connection), fleet.count_differing(connection)
             unindexed = indexing.unindexed(connection)
         pending = TeamQueue(self._database).counts()["pending"]
         yield _gauges("last_heard_timestamp_seconds", "When a machine last sent a batch.", "machine", heard)

@@ -5,24 +5,71 @@ import { action, badge, card, empty, header, table, tile, when } from "/static/p
 import { link } from "/static/route.js";
 
 const span = ([first, last]) => (first === last ? count(first) : `${count(first)}–${count(last)}`);
-const state = (machine) => h(".line", badge(machine.chain, machine.chain === "silent" ? "not heard yet" : machine.chain), machine.revoked && badge("", "token revoked"));
+const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+// The page is drawn anew every few seconds, so a reason that is being typed is kept here, by machine.
+const reasons = new Map();
+
+function state(machine) {
+  const chain = machine.chain !== "silent" ? badge(machine.chain) : machine.last_at ? badge("medium", "silent") : badge("", "not heard yet");
+  const acknowledged = machine.closed.filter((found) => found.rule !== "machine_silent" && (found.closed_by || !found.reason)).length;
+  return h(".line", chain, acknowledged > 0 && badge("medium", `${count(acknowledged)} acknowledged`), machine.revoked && badge("", "token revoked"));
+}
+
+function finding(machine, found, tone, ...more) {
+  const line = found.event_id && h("a", { href: link("calls", found.event_id, { machine: machine.name, everything: "1" }) }, "Open the line");
+  return h(`.finding.${tone}`, h(".line", h("strong", sentence(words(found.rule))), found.log && h("code.muted", found.log), h("span.muted.push", when(found.at))), h("p", found.why, " ", line), more);
+}
 
 function breaks(machine) {
-  const acknowledge = () => post(`machines/${encodeURIComponent(machine.name)}/acknowledge`, { until: machine.breaks.at(-1).at }).then(() => `Acknowledged the breaks on ${machine.name}`);
+  const { name } = machine;
+  const reason = h("input", { placeholder: "Why this is in order (kept with your name)", "aria-label": `Reason for ${name}`, maxlength: 1000, "data-key": `reason ${name}`, oninput: ({ target }) => reasons.set(name, target.value) });
+  reason.value = reasons.get(name) ?? "";
+  async function acknowledge() {
+    await post(`machines/${encodeURIComponent(name)}/acknowledge`, { until: machine.breaks.at(-1).at, reason: reasons.get(name) ?? "" });
+    reasons.delete(name);
+    return `Acknowledged the findings on ${name}`;
+  }
   return card(
-    `The chain of ${machine.name} is broken`,
-    action("", "Acknowledge", acknowledge, { "data-key": `acknowledge ${machine.name}` }),
-    h(
-      ".body",
-      machine.breaks.map((found) =>
-        h(
-          ".finding.bad",
-          h(".line", h("strong", sentence(words(found.rule))), h("code.muted", found.log), h("span.muted.push", when(found.at))),
-          h("p", found.why, " ", h("a", { href: link("calls", found.event_id, { machine: machine.name, everything: "1" }) }, "Open the line")),
-        ),
-      ),
-    ),
+    machine.chain === "broken" ? `The chain of ${name} is broken` : `${name} has gone silent`,
+    null,
+    h(".body", machine.breaks.map((found) => finding(machine, found, found.rule === "machine_silent" ? "warn" : "bad"))),
+    h("fieldset.answer", reason, action("", "Acknowledge", acknowledge, { "data-key": `acknowledge ${name}` })),
   );
+}
+
+function closed(machine) {
+  // An earlier release recorded neither a name nor a reason.
+  const how = (found) => (found.closed_by ? `Acknowledged by ${found.closed_by}` : found.reason ? "Closed by itself" : "Acknowledged");
+  const review = (found) => h("p", h("strong", how(found)), " ", when(found.closed_at), ": ", found.reason || h("span.muted", "no reason was given"));
+  return card("Closed findings", null, h(".body", machine.closed.map((found) => finding(machine, found, "plain", review(found)))));
+}
+
+function ownCheck({ check }) {
+  if (!check) return h("span.muted", "never");
+  return h(".line", badge(check.failure ? "broken" : "ok", check.failure ? "failed" : "passed"), h("span.muted", when(check.received_at)));
+}
+
+function signatures({ key }) {
+  if (!key) return h("span.muted", "not enrolled");
+  return h("span.muted", key.verified_at ? when(key.verified_at) : "none yet");
+}
+
+function checked(machine) {
+  const { check, key, logs } = machine;
+  const said = (...parts) => h("span.wrap", parts);
+  const stored = check
+    ? said(`${counted(check.lines, "line")} in ${counted(check.files, "file")}, ${check.has_key ? "with" : "without"} signatures. `, check.failure ? `${check.problems.join("; ")}.` : "This is the machine's own word.")
+    : said("No result has arrived, so an edit to a line that was already sent may not show. Run ", h("code", "mcp-audit ship"), " there, with a current release.");
+  const signed = key
+    ? said("Against the key ", h("code", key.key_id), ", enrolled ", when(key.enrolled_at), ".", logs[0]?.signed > 0 && ` The latest log is signed up to line ${count(logs[0].signed)}.`)
+    : said("Not checked, since the machine has enrolled no key. ", h("code", "mcp-audit join"), " does that.");
+  const rows = [
+    ["The chain, as it arrives", "this server", said(logs.length ? "Each line's hash, and that it follows the line before." : "Not checked, since no chained line has arrived."), h("span.muted", logs.length ? when(logs[0].last_at) : "never")],
+    ["Signatures", "this server", signed, signatures(machine)],
+    ["The log on the machine", "the machine", stored, ownCheck(machine)],
+  ];
+  return card("What was checked", null, table(["What", "By", "Detail", ">When"], rows));
 }
 
 function logs(machine) {
@@ -54,7 +101,9 @@ function oneMachine(machine) {
       tile("Cut to size", count(machine.stubs), "whole only on the machine"),
     ),
     machine.breaks.length > 0 && breaks(machine),
+    checked(machine),
     logs(machine),
+    machine.closed.length > 0 && closed(machine),
   );
 }
 
@@ -68,6 +117,8 @@ export async function machines({ id, params }, pulse) {
   const rows = shown.map((machine) => [
     h("a.row-link", { href: link("machines", machine.name), "data-row": true }, machine.name),
     state(machine),
+    ownCheck(machine),
+    signatures(machine),
     count(machine.logs.length),
     count(machine.events),
     count(machine.unchained),
@@ -77,8 +128,8 @@ export async function machines({ id, params }, pulse) {
   const advice = "Make a token for each machine, and give it to that machine's hosted sink.";
   return h(
     "",
-    header("Machines", "Each log's chain is followed as it arrives, so rewriting a log on its machine shows here.", signOut),
+    header("Machines", "Each log's chain is followed as it arrives, and each machine verifies its own log daily. Open a machine to see what was checked.", signOut),
     shown.filter((machine) => machine.breaks.length).map(breaks),
-    h(".card", rows.length ? table(["Machine", "Chain", ">Logs", ">Events", ">Unchained", ">Last heard"], rows) : empty("chain", "No machine has a token yet", advice, "mcp-audit tokens create NAME --role agent")),
+    h(".card", rows.length ? table(["Machine", "Chain", "Verified on the machine", "Last signature", ">Logs", ">Events", ">Unchained", ">Last heard"], rows) : empty("chain", "No machine has a token yet", advice, "mcp-audit tokens create NAME --role agent")),
   );
 }

@@ -1,0 +1,108 @@
+"""The server's findings that no arriving line raises: a machine's own check, silence, and signing that has stopped.
+
+An admin acknowledges any of the server's findings here.
+"""
+
+from collections.abc import Iterable
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from mcp_audit import diagnostics
+from mcp_audit.index.filters import format_moment, now
+from mcp_audit.index.tables import findings
+from mcp_audit.index.upsert import upsert
+from mcp_audit.log.redaction import Redactor
+from mcp_audit.settings import defaults
+from mcp_audit.shipper.log_check import LogCheck
+from mcp_audit.team.db import own_findings, signatures
+from mcp_audit.team.db.database import Database
+from mcp_audit.team.db.own_findings import FAILED_CHECK, SILENT, UNSIGNED, OwnFinding
+from mcp_audit.team.db.tables import log_checks, machines, tokens
+from mcp_audit.team.db.tokens import AGENT
+
+# A writer signs within 3 seconds. The rest is time for the checkpoint to be shipped.
+SIGNING_GRACE = 60.0
+
+_SAVE_CHECK = upsert(log_checks, ["report", "received_at"])
+
+
+def note_check(database: Database, machine: str, check: LogCheck) -> None:
+    """Store what a machine says of its own log. A check that passes closes nothing, since the machine may lie."""
+    found = []
+    if check.failure:
+        why = f"The machine verified its log, and that failed: {check.summary()}."
+        found.append(OwnFinding(machine, FAILED_CHECK, "", check.failure, why))
+    with database.writing(f"machine {machine}") as connection:
+        row = {"machine": machine, "report": msgspec.json.encode(check).decode(), "received_at": now()}
+        connection.execute(_SAVE_CHECK, row)
+        if not check.has_key:  # no signature will come, so there is no point in waiting for one
+            found += [one for one in signatures.unsigned_logs(connection, now()) if one.machine == machine]
+        news = [one for one in found if own_findings.add(connection, one, now())]
+    for one in news:
+        own_findings.alert(one)
+
+
+def checks_by_machine(connection: Connection) -> dict[str, dict[str, object]]:
+    return {
+        row.machine: msgspec.json.decode(row.report) | {"received_at": format_moment(row.received_at)}
+        for row in connection.execute(select(log_checks))
+    }
+
+
+def find_overdue(database: Database, silence: float) -> None:
+    """Raise the findings that time alone brings. `silence` is in seconds, and 0 for never."""
+    with database.reading() as connection:
+        known = own_findings.keys_of(connection, SILENT)
+        silent = _silent_machines(connection, silence)
+        unsigned = signatures.unsigned_logs(connection, now() - int(SIGNING_GRACE * 1e6))
+        known_unsigned = own_findings.keys_of(connection, UNSIGNED) if unsigned else {}
+        # Replicas may differ in `silence`, so this one must not end what another has found.
+        unheard = {one.key for one in _silent_machines(connection, 1e-6)} if any(known.values()) else set()
+    _add_each(
+        database, (one for one in silent + unsigned if one.key not in known and one.key not in known_unsigned)
+    )
+    if ended := [key for key, is_open in known.items() if is_open and key not in unheard]:
+        with database.writing("silence") as connection:
+            own_findings.resolve(connection, ended, "The machine sent again, or is no longer expected to.")
+
+
+def acknowledge(
+    database: Database, machine: str, by: str, reason: str, until: int = 0, public_id: str = ""
+) -> int:
+    """Close one of a machine's findings, or else all up to the latest that the admin saw. Returns how many."""
+    seen = findings.c.public_id == public_id if public_id else findings.c.at <= until
+    reason = Redactor(defaults()).text(reason.strip())
+    with database.writing(f"machine {machine}") as connection:
+        closed = own_findings.close(connection, seen & (findings.c.machine == machine), by, reason)
+        signatures.adopt_offered_key(connection, machine, closed)
+    if closed:
+        said = f'{by} acknowledged the chain breaks of machine "{machine}"' + (
+            f": {reason}" if reason else ""
+        )
+        diagnostics.say("info", said, machine=machine, user=by)
+    return len(closed)
+
+
+def _silent_machines(connection: Connection, seconds: float) -> list[OwnFinding]:
+    """A machine whose token is revoked cannot send, and a retired one is not expected to."""
+    if not seconds:
+        return []
+    admitted = select(tokens.c.name).where(tokens.c.role == AGENT, tokens.c.revoked_at == 0)
+    quiet = select(machines.c.name, machines.c.last_at).where(
+        machines.c.last_at < now() - int(seconds * 1e6), machines.c.name.in_(admitted)
+    )
+    return [
+        OwnFinding(
+            name, SILENT, "", str(at), f"The machine has sent nothing since {format_moment(at)[:19]}Z."
+        )
+        for name, at in connection.execute(quiet)
+    ]
+
+
+def _add_each(database: Database, found: Iterable[OwnFinding]) -> None:
+    for one in found:
+        with database.writing(f"machine {one.machine}") as connection:
+            is_news = own_findings.add(connection, one, now())
+        if is_news:
+            own_findings.alert(one)
