@@ -6,8 +6,7 @@ import click
 from mcp_audit import diagnostics
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
 from mcp_audit.cli.views.findings import count_of
-from mcp_audit.log.event import Event, decode
-from mcp_audit.log.export import BrokenLog, export_session
+from mcp_audit.log.export import BrokenLog, Exported, export_session
 from mcp_audit.settings import Settings
 from mcp_audit.text import visible
 
@@ -27,9 +26,8 @@ def command(
 ) -> None:
     """Seal one session of the log into a signed receipt, which `verify --log` checks with the public key."""
     settings = settings_for(config, log)
-    session, events = _joined_session(settings, session)
     try:
-        done = export_session(settings, session, out, key, force, events)
+        done = _export(settings, session, out, key, force)
     except BrokenLog as error:
         diagnostics.say("error", str(error))
         sys.exit(1)
@@ -40,8 +38,8 @@ def command(
         echo_how_to_verify(done.path, done.public_key)
 
 
-def _joined_session(settings: Settings, prefix: str) -> tuple[str, list[Event] | None]:
-    """A session's id and events. A single connection is left to be read from the log itself."""
+def _export(settings: Settings, prefix: str, out: str, key: str | None, force: bool) -> Exported:
+    """The index knows which lines a joined session has. A single connection is read from the log itself."""
     from mcp_audit.index.envelope import storable
     from mcp_audit.index.filters import Filter
     from mcp_audit.index.local import LocalIndex
@@ -49,13 +47,15 @@ def _joined_session(settings: Settings, prefix: str) -> tuple[str, list[Event] |
     from mcp_audit.index.sessions import lines_of
     from mcp_audit.index.view import View
 
-    def read(view: View) -> tuple[str, list[Event] | None]:
+    def export_joined(view: View) -> Exported | None:
         selected = selected_by(view, prefix) if joined_sessions_named(view, storable(prefix)) else None
         if not (selected and selected.is_joined):
-            return prefix, None
-        return selected.id, list(filter(None, map(decode, lines_of(view, Filter(members=selected.members)))))
+            return None
+        lines = lines_of(view, Filter(members=selected.members))
+        return export_session(settings, selected.id, out, key, force, lines)
 
-    return LocalIndex(settings).ask(read) if prefix else (prefix, None)
+    done = LocalIndex(settings).ask(export_joined) if prefix else None
+    return done or export_session(settings, prefix, out, key, force)
 
 
 def echo_how_to_verify(path: str, public_key: str) -> None:

@@ -1,7 +1,9 @@
 """The list of sessions, and the calls on either side of one call."""
 
-from collections.abc import Iterator
-from typing import TypedDict
+import heapq
+from collections.abc import Iterable, Iterator
+from itertools import groupby, islice
+from typing import Any, TypedDict
 
 from sqlalchemy import select
 
@@ -13,10 +15,10 @@ from mcp_audit.index.joining import AgentSession
 from mcp_audit.index.listing import Row
 from mcp_audit.index.membership import members_of, session_of, sessions_around
 from mcp_audit.index.tables import entries
-from mcp_audit.index.upsert import chunks
 from mcp_audit.index.view import View
 
 _ORIGINS_AT_ONCE = 50
+_LINES_AT_ONCE = 500
 
 
 class SessionRow(TypedDict):
@@ -68,9 +70,21 @@ def lines_of(view: View, wanted: Filter) -> Iterator[bytes]:
     """Every line of the filter's sessions, in the order of the log."""
     where = listing.conditions(view, wanted._replace(everything=True))
     query = select(entries.c.ref, entries.c.more_refs, entries.c.last_ref).where(*where)
-    refs = sorted({ref for row in view.connection.execute(query) for ref in refs_of(*row)})
-    for some in chunks(refs):
+    rows = view.connection.execute(query.order_by(entries.c.ref).execution_options(yield_per=_LINES_AT_ONCE))
+    refs = (ref for ref, _ in groupby(_refs_in_order(rows)))
+    while some := list(islice(refs, _LINES_AT_ONCE)):
         yield from (line for _, line in sorted(view.lines.read(some)))
+
+
+def _refs_in_order(rows: Iterable[Any]) -> Iterator[int]:
+    """`rows` come in the order of their first lines, so only the replies that are still to come are held."""
+    waiting: list[int] = []
+    for row in rows:
+        for ref in refs_of(*row):
+            heapq.heappush(waiting, ref)
+        while waiting and waiting[0] <= row.ref:
+            yield heapq.heappop(waiting)
+    yield from sorted(waiting)
 
 
 def around(view: View, prefix: str, wanted: Filter, count: int) -> tuple[list[Row], str]:

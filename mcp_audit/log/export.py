@@ -1,14 +1,18 @@
 """Exporting one session of our own log as a sealed receipt."""
 
 import os
-from typing import NamedTuple
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import IO, NamedTuple
 
 from mcp_audit.errors import AuditError
 from mcp_audit.log.event import Event, decode
 from mcp_audit.log.reading import read_lines
-from mcp_audit.log.sealed import Sealer, file_name, link_in, unlinked
+from mcp_audit.log.sealed import SealedLog, Sealer, file_name, link_in, unlinked
 from mcp_audit.log.verify import verify
 from mcp_audit.settings import Settings
+from mcp_audit.system.files import private_dir
 from mcp_audit.wire import exact
 
 
@@ -31,14 +35,17 @@ def export_session(
     out: str,
     key: str | None,
     force: bool,
-    events: list[Event] | None = None,
+    lines: Iterable[bytes] | None = None,
 ) -> Exported:
     """Write a session's receipt. `out` is a folder or a .jsonl file.
 
-    `events` are those of a session that the index has joined. Without them, `session` is a `session_id` or its start.
+    `lines` are those of a session that the index has joined. Without them, `session` is a `session_id` or its start.
     """
-    if events is None:
-        session, events = _events_of(settings.log_path, session)
+    if lines is None:
+        session = _connection_named(settings.log_path, session)
+        events = (one for one in _events_like(settings.log_path, session) if one["session_id"] == session)
+    else:
+        events = (event for event in map(decode, lines) if event)
     is_whole = verify(settings.log_path, settings.sign_key).ok
     if not (is_whole or force):
         raise BrokenLog(
@@ -52,28 +59,51 @@ def export_session(
     )
     sealer, subject = Sealer(settings, key), {"session_id": session}
     earlier = sealer.reopen(path, subject)
-    if earlier and len(earlier.events) > len(events):
-        raise AuditError(
-            f"{path} has events that the log no longer has; it was left alone. Choose another --out"
-        )
-    copies = [unlinked(event) | {"origin": link_in(event)} for event in events]
-    if not earlier or earlier.events != copies or earlier.header.get("log_verified") != is_whole:
-        sealer.seal(path, subject, copies, earlier, log_verified=is_whole)
-    kinds = [event.get("kind") for event in events]
-    has_ended = kinds.count("end") >= max(kinds.count("start"), 1)
-    return Exported(session, path, len(events), has_ended, is_whole, sealer.public_key)
+    kinds: Counter[str] = Counter()
+    private_dir(settings.state_dir)
+    # A receipt's first line has the number of events, so they wait in a file until all are counted.
+    with tempfile.TemporaryFile(dir=settings.state_dir) as copies:
+        for event in events:
+            kinds[str(event.get("kind"))] += 1
+            copies.write(exact.dumps(unlinked(event) | {"origin": link_in(event)}) + b"\n")
+        count = kinds.total()
+        if earlier and earlier.size > count:
+            raise AuditError(
+                f"{path} has events that the log no longer has; it was left alone. Choose another --out"
+            )
+        is_alike = earlier and earlier.size == count and earlier.header.get("log_verified") == is_whole
+        if not (earlier and is_alike and _has_same_events(earlier, copies)):
+            sealer.seal(path, subject, _from_start(copies), count, earlier, log_verified=is_whole)
+    has_ended = kinds["end"] >= max(kinds["start"], 1)
+    return Exported(session, path, count, has_ended, is_whole, sealer.public_key)
 
 
-def _events_of(log_path: str, start: str) -> tuple[str, list[Event]]:
+def _from_start(copies: IO[bytes]) -> Iterator[bytes]:
+    copies.seek(0)
+    return (line[:-1] for line in copies)
+
+
+def _has_same_events(earlier: SealedLog, copies: IO[bytes]) -> bool:
+    return all(old == decode(new) for old, new in zip(earlier.events(), _from_start(copies), strict=False))
+
+
+def _events_like(log_path: str, start: str) -> Iterator[Event]:
+    """The events whose `session_id` begins with `start`."""
     member = b'"session_id":' + exact.dumps(start)[:-1]
-    sessions: dict[str, list[Event]] = {}
     for line, _ in read_lines(log_path) if start else ():
         event = decode(line) if member in line else None
         if event and isinstance(session := event.get("session_id"), str) and session.startswith(start):
-            sessions.setdefault(session, []).append(event)
-    if start in sessions or len(sessions) == 1:
-        session = start if start in sessions else next(iter(sessions))
-        return session, sessions[session]
+            yield event
+
+
+def _connection_named(log_path: str, start: str) -> str:
+    sessions = set()
+    for event in _events_like(log_path, start):
+        if event["session_id"] == start:
+            return start
+        sessions.add(str(event["session_id"]))
+    if len(sessions) == 1:
+        return sessions.pop()
     if sessions:
         raise AuditError(f'{len(sessions)} sessions begin with "{start}"; give more of the id')
     raise AuditError(f'no session "{start}" in {log_path}; `mcp-audit sessions` lists them')

@@ -1,9 +1,10 @@
 """One receipt: a `receipt` line, the events, and a signed `seal`, chained like any log."""
 
 import hashlib
+import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from mcp_audit import diagnostics
@@ -24,38 +25,50 @@ _DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d")
 
 
 class SealedLog(NamedTuple):
+    path: str
     header: Event
-    events: list[Event]
+    size: int  # in events
     head: dict[str, Any]  # where its chain ends
+
+    def events(self) -> Iterator[Event]:
+        return map(unlinked, itertools.islice(read_events(self.path), 1, 1 + self.size))
+
+
+def signing_key(settings: Settings, key: str | None) -> str:
+    """The path of `key`, else of the config's, else of the one that `keygen` makes, making it if need be."""
+    path = key or settings.sign_key or signing.default_key_path(settings.home)
+    if not (key or settings.sign_key or os.path.exists(path)):
+        signing.generate_key(path)
+        diagnostics.say("info", f"made a signing key, {path}")
+    return path
 
 
 class Sealer:
+    """Reads and writes receipts a line at a time, so that their size is not limited by memory."""
+
     def __init__(self, settings: Settings, key: str | None) -> None:
-        """Signs with `key`, else the config's, else the one that `keygen` makes, making it if need be."""
-        self._key = key or settings.sign_key or signing.default_key_path(settings.home)
-        if not (key or settings.sign_key or os.path.exists(self._key)):
-            signing.generate_key(self._key)
-            diagnostics.say("info", f"made a signing key, {self._key}")
+        self._key = signing_key(settings, key)
         self._signer = signing.load_signer(self._key)
         self.public_key = signing.public_path(self._key)
 
     def reopen(self, path: str, subject: dict[str, str]) -> SealedLog | None:
-        """Load the receipt that is already at `path`. Signing it again must not hide that it was changed."""
+        """Check the receipt that is already at `path`. Signing it again must not hide that it was changed."""
         if not os.path.lexists(path):
             return None
         report = verify(path, self._key)
-        events = list(read_events(path)) if report.ok else []
-        if not events or events[0].get("kind") != "receipt" or events[0].get("subject") != subject:
+        header = next(read_events(path), None) if report.ok else None
+        if not header or header.get("kind") != "receipt" or header.get("subject") != subject:
             problem = "is something else's receipt or log" if report.ok else "does not verify with this key"
             raise AuditError(f"{path} exists and {problem}; it was left alone. Choose another --out")
-        header, *body, seal = events
-        return SealedLog(header, list(map(unlinked, body)), link_in(seal))
+        head = {"log_id": header["log_id"], "n": report.lines, "hash": report.head}
+        return SealedLog(path, header, report.lines - 2, head)
 
     def seal(
         self,
         path: str,
         subject: dict[str, str],
-        events: Sequence[Event],
+        encoded_events: Iterable[bytes],
+        count: int,
         earlier: SealedLog | None,
         **about: Any,
     ) -> None:
@@ -64,14 +77,19 @@ class Sealer:
             "receipt",
             receipt_version=VERSION,
             subject=subject,
-            events=len(events),
+            events=count,
             version=__version__,
             supersedes=earlier.head if earlier else None,
             **about,
         )
-        lines, head = chain.extend(chain.new_chain(), map(exact.dumps, [header, *events]))
-        lines += chain.extend(head, [exact.dumps(self._signer.checkpoint(head, "seal"))])[0]
-        write_atomic(path, b"".join(lines))
+        write_atomic(path, b"".join(self._lines(itertools.chain([exact.dumps(header)], encoded_events))))
+
+    def _lines(self, encoded_events: Iterable[bytes]) -> Iterator[bytes]:
+        head = chain.new_chain()
+        for event in encoded_events:
+            lines, head = chain.extend(head, [event])
+            yield from lines
+        yield from chain.extend(head, [exact.dumps(self._signer.checkpoint(head, "seal"))])[0]
 
 
 def unlinked(event: Event) -> Event:
