@@ -16,7 +16,7 @@ from mcp_audit.text import visible
 # A command lives in the module of its name, as `command`. Summaries stand here so that help imports none.
 SECTIONS = {
     "Record": {
-        "demo": "See the whole story on a bundled server, offline.",
+        "demo": "See a leak being caught on bundled servers, offline.",
         "run": "Record a stdio server.",
         "serve": "Record an HTTP server.",
         "wrap": "Put the recorder into your clients' configs.",
@@ -37,6 +37,7 @@ SECTIONS = {
         "pins": "Review and accept changed tools.",
         "verify": "Prove that the log is whole.",
         "keygen": "Make a key to sign the log with.",
+        "report": "Write up one session for a colleague.",
         "export": "Seal one session into a signed receipt.",
     },
     "Control": {

@@ -45,6 +45,12 @@ def key_id(key: "Ed25519PublicKey") -> str:
     return sha256(key.public_bytes_raw()).hexdigest()[:16]
 
 
+def public_pem(key: "Ed25519PublicKey") -> bytes:
+    from cryptography.hazmat.primitives import serialization as pem
+
+    return key.public_bytes(pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo)
+
+
 def default_key_path(home: str) -> str:
     return os.path.join(home, "keys", "signing.pem")
 
@@ -61,9 +67,7 @@ def generate_key(private_path: str) -> str:
     key = Ed25519PrivateKey.generate()
     files = {
         private_path: key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption()),
-        public_path(private_path): key.public_key().public_bytes(
-            pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo
-        ),
+        public_path(private_path): public_pem(key.public_key()),
     }
     for path in files:
         if os.path.lexists(path):

@@ -236,7 +236,15 @@ class _Builder:
 
     def _add_flow(self, row: Row, source: CallRef, details: Mapping[str, Any]) -> DataPassed | None:
         kind, path = _text(details.get("kind")), _text(details.get("path"))
-        new = DataPassed(source=source, target=_call_ref(row), kind=kind, path=path, alarm=False, private=[])
+        new = DataPassed(
+            source=source,
+            target=_call_ref(row),
+            kind=kind,
+            path=path,
+            alarm=False,
+            outcome=row["outcome"] or "",
+            private=[],
+        )
         return self._keep("flows", self._flows, (source["event_id"], row["event_id"]), new, row["flagged"])
 
     def _add_gap(self, kind: str, row: Mapping[str, Any], cause: str = "") -> None:

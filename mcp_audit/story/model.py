@@ -14,6 +14,10 @@ class CallRef(TypedDict):
     tool_name: str
 
 
+def name_of(call: CallRef) -> str:
+    return "/".join(filter(None, (call["server_name"], call["tool_name"]))) or call["event_id"][:8]
+
+
 class Touched(TypedDict):
     """A file, command, host or recipient."""
 
@@ -52,6 +56,7 @@ class DataPassed(TypedDict):
     kind: str  # credential, ordered, value or text; "" if not recorded
     path: str  # where in the target's request
     alarm: bool
+    outcome: str  # of the target, as `log` lists it
     private: list[CallRef]  # other calls whose results went along
 
 

@@ -2,28 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rich.table import Table
 from rich.text import Text
 
 from mcp_audit.cli.views import cells
 from mcp_audit.index.sessions import SessionRow
+from mcp_audit.story.model import CallRef, DataPassed, SecretSeen, Story, StoryFinding, Touched, name_of
 from mcp_audit.text import visible
 from mcp_audit.units import parse_datetime
 from mcp_audit.wire import exact
 
-if TYPE_CHECKING:
-    from mcp_audit.story.model import CallRef, DataPassed, SecretSeen, Story, StoryFinding, Touched
-
 _SHORT_ID = 8
-_LINES_OF_LISTS = 28  # with the heading and the last line, about one screen
+_LINES_OF_LISTS = 27  # with the heading and the last lines, about one screen
 _TITLE_WIDTH = 15
 _PASSED = {"credential": "a credential", "ordered": "a value it ordered", "value": "a value", "text": "text"}
 
 
 class _Item(NamedTuple):
-    call: "CallRef"
+    call: CallRef
     text: str
     style: str = ""  # set for what must not be the first to be left out
 
@@ -59,7 +57,7 @@ def print_sessions(rows: list[SessionRow], form: str) -> None:
         print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-def print_story(story: "Story", in_full: bool) -> None:
+def print_story(story: Story, in_full: bool) -> None:
     console = cells.console()
 
     def say(*parts: tuple[str, str]) -> None:
@@ -94,9 +92,11 @@ def print_story(story: "Story", in_full: bool) -> None:
         say(("No call names a file, command, host or recipient, and nothing was found.", ""))
     console.print()
     say(("`mcp-audit show ID` opens a call; `mcp-audit log --around ID` shows its neighbours.", "dim"))
+    if story["flagged"]:
+        say(("`mcp-audit report ID --out FILE.html` writes this up for a colleague.", "dim"))
 
 
-def _sections(story: "Story") -> Iterator[tuple[str, str, list[_Item]]]:
+def _sections(story: Story) -> Iterator[tuple[str, str, list[_Item]]]:
     yield "findings", "Findings", list(map(_finding, story["findings"]))
     yield "flows", "Data passed", list(map(_flow, story["flows"]))
     yield "secrets", "Secrets seen", list(map(_secret, story["secrets"]))
@@ -112,19 +112,19 @@ def _sections(story: "Story") -> Iterator[tuple[str, str, list[_Item]]]:
     yield "gaps", "Gaps", gaps
 
 
-def _finding(found: "StoryFinding") -> _Item:
+def _finding(found: StoryFinding) -> _Item:
     state = "dismissed" if found["dismissed"] else found["severity"]
-    text = f"{state} {found['rule']} in {_name(found['first'])}{_times(found['calls'])}"
+    text = f"{state} {found['rule']} in {name_of(found['first'])}{_times(found['calls'])}"
     said = found["why"] or found["excerpt"]
     return _Item(found["first"], f"{text}: {said}" if said else text, cells.STYLES.get(state, ""))
 
 
-def _flow(flow: "DataPassed") -> _Item:
+def _flow(flow: DataPassed) -> _Item:
     source = flow["source"]
-    text = f"{_name(source)} ({source['event_id'][:_SHORT_ID]}) -> {_name(flow['target'])}"
+    text = f"{name_of(source)} ({source['event_id'][:_SHORT_ID]}) -> {name_of(flow['target'])}"
     text += f": {_PASSED.get(flow['kind'], 'data')}"
     if flow["private"]:
-        text += f", with data from {', '.join(map(_name, flow['private']))}"
+        text += f", with data from {', '.join(map(name_of, flow['private']))}"
     return (
         _Item(flow["target"], f"[data_flow] {text}", "bold red")
         if flow["alarm"]
@@ -132,7 +132,7 @@ def _flow(flow: "DataPassed") -> _Item:
     )
 
 
-def _secret(secret: "SecretSeen") -> _Item:
+def _secret(secret: SecretSeen) -> _Item:
     text = secret["name"]
     if secret["read_from"]:
         text += f", read from {', '.join(secret['read_from'])}"
@@ -141,7 +141,7 @@ def _secret(secret: "SecretSeen") -> _Item:
     return _Item(secret["first"], text, "red" if secret["sent_to"] else "")
 
 
-def _touched(item: "Touched") -> _Item:
+def _touched(item: Touched) -> _Item:
     """Notes come first, so that a long name cannot push them off the screen."""
     notes = [
         word if count == item["calls"] else f"{count} {word}"
@@ -154,10 +154,6 @@ def _touched(item: "Touched") -> _Item:
     return _Item(
         item["first"], label + item["name"] + _times(item["calls"]), "red" if item["flagged"] else ""
     )
-
-
-def _name(call: "CallRef") -> str:
-    return "/".join(filter(None, (call["server_name"], call["tool_name"]))) or call["event_id"][:_SHORT_ID]
 
 
 def _times(count: int) -> str:
