@@ -11,15 +11,18 @@ from tests.support.product import ROOT, cli
 def test_the_demo_tells_the_whole_story_in_a_home_of_its_own(home):
     done = cli("demo")
     story = [
-        "REDACTED:password",
+        'ALERT possible hijacked call on server "mail"',
+        "[data_flow] web/fetch",
+        "read from files/read_file, sent to mail/send_email",
+        "leak.html: The agent followed an order",
+        '"code": -32001',
         "ALERT possible tool poisoning",
         "ALERT rug pull",
-        '"code":-32000',
         "chain is intact",
     ]
     places = [done.stdout.index(words) for words in story]
     assert (done.returncode, done.stderr, places) == (0, "", sorted(places))
-    assert not home.exists()
+    assert not home.exists() and "made-up-" not in done.stdout
 
 
 @pytest.mark.parametrize("word", ["version", "--version", "-v"])

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import click
 
-from mcp_audit.demo.story import scenes
+from mcp_audit.demo.story import REPORT, scenes
 from mcp_audit.text import visible
 
 
 @click.command("demo")
-@click.option("--keep", is_flag=True, help="Keep the temporary home, to explore with `log` and `ui`.")
+@click.option("--keep", is_flag=True, help="Keep the temporary home, with its report, to explore in `ui`.")
 def command(keep: bool) -> None:
-    """Wrap a bundled server and show what gets recorded, flagged and denied.
+    """Watch a leak across three bundled servers, a poisoned tool and a changed one being caught.
 
     Runs offline, in a temporary home; your own log and config are not touched.
     """
@@ -27,5 +27,8 @@ def command(keep: bool) -> None:
         if not keep:
             shutil.rmtree(home, ignore_errors=True)
     if keep:
-        click.echo(f"To explore, set MCP_AUDIT_HOME={home} and run `mcp-audit log` or `mcp-audit ui`.")
+        click.echo(f"The report is {home / REPORT}")
+        click.echo(f"To explore, set MCP_AUDIT_HOME={home} and run `mcp-audit ui` or `mcp-audit sessions`.")
+    else:
+        click.echo("`mcp-audit demo --keep` keeps the report, and the log for the dashboard.")
     click.echo("Next: `mcp-audit wrap` puts the recorder in front of your own servers.")

@@ -1,1 +1,1 @@
-"""`demo`: a bundled server, really wrapped, in a home of its own."""
+"""`demo`: bundled servers, really wrapped, in a home of their own."""
