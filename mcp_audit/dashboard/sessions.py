@@ -1,0 +1,31 @@
+"""What the Sessions page is sent, on one machine's dashboard and on a team's."""
+
+from itertools import islice
+from typing import Any
+
+from mcp_audit.index.filters import Filter
+from mcp_audit.index.membership import find_session
+from mcp_audit.index.sessions import as_row, matching_sessions
+from mcp_audit.index.view import View
+from mcp_audit.story.building import story_of
+from mcp_audit.story.narrative import TOPICS, narrative_of
+from mcp_audit.story.picture import picture_of
+
+_MOST_SESSIONS = 100
+
+
+def session_list(view: View, wanted: Filter) -> dict[str, Any]:
+    found = list(islice(matching_sessions(view, wanted), _MOST_SESSIONS + 1))
+    latest = sorted(found[:_MOST_SESSIONS], key=lambda session: -session.started)
+    rows = [{**as_row(session), "machine": session.machine} for session in latest]
+    return {"sessions": rows, "more": len(found) > _MOST_SESSIONS}
+
+
+def session_page(view: View, prefix: str, machine: str) -> dict[str, Any]:
+    story = story_of(view, find_session(view, prefix, machine))
+    return {
+        "story": story,
+        "narrative": narrative_of(story),
+        "picture": picture_of(story),
+        "topics": [(topic, words.title) for topic, words in reversed(TOPICS.items())],
+    }

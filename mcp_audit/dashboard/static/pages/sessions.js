@@ -1,0 +1,100 @@
+// The sentences and the picture come from the server, which makes the same ones for `mcp-audit report`.
+
+import { get } from "../api.js";
+import { h, svg } from "../dom.js";
+import { count, duration, fullTime, plural, time } from "../format.js";
+import { badge, card, empty, facts, finding, header, nothingRecorded, table } from "../parts.js";
+import { link } from "../route.js";
+
+const CHOICES = { All: "", Flagged: "1" };
+const SHOWN = 8; // items of a list; the rest are folded
+
+const lasted = (session) => duration(Date.parse(session.ended) - Date.parse(session.started));
+const nameOf = (call) => [call.server_name, call.tool_name].filter(Boolean).join("/");
+
+function sessionRow(session, pulse) {
+  return [
+    h("a.row-link", { href: link("sessions", session.id, { machine: session.machine }), "data-row": true, title: fullTime(session.started) }, time(session.started)),
+    session.flagged ? badge("high", `${count(session.flagged)} flagged`) : h("span.muted", "–"),
+    ...(pulse.team ? [h("span.clip", session.machine)] : []),
+    h("span.clip", session.client_id),
+    h("span.clip", session.servers.join(", ")),
+    h("code.muted.clip", session.cwd),
+    count(session.calls),
+    h("span.muted", lasted(session)),
+  ];
+}
+
+async function list(params, pulse) {
+  const { sessions: found, more } = await get("sessions", params);
+  const choice = ([name, flagged]) => h("a", { href: link("sessions", "", { ...params, flagged }), "aria-current": !flagged === !params.flagged && "true" }, name);
+  const summary = `A session is one agent's work, on all its servers.${more ? ` These are the latest ${count(found.length)}.` : ""}`;
+  const titles = ["Started", "Flagged", ...(pulse.team ? ["Machine"] : []), "Agent", "Servers", "Folder", ">Calls", ">Lasted"];
+  const nothing = pulse.entries ? empty("search", "No session matches", "A session appears here once an agent has connected to a server or made a call.") : nothingRecorded(pulse);
+  const rows = found.map((session) => sessionRow(session, pulse));
+  return h("", header("Sessions", summary, h(".segmented", Object.entries(CHOICES).map(choice))), h(".card.sessions", rows.length ? table(titles, rows) : nothing));
+}
+
+function folded(key, items, leftOut = 0) {
+  return [
+    items.slice(0, SHOWN),
+    items.length > SHOWN && h("details", { "data-key": key }, h("summary.muted", `${count(items.length - SHOWN)} more`), h(".body", items.slice(SHOWN))),
+    leftOut > 0 && h("p.muted", `${plural(leftOut, "more mention")} did not fit; the timeline has every call.`),
+  ];
+}
+
+function detail({ story, narrative, picture, topics }, pulse) {
+  const { machine } = story;
+  const callHref = (id) => link("calls", id, { session: story.id, machine });
+  const callLink = (call, label = nameOf(call)) => h("a", { href: callHref(call.event_id) }, label);
+  const phrase = ({ text, quoted, call }) => (call ? h("a", { href: callHref(call) }, h("code.quoted", text)) : quoted ? h("code.quoted", text) : text);
+  const section = (key, title, items) => items.length > 0 && card(title, null, h(`.body.${key}`, folded(key, items, story.left_out[key])));
+
+  function draw({ tag, attributes, text, children, call }) {
+    // A string would become several nodes if it spelled out an invisible character, and SVG draws only one kind.
+    const shape = svg(tag, attributes, text && document.createTextNode(text), children.map(draw));
+    return call ? svg("a", { href: callHref(call) }, shape) : shape;
+  }
+
+  const found = (item) =>
+    h(
+      "",
+      finding({ ...item, severity: item.dismissed ? "dismissed" : item.severity, tool: nameOf(item.first) }),
+      h(".line.links", callLink(item.first, "Open the call"), item.id && h("a", { href: link("findings", item.id, { machine }) }, "Open the finding"), item.calls > 1 && h("span.muted", plural(item.calls, "time"))),
+    );
+  const secret = ({ secret: { name }, was_sent: wasSent, advice }) =>
+    h(`.finding.${wasSent ? "bad" : "warn"}`, h(".line", badge(wasSent ? "high" : "medium", wasSent ? "sent to a tool" : "seen"), h("strong", name)), h("p", advice.map(phrase)));
+  const touched = (item) =>
+    h(
+      ".line",
+      callLink(item.first, h("code", item.name)),
+      item.denied > 0 && badge("denied", `${count(item.denied)} denied`),
+      item.failed > 0 && badge("tool_error", `${count(item.failed)} failed`),
+      item.flagged && !item.denied && badge("high", "flagged"),
+      h("span.muted.push", plural(item.calls, "call")),
+    );
+  const gap = (item) => h("p", item.text, " ", h("a", { href: link("calls", item.first.event_id, { session: story.id, machine, everything: "1" }) }, plural(item.count, "time")));
+
+  const about = facts([["Started", fullTime(story.started)], ["Lasted", lasted(story)], ["Machine", machine], ["Recorded by", story.sources.join(", ")]]);
+  const told = card("What happened", null, h(".body.narrative", h(`h3.${narrative.tone}`, narrative.headline), narrative.paragraphs.map((phrases) => h("p", phrases.map(phrase))), about));
+  const legend = `Solid arrows raised an alarm; dashed ones did not.${picture?.left_out ? ` Not drawn: ${plural(picture.left_out, "more flow")}.` : ""}`;
+  const moved = picture && card("How data moved", null, h(".body", h(".scroller.picture", draw(picture.svg)), h("p.muted", legend)));
+  // The id is the agent's to choose, so it goes into a command only if no shell would read anything into it.
+  const id = /^\w[\w.-]*$/.test(story.id) ? story.id : "ID";
+  const share = card("Report for a colleague", null, h(".body", pulse.team && h("p.muted", `Run this on ${machine}:`), h("code.command", `mcp-audit report ${id} --out report.html`)));
+  const everyCall = h("a.button", { href: link("calls", "", { session: story.id, machine }) }, "Open in the timeline");
+  return h(
+    ".session-page",
+    header(`Session of ${story.client_id}`, [h("a", { href: link("sessions") }, "Sessions"), " / ", h("code", story.id)], everyCall),
+    moved ? h(".columns.stretched", told, moved) : told,
+    h(
+      ".columns",
+      h("", section("secrets", "Secrets to rotate", narrative.secrets.map(secret)), section("findings", "Findings", story.findings.map(found)), section("gaps", "What the log cannot tell", story.gaps.map(gap))),
+      h("", topics.map(([key, title]) => section(key, title, story[key].toSorted((a, b) => b.flagged - a.flagged).map(touched))), share),
+    ),
+  );
+}
+
+export async function sessions({ id, params }, pulse) {
+  return id ? detail(await get("session", { id }), pulse) : list(params, pulse);
+}
