@@ -13,6 +13,7 @@ from typing import Any, Literal, cast
 from mcp_audit import diagnostics, journal
 from mcp_audit.config.load import load_settings
 from mcp_audit.errors import AuditError
+from mcp_audit.join.following import refresh_if_due
 from mcp_audit.log import reading
 from mcp_audit.log.event import Event
 from mcp_audit.log.ids import new_id
@@ -90,6 +91,7 @@ def verify_intent(
     Raises `AuditError` if the config or the policy does not load.
     """
     settings = load_settings(_path(config), policy=_path(policy))
+    refresh_if_due(settings)
     call = _call(action, arguments, client_id, cwd)
     with with_session(settings, _keys(session_id), call) as judged:
         said = decide(engine_for(settings, "sdk"), judged)

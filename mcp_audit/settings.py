@@ -9,6 +9,7 @@ import os
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 MIB = 1024 * 1024
+TEAM_POLICY_FILE = "team-policy.yaml"
 DEFAULT_HOME = "~/.mcp-audit"
 
 
@@ -119,9 +120,14 @@ class Settings(NamedTuple):
         return os.path.join(self.home, "state")
 
     @property
+    def needs_gate(self) -> bool:
+        """Whether a tap may have to stop a call, now or when the team's policy changes."""
+        return bool(self.access or self.on_log_failure == "block" or self.team_policy_path)
+
+    @property
     def team_policy_path(self) -> str | None:
         """Where the copy of the team's policy is, on a machine that follows one. It is empty if the team has none."""
-        return os.path.join(self.state_dir, "team-policy.yaml") if "token_file" in (self.team or {}) else None
+        return os.path.join(self.state_dir, TEAM_POLICY_FILE) if "token_file" in (self.team or {}) else None
 
 
 def home_dir() -> str:

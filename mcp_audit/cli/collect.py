@@ -14,6 +14,9 @@ from mcp_audit.team.server import DEFAULT_SILENCE, Options, collect
 )
 @database_option
 @click.option(
+    "--policy", metavar="FILE", type=click.Path(), help="Access rules for every machine that has joined."
+)
+@click.option(
     "--tls-cert", metavar="FILE", type=click.Path(), help="Serve HTTPS with this PEM certificate chain."
 )
 @click.option("--tls-key", metavar="FILE", type=click.Path(), help="Its private key.")
@@ -55,7 +58,7 @@ from mcp_audit.team.server import DEFAULT_SILENCE, Options, collect
 def command(log_format: str, **options: Any) -> None:
     """Receive many machines' logs, and serve one dashboard and one approval queue for them all.
 
-    Machines send to it with a hosted sink; `mcp-audit tokens create` lets them in.
+    `mcp-audit tokens create` lets a machine in, and `mcp-audit join` sets it up.
     """
     diagnostics.configure(log_format=log_format)
     collect(Options(**options))

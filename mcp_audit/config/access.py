@@ -9,6 +9,7 @@ from pydantic import Field
 from mcp_audit.config.base import Origin, Section, fold_key
 from mcp_audit.config.policy_files import Policy, Spot, compile_rules, load_policy
 from mcp_audit.config.policy_format import RulesSection
+from mcp_audit.config.team_policy import load_copy
 from mcp_audit.config.yamlfile import Document
 from mcp_audit.settings import Access, Settings, absolute
 from mcp_audit.wire import exact
@@ -35,6 +36,11 @@ def apply(settings: Settings, section: AccessSection, origin: Origin) -> Setting
     trusted += [load_policy(origin.policy_flag)] if origin.policy_flag else []
     # From a file that nobody named come its rules alone: its redaction patterns could blank the log.
     policies = trusted + (policies_in(section_of(origin.local), origin.local) if origin.local else [])
+    sources = [*settings.sources, *filter(None, [settings.team_policy_path])]
+    if settings.team_policy_path and (of_team := load_copy(settings.team_policy_path)):
+        # Naming a tool in an allow rule lifts a hook's doubt about it, which must not undo the user's own rules.
+        has_own = bool(origin.policy_flag or section.file) or any(_can_refuse(one.layer) for one in policies)
+        policies.append(of_team._replace(layer=of_team.layer | {"only_restricts": has_own}))
     is_named = bool(origin.policy_flag or section.file)
     refusal = next(filter(None, [policy.refusal for policy in reversed(trusted)]), section.refusal or "error")
     # The protections can only refuse, so any file may turn them on, and only a trusted one may turn them off.
@@ -42,9 +48,7 @@ def apply(settings: Settings, section: AccessSection, origin: Origin) -> Setting
     protect = True if True in said else False if False in said else None
     return settings._replace(
         access=_compile(policies, refusal, protect, is_named),
-        sources=tuple(
-            dict.fromkeys([*settings.sources, *(path for policy in policies for path in policy.paths)])
-        ),
+        sources=tuple(dict.fromkeys([*sources, *(path for policy in policies for path in policy.paths)])),
         warnings=tuple(
             dict.fromkeys([*settings.warnings, *(one for policy in policies for one in policy.warnings)])
         ),

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from mcp_audit.errors import AuditError
-from mcp_audit.settings import MIB, Settings, absolute, defaults, from_plain, home_dir
+from mcp_audit.settings import MIB, TEAM_POLICY_FILE, Settings, absolute, defaults, from_plain, home_dir
 
 _RULE_KEYS = rb"\b(?:(?:rbac|rules|file|imports|default)\W?\s*:|protect\W*(?:true|yes|on))"
 
@@ -80,6 +80,9 @@ def may_block(flag: str | None) -> bool:
     """
     import re
 
+    with suppress(OSError):
+        if os.path.getsize(os.path.join(defaults().state_dir, TEAM_POLICY_FILE)):
+            return True
     named = flag or os.environ.get("MCP_AUDIT_CONFIG")
     for path in (named, _first_present(home_dir(), "config"), _first_present(".", "mcp-audit")):
         with suppress(OSError), open(absolute(path or ""), "rb") as file:

@@ -100,6 +100,35 @@ def compile_rules(root: RulesSection, spot: Spot) -> Policy:
     return Policy(layer, paths, spots, last("refusal")[0], protect=protect, warnings=warnings)
 
 
+def flattened(path: str) -> dict[str, Any]:
+    """A policy's data with its imports folded in, for use on other machines. Raises AuditError."""
+    policy, document = load_policy(path), load_yaml(path, strings=True)
+    if policy.layer["kind"] == "agentfence":
+        if len(policy.paths) > 1:
+            raise AuditError(
+                f"{path}: an AgentFence policy with imports cannot be handed out; join its files"
+            )
+        return dict(document.data or {"version": "0.1"})
+    files = _with_imports(document.validate(PolicyFile), Spot(document, ()), [os.path.realpath(path)], set())
+    written = [rule for file, _ in files for rule in file.rules]
+    rules = []
+    for rule, compiled, spot in zip(written, policy.layer["rules"], policy.spots, strict=True):
+        given = rule.model_dump(by_alias=True, exclude_defaults=True)
+        for pattern in (*given.get("path", {}).get("match", ()), *given.get("path", {}).get("except", ())):
+            if _anchor(pattern, "/a") != _anchor(pattern, "/b"):
+                advice = f"begin it with ~, {PROJECT} or **"
+                raise AuditError(
+                    spot.describe(f"{pattern} starts from this file, which machines lack; {advice}", "path")
+                )
+        rules.append(given | {key: compiled[key] for key in ("id", "tool") if key in compiled})
+    data = {"version": 1, "rules": rules} | {
+        key: policy.layer[key] for key in ("default", "unclear", "arguments")
+    }
+    for file, _ in files:
+        data |= file.model_dump(include={"relative_to", "taint"}, exclude_none=True)
+    return data | ({"protect": True} if policy.protect else {})
+
+
 def _with_imports(
     file: RulesSection, spot: Spot, importers: list[str], seen: set[str]
 ) -> list[tuple[RulesSection, Spot]]:

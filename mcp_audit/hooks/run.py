@@ -161,6 +161,10 @@ class HookRun:
             # Neither a broken policy nor a repository's broken mcp-audit.yaml may keep calls off the record.
             os.chdir(os.path.dirname(__file__))
             self._settings, self._load_error = load_settings(config, log=log, cached=True), error
+        if self._settings.team and not self._is_trial:
+            from mcp_audit.join.following import refresh_if_due
+
+            refresh_if_due(self._settings)
         for warning in self._settings.warnings:
             diagnostics.say("warning", warning)
         return self._settings

@@ -42,8 +42,9 @@ rules:
         - ~/.copilot/config.json
         - ~/.gemini/oauth_creds.json
         - ~/.local/share/opencode/auth.json
+        - ~/.mcp-audit/keys/**
         - ~/.mcp-audit/state/oauth/**
-      except: [~/.ssh/*.pub, ~/.ssh/known_hosts]
+      except: [~/.ssh/*.pub, ~/.ssh/known_hosts, "**/keys/*.pub"]
 
   - id: project-secrets
     decision: ask

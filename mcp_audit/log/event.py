@@ -32,6 +32,8 @@ Kind = Literal[
     "review",
     "approval",
     "sink",
+    "team",
+    "verify_failed",
     "decision",
     "receipt",
     "activity",
@@ -252,6 +254,7 @@ class Event(TypedDict, total=False):
     review: FindingReview
     approval: dict[str, Any]
     sink: str
+    policy_version: str
     state: str
     count: int
     event_ids: list[Any]

@@ -42,7 +42,7 @@ _COPILOT_HOOK = os.path.join(".github", "hooks", "mcp-audit.json")
 # The last two are the filesystem server's tools, with which an agent could do the same.
 _WRITING_TOOLS = ["write_file", "edit_file", "move_file"]
 # `ui` prints the token with which approvals can be answered.
-_OWN_COMMANDS = ["pins accept", "hook", "wrap", "unwrap", "keygen", "tokens", "ui"]
+_OWN_COMMANDS = ["pins accept", "hook", "join", "wrap", "unwrap", "keygen", "tokens", "ui"]
 _OWN_COMMANDS += ["findings dismiss", "findings resolve", "findings reopen"]
 
 

@@ -111,7 +111,26 @@ def _restrictions_in(layer: dict[str, Any]) -> dict[str, Any]:
     return layer
 
 
+class _OnlyRestricting:
+    """A layer whose `allow` counts as no objection, and not as a rule's word."""
+
+    def __init__(self, layer: Layer) -> None:
+        self._layer = layer
+
+    def prepare(self, client: str, server: str, method: str, name: str) -> Verdict | Judge | None:
+        answer = self._layer.prepare(client, server, method, name)
+        if answer is None or isinstance(answer, Verdict):
+            return answer and _as_default(answer)
+        return lambda call, history: _as_default(answer(call, history))
+
+
+def _as_default(verdict: Verdict) -> Verdict:
+    return verdict._replace(rule=DEFAULT_RULE) if verdict.verdict == "allow" else verdict
+
+
 def _layer(compiled: dict[str, Any], policy_hash: str, disk: Disk) -> Layer:
+    if compiled.get("only_restricts"):
+        return _OnlyRestricting(_layer(compiled | {"only_restricts": False}, policy_hash, disk))
     if compiled["kind"] == "rules":
         from mcp_audit.policy.rules import Rules
 

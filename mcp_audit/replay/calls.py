@@ -1,8 +1,10 @@
 """Reading calls from `{id, tool, arguments}` lines, or from our log."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 from mcp_audit import diagnostics
 from mcp_audit.hooks.actions import actions_of
@@ -13,6 +15,7 @@ from mcp_audit.log.reading import read_lines
 from mcp_audit.pipeline.events import call_in
 from mcp_audit.policy.verdict import BUILTIN, Call
 from mcp_audit.settings import MIB
+from mcp_audit.teamclient import TeamServer
 from mcp_audit.textfile import open_text
 from mcp_audit.wire import exact
 from mcp_audit.wire.jsonrpc import TOOL_CALL
@@ -25,6 +28,7 @@ class Recorded(NamedTuple):
     call: Call
     event: Event | None = None  # if it comes from a log
     agent: Agent | None = None  # if a hook recorded it
+    machine: str = ""  # if it comes from a team server
 
 
 class BadLine(NamedTuple):
@@ -38,7 +42,26 @@ Entry = Recorded | BadLine | Event  # an event that is not a call may still matt
 def read_calls(path: str | None, log_path: str) -> Iterator[Entry]:
     """From the file, or stdin for `-`; without one, from the whole log."""
     lines = (line for line, _ in read_lines(log_path)) if path is None else _lines_of(path)
-    is_log = path is None
+    return _entries(lines, is_log=path is None)
+
+
+def team_calls(server: TeamServer, machines: Sequence[str]) -> Iterator[Entry]:
+    """From the lines that a team server holds, of these machines or of all."""
+    starts: dict[str, dict[str, Event]] = defaultdict(dict)
+    page: dict[str, Any] = {"next": 0}
+    while True:
+        page = server.ask(
+            "GET", "/v1/lines?" + urlencode({"after": page["next"], "machine": machines}, doseq=True)
+        )
+        if not page["lines"]:
+            return
+        for machine, line in page["lines"]:
+            if (event := decode(line.encode())) and "event_id" in event:
+                call = _in_log(event, starts[machine])
+                yield call._replace(machine=machine) if call else event
+
+
+def _entries(lines: Iterable[bytes], is_log: bool) -> Iterator[Entry]:
     starts: dict[str, Event] = {}
     for number, line in enumerate(lines, 1):
         if not line.strip() or line.lstrip().startswith((b"#", b"//")):

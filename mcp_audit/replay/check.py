@@ -31,9 +31,11 @@ class Checked(NamedTuple):
     reason: str
     masked: tuple[str, ...] = ()  # arguments that the rules look at, but that the log no longer has whole
     is_call: bool = True
+    machine: str = ""
 
     def as_json(self) -> dict[str, Any]:
         item = {"id": self.id, "tool": self.tool, "decision": self.decision, "reason": self.reason}
+        item |= {"machine": self.machine} if self.machine else {}
         return item | ({"open": True, "masked": list(self.masked)} if self.masked else {})
 
 
@@ -152,4 +154,11 @@ def _checked(entry: Recorded, verdict: Verdict, calls: Sequence[Call], redactor:
         reason += f" [open: the verdict may differ, because the log has masked {', '.join(masked)}]"
     if verdict.skipped:
         reason += f" [not checked here: {', '.join(verdict.skipped)}]"
-    return Checked(entry.id, redactor.text(entry.call.name), verdict.verdict, reason, tuple(masked))
+    return Checked(
+        entry.id,
+        redactor.text(entry.call.name),
+        verdict.verdict,
+        reason,
+        tuple(masked),
+        machine=entry.machine,
+    )

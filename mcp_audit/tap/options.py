@@ -54,7 +54,9 @@ def prepare(
         metrics_listen=options.metrics_listen,
         diagnostics={"log_format": log_format, "quiet": options.quiet, "debug": options.debug},
         cwd=LocalDisk().cwd,
+        # Over HTTP a recorder keeps a session's data only if told to, and a team's policy may come to ask for it.
+        rules_read_session=rules_read_session(settings)
+        or (source == "http" and bool(settings.team_policy_path)),
         # A tap that listens on a port serves whoever connects, not whoever started it.
-        rules_read_session=rules_read_session(settings),
         agent_process=starter_key() if source == "stdio" else "",
     )

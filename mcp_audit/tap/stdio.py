@@ -58,7 +58,7 @@ def run(command: list[str], options: TapOptions) -> NoReturn:
     link = RecorderPipe(hello)
     try:
         gate = None
-        if settings.access or settings.on_log_failure == "block":
+        if settings.needs_gate:
             from mcp_audit.tap.gate.judging import Gate
 
             gate = Gate(settings, hello, options, link.is_recording)
@@ -142,6 +142,8 @@ def _start(command: list[str], settings: Settings) -> "subprocess.Popen[bytes]":
         else:
             fix = "command not found; install it, or give its full path"
         raise AuditError(f"cannot start {program}{' …' if rest else ''}: {fix}") from None
+    except ValueError as error:
+        raise AuditError(f"cannot start {command[0]}: {error}") from None
 
 
 def _drain(outward: Pump) -> None:

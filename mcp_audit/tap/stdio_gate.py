@@ -32,7 +32,7 @@ class GatedStreams:
         self._replies: list[bytes] = []  # ours, waiting for the server to finish its line
 
     def from_client(self, chunk: bytes) -> None:
-        if not self._gate.has_rules:
+        if not self._gate.has_rules or self._passing_midline:
             chunk = self._pass_unread(chunk)
         for line in self._lines.feed(chunk):
             self._judge(line, b"\n")
@@ -65,7 +65,7 @@ class GatedStreams:
                 write_all(1, b"".join([b"\n", *self._replies]))
 
     def _pass_unread(self, chunk: bytes) -> bytes:
-        """With no rules, only a failing log closes the gate, and never inside a line. Returns what is left."""
+        """A failing log or a new rule closes an open gate, but never inside a line. Returns what is left."""
         if not self._lines.held and self._gate.is_open():
             end = len(chunk)
         else:

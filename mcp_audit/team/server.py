@@ -7,9 +7,11 @@ from contextlib import closing
 from typing import NamedTuple
 
 from mcp_audit import diagnostics
+from mcp_audit.config.team_policy import served_text
 from mcp_audit.dashboard.listening import run_app
 from mcp_audit.errors import AuditError
 from mcp_audit.listener import open_listener
+from mcp_audit.settings import absolute
 from mcp_audit.team import announcing
 from mcp_audit.team.db import maintenance, tokens
 from mcp_audit.team.db.migrations import open_database
@@ -31,6 +33,7 @@ class Options(NamedTuple):
     rate: int
     silence: str = DEFAULT_SILENCE
     sinks: Sequence[str] = ()
+    policy: str | None = None
 
 
 def collect(options: Options) -> None:
@@ -38,9 +41,10 @@ def collect(options: Options) -> None:
     retention = _seconds("--retention", options.retention, "forever")
     silence = _seconds("--silence", options.silence, "never")
     sinks = announcing.open_sinks(options.sinks)
+    policy = served_text(absolute(options.policy)) if options.policy else ""
     check_tls(host, options)
     with closing(open_listener(host, port)) as listener, closing(open_database(options.database)) as database:
-        app = create_app(database, options.rate, is_https=bool(options.tls_cert) or options.behind_proxy)
+        app = create_app(database, options.rate, bool(options.tls_cert) or options.behind_proxy, policy)
         address = join_address(host, listener.getsockname()[1])
         diagnostics.say(
             "info", f"collecting on http{'s' * bool(options.tls_cert)}://{address} into {database}"

@@ -120,9 +120,11 @@ class Team:
 
 
 @contextmanager
-def serving(database, rate=0):
+def serving(database, rate=0, policy=""):
     """The real application on a real socket, in this process."""
-    config = uvicorn.Config(create_app(database, rate), log_config=None, lifespan="off", ws="none")
+    config = uvicorn.Config(
+        create_app(database, rate, policy=policy), log_config=None, lifespan="off", ws="none"
+    )
     server = uvicorn.Server(config)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

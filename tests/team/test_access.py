@@ -11,11 +11,13 @@ HEALTH = {"GET /healthz", "GET /readyz"}
 AGENT_ONLY = {
     "POST /v1/events",
     "POST /v1/enroll",
+    "POST /v1/policy",
+    "POST /v1/leave",
     "POST /v1/checks",
     "POST /v1/approvals",
     "POST /v1/approvals/{id}/cancel",
 }
-EITHER = {"GET /v1/approvals", "GET /v1/approvals/{id}"}
+EITHER = {"GET /v1/whoami", "GET /v1/approvals", "GET /v1/approvals/{id}"}
 OWN_PAGE = {"Sec-Fetch-Site": "same-origin"}
 
 

@@ -2,10 +2,12 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from mcp_audit.approvals.queue import timeout_of
 from mcp_audit.clients.tap_flags import TapOptions
+from mcp_audit.config.load import load_settings
 from mcp_audit.flows.progress import rules_read_session
 from mcp_audit.log.ids import new_id
 from mcp_audit.pipeline.verdicts import decide, engine_for
@@ -37,23 +39,42 @@ class Gate:
     def __init__(
         self, settings: Settings, hello: RecorderSetup, options: TapOptions, is_recording: Callable[[], bool]
     ) -> None:
-        self._engine = engine = engine_for(settings, hello.source)
-        self.has_rules = engine.has_rules
         self.limit = settings.max_message_size
         # A dry run refuses nothing, so it must keep even an oversize message whole in order to forward it.
         self.hold_limit = sys.maxsize if options.dry_run else self.limit
-        self._as_tool_error = settings.access is not None and settings.access["refusal"] == "tool_error"
         self._client = hello.client_id
-        self._server = hello.name_of_server() if engine.reads_arguments else hello.server_name or ""
         self._needs_log = settings.on_log_failure == "block"
         self._is_recording = is_recording
         self._settings, self._hello, self._options = settings, hello, options
         self._timeout = timeout_of(settings, options.approval_timeout)
         self._asker: Asker | None = None
         self._continuations = Continuations()
-        needs_history = engine.needs_pins or engine.taint_length
-        self._history = _history(settings, self._server, engine) if needs_history else None
-        self._session = _live_session(settings, hello) if rules_read_session(settings) else None
+        self._history: ReplyHistory | None = None
+        self._history_needs: tuple[bool, int] = (False, 0)
+        self._session: LiveSession | None = None
+        self._use_rules(settings)
+        if settings.team_policy_path:
+            from mcp_audit.join.following import follow
+
+            follow(
+                settings,
+                partial(load_settings, options.config, log=options.log, policy=options.policy, isolated=True),
+                self._use_rules,
+            )
+
+    def _use_rules(self, settings: Settings) -> None:
+        """The team's policy can change while another thread judges, so what the engine needs is in place before it."""
+        engine, hello = engine_for(settings, self._hello.source), self._hello
+        self._as_tool_error = settings.access is not None and settings.access["refusal"] == "tool_error"
+        is_named = engine.reads_arguments or settings.team_policy_path
+        self._server = hello.name_of_server() if is_named else hello.server_name or ""
+        needs = engine.needs_pins, engine.taint_length
+        if any(needs) and needs != self._history_needs:
+            self._history, self._history_needs = _history(settings, self._server, engine), needs
+        if self._session is None and rules_read_session(settings):
+            self._session = _live_session(settings, hello)
+        self._engine = engine
+        self.has_rules = engine.has_rules
 
     def is_open(self) -> bool:
         """Whether messages may pass unread for now."""

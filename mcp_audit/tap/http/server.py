@@ -82,7 +82,7 @@ def serve(
         link, gate = RecorderPipe(hello, recorder_module), None
         try:
             proxy = Proxy(target, dialer, guard, link)
-            if source == "http" and (settings.access or settings.on_log_failure == "block"):
+            if source == "http" and settings.needs_gate:
                 from mcp_audit.tap.gate.judging import Gate
                 from mcp_audit.tap.http.gate import hold
 

@@ -79,6 +79,15 @@ announcements = Table(
     *_columns(BigInteger, "claimed_until", "sent_at"),
 )
 
+# What each joined machine last said: the version of the team's policy that it runs, or that it has left.
+members = Table(
+    "members",
+    metadata,
+    Column("machine", Text, primary_key=True),
+    *_columns(Text, "policy", "problem"),
+    *_columns(BigInteger, "at", "has_left"),
+)
+
 definitions = Table(
     "definitions",
     metadata,

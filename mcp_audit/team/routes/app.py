@@ -26,18 +26,20 @@ from mcp_audit.team.routes.approvals import Approvals
 from mcp_audit.team.routes.dashboard import TeamBackend
 from mcp_audit.team.routes.events import Events
 from mcp_audit.team.routes.limits import RateLimiter
+from mcp_audit.team.routes.membership import Membership
 from mcp_audit.team.routes.metrics import TeamMetrics
 
 _post = partial(Route, methods=["POST"])
 
 
-def grants(database: Database, rate: int, metrics: TeamMetrics) -> list[Grant]:
+def grants(database: Database, rate: int, metrics: TeamMetrics, policy: str = "") -> list[Grant]:
     events, approvals = Events(database, RateLimiter(rate), metrics), Approvals(database)
-    backend = TeamBackend(database)
+    backend, membership = TeamBackend(database), Membership(database, policy)
     health = [Route("/healthz", _alive), Route("/readyz", partial(_ready, database))]
     asking = [
         _post("/v1/events", events.receive),
         *integrity.agent_routes(database),
+        *membership.agent_routes(),
         _post("/v1/approvals", approvals.submit),
         _post("/v1/approvals/{id}/cancel", approvals.cancel),
     ]
@@ -47,6 +49,7 @@ def grants(database: Database, rate: int, metrics: TeamMetrics) -> list[Grant]:
         Route("/metrics", metrics.scrape),
         _post("/api/sign-out", partial(sign_out, database)),
         *integrity.admin_routes(database),
+        *membership.admin_routes(),
         *api.routes(backend),
         *backend.routes(),
         *files(),
@@ -55,14 +58,14 @@ def grants(database: Database, rate: int, metrics: TeamMetrics) -> list[Grant]:
     return [
         Grant((ANYONE,), health),
         Grant((AGENT,), asking),
-        Grant((AGENT, ADMIN), waiting),
+        Grant((AGENT, ADMIN), [*waiting, *membership.routes_for_any_token()]),
         Grant((ADMIN,), overseeing),
     ]
 
 
-def create_app(database: Database, rate: int, is_https: bool = False) -> ASGIApp:
+def create_app(database: Database, rate: int, is_https: bool = False, policy: str = "") -> ASGIApp:
     metrics = TeamMetrics(database)
-    granted = grants(database, rate, metrics)
+    granted = grants(database, rate, metrics, policy)
     router = Router([route for grant in granted for route in grant.routes], redirect_slashes=False)
     guarded = Access(router, database, granted, is_https)
 

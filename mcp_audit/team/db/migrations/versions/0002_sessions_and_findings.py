@@ -71,6 +71,7 @@ def _add_log_checks() -> None:
     _add_columns("chains", BigInteger, "0", "signed", "unsigned_since")
     for table, key, texts, numbers in (
         ("signing_keys", ("machine", Text), ("enrolled", "offered"), ("enrolled_at", "verified_at")),
+        ("members", ("machine", Text), ("policy", "problem"), ("at", "has_left")),
         ("log_checks", ("machine", Text), ("report",), ("received_at",)),
         ("announcements", ("id", _KEY), (), ("claimed_until", "sent_at")),
     ):

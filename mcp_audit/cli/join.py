@@ -1,0 +1,73 @@
+import sys
+
+import click
+
+from mcp_audit.cli.options import config_option
+from mcp_audit.join import setup
+from mcp_audit.text import visible
+
+_LONGEST_TOKEN = 1024
+
+
+@click.command("join")
+@click.argument("url", required=False)
+@click.option("--approvals", is_flag=True, help="Also send calls that wait for a person to the team's queue.")
+@click.option(
+    "--ca-file", metavar="FILE", type=click.Path(), help="Trust this CA for the server's certificate."
+)
+@click.option("--leave", is_flag=True, help="Undo it. The server sees that the machine has left.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+@config_option
+def command(
+    url: str | None, approvals: bool, ca_file: str | None, leave: bool, yes: bool, config: str | None
+) -> None:
+    """Join the team server at URL, with a token from stdin or a hidden prompt.
+
+    An agent token has this machine send its log, sign it, and follow the team's policy. An admin token sets up
+    reading with --team.
+
+    \b
+    Example:
+        mcp-audit join https://audit.example.com:7879 < token.txt
+    """
+    if leave:
+        _say(*setup.leave(config), "Left the team. The log and the signing key stay on this machine.")
+        return
+    if url is None:
+        raise click.UsageError("give the team server's URL, or --leave")
+    server, at_terminal = setup.server_url(url), sys.stdin.isatty()
+    token = (
+        click.prompt("Token", hide_input=True, err=True) if at_terminal else sys.stdin.read(_LONGEST_TOKEN)
+    )
+    plan = setup.plan_join(server, token.lstrip("\ufeff").strip(), config, ca_file, approvals)
+    _say(
+        f"The token is {'the agent' if plan.is_agent else 'the admin'} token {plan.name}. Joining {server} will:"
+    )
+    _say(*(f"  - {step}" for step in _steps(plan, approvals)))
+    if at_terminal and not yes:
+        click.confirm("Go ahead?", abort=True)
+    _say(*setup.join(plan))
+    if not plan.is_agent:
+        _say("Done. Try `mcp-audit log --team`.")
+        return
+    _say("Joined. Restart your MCP clients, so that the servers they have running take this up.")
+    if approvals:
+        _say("If you use hooks, run `mcp-audit hook install` again, so that the agent waits for an answer.")
+
+
+def _steps(plan: setup.JoinPlan, approvals: bool) -> list[str]:
+    kept = f"keep the token in {plan.token_path}, and add a `team` section to {plan.config_path}"
+    if not plan.is_agent:
+        return ["let the reading commands take --team", kept]
+    return [
+        "send this machine's log there: what it holds now, and all that follows",
+        "sign the log, and enrol the signing key with the server",
+        "apply the team's policy, which can only restrict" + ("" if plan.has_policy else "; it has none yet"),
+        *(["send calls that wait for a person to the team's queue"] if approvals else []),
+        kept,
+    ]
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        click.echo(visible(line))

@@ -1,0 +1,71 @@
+"""The routes for joining, for the team's policy, and for trying a draft of it on what the team has recorded."""
+
+from typing import Any
+
+from sqlalchemy import select
+from starlette.requests import Request
+from starlette.routing import Route
+
+from mcp_audit import diagnostics
+from mcp_audit.config.team_policy import version_of
+from mcp_audit.dashboard.replies import get, post
+from mcp_audit.errors import AuditError
+from mcp_audit.settings import MIB
+from mcp_audit.team.db import members
+from mcp_audit.team.db.database import Database
+from mcp_audit.team.db.tables import lines
+
+_PAGE_LINES = 500
+_PAGE_BYTES = 4 * MIB
+
+
+class Membership:
+    def __init__(self, database: Database, policy: str) -> None:
+        """`policy` is the text to hand out; empty for none."""
+        self._database, self._policy, self._version = database, policy, version_of(policy.encode())
+
+    def routes_for_any_token(self) -> list[Route]:
+        return [get("/v1/whoami", self._whoami)]
+
+    def agent_routes(self) -> list[Route]:
+        return [post("/v1/policy", self._fetch), post("/v1/leave", self._leave)]
+
+    def admin_routes(self) -> list[Route]:
+        return [get("/api/policy", self._states), get("/v1/lines", self._lines)]
+
+    def _whoami(self, request: Request) -> dict[str, str]:
+        return {"name": request.state.user, "role": request.state.role, "policy": self._version}
+
+    def _fetch(self, request: Request, sent: dict[str, Any]) -> dict[str, str]:
+        """The machine says which version it runs, and gets the text if that is another."""
+        version = str(sent.get("version", ""))
+        members.note(self._database, request.state.user, version, str(sent.get("problem", "")))
+        if version == self._version:
+            return {"version": version}
+        return {"version": self._version, "text": self._policy}
+
+    def _leave(self, request: Request, sent: dict[str, Any]) -> dict[str, str]:
+        members.note(self._database, request.state.user, "", has_left=True)
+        diagnostics.say("alert", f"machine {request.state.user} has left the team")
+        return {}
+
+    def _states(self, request: Request) -> dict[str, Any]:
+        with self._database.reading() as connection:
+            return {"version": self._version, "machines": members.policy_states(connection, self._version)}
+
+    def _lines(self, request: Request) -> dict[str, Any]:
+        """A page of stored lines, in the order of their arrival. It is empty after the last."""
+        after = request.query_params.get("after", "0")
+        if not (after.isdecimal() and len(after) < 19):
+            raise AuditError("`after` must be the `next` of the page before")
+        query = select(lines.c.ref, lines.c.machine, lines.c.body).where(lines.c.ref > int(after))
+        if machines := request.query_params.getlist("machine"):
+            query = query.where(lines.c.machine.in_(machines))
+        page, size, last = [], 0, int(after)
+        with self._database.reading() as connection:
+            for row in connection.execute(query.order_by(lines.c.ref).limit(_PAGE_LINES)):
+                page.append([row.machine, row.body.decode(errors="replace")])
+                size, last = size + len(row.body), row.ref
+                if size > _PAGE_BYTES:
+                    break
+        return {"lines": page, "next": last}
