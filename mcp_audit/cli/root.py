@@ -55,6 +55,7 @@ SECTIONS = {
     },
     "Share": {
         "ship": "Send the log to the sinks now.",
+        "join": "Join a team server.",
         "collect": "Run the team server.",
         "tokens": "Manage the team server's tokens.",
     },
