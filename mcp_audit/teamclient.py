@@ -50,15 +50,21 @@ class TeamServer:
         self._url: str = section["server"]
         self._opener: urllib.request.OpenerDirector | None = None
 
-    def call(self, method: str, path: str, body: Any = None) -> tuple[int, dict[str, Any]]:
-        """Return the status and the reply. Every call is safe to repeat, so a temporary failure is retried."""
+    def call(
+        self, method: str, path: str, body: Any = None, patience: float | None = None
+    ) -> tuple[int, dict[str, Any]]:
+        """Return the status and the reply. Every call is safe to repeat, so a temporary failure is retried.
+
+        `patience` is how many seconds the reply may take, if not `TIMEOUT`.
+        """
         headers = {"Authorization": f"Bearer {self._token()}", "Content-Type": "application/json"}
         data = None if body is None else exact.dumps(body)
         deadline = time.monotonic() + TIMEOUT
         for pause in (*_PAUSES, TIMEOUT):
             try:
                 status, reply = self._exchange(
-                    urllib.request.Request(self._url + path, data, headers, method=method)
+                    urllib.request.Request(self._url + path, data, headers, method=method),
+                    patience or TIMEOUT,
                 )
                 if status < 500 and status not in (408, 429):
                     return status, reply
@@ -79,9 +85,9 @@ class TeamServer:
             )
         return reply
 
-    def _exchange(self, request: urllib.request.Request) -> tuple[int, dict[str, Any]]:
+    def _exchange(self, request: urllib.request.Request, timeout: float) -> tuple[int, dict[str, Any]]:
         self._opener = self._opener or self._new_opener()
-        with self._opener.open(request, timeout=TIMEOUT) as response:
+        with self._opener.open(request, timeout=timeout) as response:
             status, body = response.status, response.read(_LONGEST_REPLY)
         try:
             reply = exact.loads(body)

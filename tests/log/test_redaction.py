@@ -13,6 +13,7 @@ SHAPES = {
     "google_api_key": "AIza" + BODY + "abc",
     "google_token": "ya29." + BODY,
     "digitalocean_token": "dop_v1_" + "ab12" * 16,
+    "mcp_audit_token": "mcpa_" + "ab12" * 16,
     "github_token": "ghp_" + BODY + "abcd",
     "gitlab_token": "glpat-" + BODY,
     "atlassian_token": "ATATT" + BODY,

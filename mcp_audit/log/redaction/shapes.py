@@ -74,6 +74,7 @@ RULES = (
     _token("google_api_key", "AIza", r"[\w-]{35,}", "AIza" + _MIXED[:35]),
     _token("google_token", r"ya29\.|GOCSPX-|1//0", r"[\w.-]{20,}", "ya29." + _MIXED),
     _token("digitalocean_token", "do[opr]_v1_", "[a-f0-9]{64}", "dop_v1_" + _HEX),
+    _token("mcp_audit_token", "mcpa_", "[a-f0-9]{64}", "mcpa_" + _HEX),
     _token("alibaba_key", "LTAI", r"[A-Za-z0-9]{16,20}\b", "LTAI" + _MIXED[:20]),
     _token("github_token", "gh[pousr]_|github_pat_", r"[A-Za-z0-9]{20}\w*", "ghp_" + _MIXED[:36]),
     _token(
