@@ -1,5 +1,7 @@
 """One entry in full: its lines, and what they say together."""
 
+from codecs import BOM_UTF8
+from collections.abc import Callable
 from typing import Any
 
 from sqlalchemy import select
@@ -15,6 +17,7 @@ from mcp_audit.index.pairing import role_of
 from mcp_audit.index.search import BOOKKEEPING, IDS
 from mcp_audit.index.tables import entries, origins, series
 from mcp_audit.index.view import NotFound, View
+from mcp_audit.log import chain
 from mcp_audit.log.event import Event, decode
 
 _SHOWN_CHOICES = 5
@@ -47,16 +50,24 @@ def detail(view: View, prefix: str, machine: str = "") -> Row:
         if (key := (str(found.get("rule")), str(found.get("excerpt")))) not in reported:
             reported.add(key)
             findings.append(found)
-    remarks = {
+    changed = sum(ref in view.changed_refs for ref in refs)
+    warnings = {
+        "A line of this call is not what was indexed, so it is not shown: the log was edited since.": changed,
+        "A line of this call does not match its own hash: it was edited after it was written.": any(
+            chain.link_of(line) and not chain.is_intact(line.removeprefix(BOM_UTF8))
+            for line in lines.values()
+        ),
+    }
+    remarks = warnings | {
         "No reply is in the log. The call may still be running, or may never have run.": row["outcome"]
         == "unknown",
         f"The call was cut short: {row['error']}.": row["outcome"] in ("crashed", "cancelled")
         and row["error"],
-        "Its request is not in the log.": reply and not request,
+        "Its request is not in the log.": reply and not request and len(lines) == len(refs),
         "This log has no request ids, so the reply was matched by name and order.": (
             request and reply and "kind" not in reply
         ),
-        "Some of its lines can no longer be read from the log.": len(lines) < len(refs),
+        "Some of its lines can no longer be read from the log.": len(lines) + changed < len(refs),
         f"Several sources saw this call, and it is counted once. See also {', '.join(others)}.": others,
     }
     return row | {
@@ -69,6 +80,7 @@ def detail(view: View, prefix: str, machine: str = "") -> Row:
         "stderr": _stderr_around(view, entry)
         if row["outcome"] in ERRORS and row["source"] == "stdio"
         else "",
+        "edited": any(warnings.values()),
         "remarks": [remark for remark, applies in remarks.items() if applies],
     }
 
@@ -88,7 +100,7 @@ def with_arguments(view: View, rows: list[Row]) -> list[Row]:
     ]
 
 
-def sections(found: Row) -> list[tuple[str, list[Field]]]:
+def sections(found: Row, outline: Callable[..., list[Field]] = outline) -> list[tuple[str, list[Field]]]:
     """The parts of a `detail`'s lines that its summary leaves out, as titled sections."""
     parts = (
         [("The server's stderr", outline({"text": found["stderr"].rstrip()}))] if found.get("stderr") else []

@@ -41,6 +41,7 @@ class Filter(NamedTuple):
     text: tuple[str, ...] = ()
     secret: "SecretSearch | None" = None
     everything: bool = False  # protocol traffic and our own lines too
+    counted: bool = False  # only what the totals count as a call
     through_ref: int | None = None  # only entries with no line after this one
     members: Members | None = None  # in place of `session`, once that has been looked up
 
@@ -98,6 +99,7 @@ def parse_filter(given: Mapping[str, Any]) -> Filter:
         slower_than=_milliseconds(words("slower_than")) if words("slower_than") else None,
         text=each("text"),
         everything=switch("everything"),
+        counted=switch("counted"),
     )
 
 

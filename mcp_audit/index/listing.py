@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, false, literal_column, select, text, tuple_
+from sqlalchemy import ColumnElement, Select, false, func, literal_column, select, text, tuple_
 
 from mcp_audit.index import membership
 from mcp_audit.index.entry import FAILURES, pace_of, refs_of, severity_of
@@ -61,6 +61,13 @@ def page(
         if time.monotonic() > deadline:
             return Page(rows_at(view, refs), after)
     return Page(rows_at(view, refs), None)
+
+
+def count_matches(view: View, wanted: Filter, most: int) -> tuple[int, int]:
+    """How many calls and how many other entries match, up to `most` in all. A text search is not applied."""
+    some = select(entries.c.counted).where(*conditions(view, wanted)).limit(most).subquery()
+    calls, total = view.connection.execute(select(func.sum(some.c.counted), func.count())).one()
+    return int(calls or 0), total - int(calls or 0)
 
 
 def touched(view: View, wanted: Filter, after_ref: int, through_ref: int) -> list[Row]:
@@ -159,6 +166,8 @@ def conditions(view: View, wanted: Filter, indexed: bool = True) -> list[ColumnE
         where.append(listed if members is None else listed | apart)
     elif not wanted.everything:
         where.append(entries.c.twin + 0 == 0)
+    if wanted.counted:
+        where.append(entries.c.counted == 1)
     if wanted.slower_than is not None:
         where.append(entries.c.duration_ms > wanted.slower_than)
     if wanted.through_ref is not None:

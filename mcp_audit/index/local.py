@@ -17,6 +17,7 @@ from sqlalchemy.exc import DBAPIError
 from mcp_audit import diagnostics
 from mcp_audit.errors import AuditError
 from mcp_audit.index import tables
+from mcp_audit.index.checksums import CheckedLines, ChecksumRow, checksum_row, checksums
 from mcp_audit.index.envelope import read_envelopes
 from mcp_audit.index.finding_rows import forget_findings
 from mcp_audit.index.ingest import forget, ingest, insert_rows
@@ -33,7 +34,7 @@ T = TypeVar("T")
 Progress = Callable[[int, int], None]  # bytes done, bytes in all
 
 # Raise this when the tables or what goes into them change: a file of another version is built anew.
-VERSION = 3
+VERSION = 4
 
 _BATCH_BYTES = 4 << 20
 _LONG_RUN = 16 << 20
@@ -75,6 +76,7 @@ class LocalIndex:
         self._engine = create_engine("sqlite://", creator=self._connect, poolclass=NullPool)
         self._turn = threading.Lock()
         self._seen: object = None
+        self._has_warned = False
         self._lines = LogLines(self.log_path, {}, {})
 
     def ask(self, query: Callable[[View], T], progress: Progress = lambda done, total: None) -> T:
@@ -98,7 +100,16 @@ class LocalIndex:
                     self._catch_up(connection, progress)
                 self._seen = state
         with self._engine.connect() as connection:
-            return query(View(connection, self._lines, self._silence_check()))
+            lines = CheckedLines(self._lines, connection)
+            answer = query(View(connection, lines, self._silence_check(), lines.changed))
+        if lines.changed and not self._has_warned:
+            self._has_warned = True
+            diagnostics.say(
+                "warning",
+                f"some lines of {self.log_path} are not what was indexed, and are left out. `mcp-audit verify` "
+                f"says what was edited. To read the log as it is now, delete {self.path}",
+            )
+        return answer
 
     def _silence_check(self) -> Callable[[str, str, str, str], bool] | None:
         if not (self._settings.detectors or {}).get("silence"):
@@ -164,9 +175,10 @@ class LocalIndex:
             tail = _tail_before(found, offset)
             if last and number == last.number and zlib.crc32(tail) != last.tail:
                 raise _Stale
-            for lines, end, block in _batches(found, number):
+            for lines, sums, end, block in _batches(found, number):
                 if lines:
                     ingest(connection, "", lines, _insert_many)
+                    _insert_many(connection, checksums, sums)
                 tail = (tail + block)[-_TAIL:]
                 row = (number, segment, began, end, zlib.crc32(tail))
                 connection.execute(files.insert().prefix_with("OR REPLACE").values(row))
@@ -186,6 +198,7 @@ def _prepare(connection: Connection) -> None:
     connection.exec_driver_sql("BEGIN")
     tables.metadata.create_all(connection, checkfirst=False)
     files.create(connection)
+    checksums.create(connection)
     connection.exec_driver_sql(f"PRAGMA user_version = {VERSION}")
     connection.commit()
 
@@ -202,38 +215,45 @@ def _drop_pruned(connection: Connection, present: dict[str, str]) -> list[Any]:
             forget_findings(
                 connection, tables.findings.c.ref.between(*span), tables.sightings.c.ref.between(*span)
             )
+            connection.execute(checksums.delete().where(checksums.c.first_ref.between(*span)))
             connection.execute(files.delete().where(files.c.number == row.number))
             connection.commit()
     return [row for row in known if row.segment in present]
 
 
-def _batches(found: reading.LogFile, number: int) -> Iterator[tuple[list[Line], int, bytes]]:
-    """Yield batches of lines, each with the offset after it and its last bytes. The last batch may be empty."""
+def _batches(
+    found: reading.LogFile, number: int
+) -> Iterator[tuple[list[Line], list[ChecksumRow], int, bytes]]:
+    """Yield batches of lines, with their checksums, the offset after them and their last bytes. One may be empty."""
     lines: list[Line] = []
+    sums: list[ChecksumRow] = []
     start = offset = found.start.offset
     tail = b""
     try:
         for block in reading.blocks_of(found.path, found.file, offset):
             if not block.endswith(b"\n") and decode(block) is None:
                 break  # still being written
-            lines += _lines_in(block, ref_of(number, offset))
+            some, row = _lines_in(block, ref_of(number, offset))
+            lines += some
+            sums.append(row)
             offset += len(block)
             tail = (tail + block[-_TAIL:])[-_TAIL:]
             if offset - start >= _BATCH_BYTES:
-                yield lines, offset, tail
-                lines, start, tail = [], offset, b""
+                yield lines, sums, offset, tail
+                lines, sums, start, tail = [], [], offset, b""
     except reading.DamagedSegment as error:
         diagnostics.say("warning", f"{error}. Its remaining lines are left out")
-    yield lines, offset, tail
+    yield lines, sums, offset, tail
 
 
-def _lines_in(block: bytes, first_ref: int) -> Iterable[Line]:
+def _lines_in(block: bytes, first_ref: int) -> tuple[Iterable[Line], ChecksumRow]:
     texts = io.BytesIO(block).readlines()  # several times quicker than split
     sizes = list(map(len, texts))
-    lines = zip(accumulate(sizes, initial=first_ref), sizes, read_envelopes(texts, block), strict=False)
+    refs = list(accumulate(sizes, initial=first_ref))
+    lines: Iterable[Line] = zip(refs, sizes, read_envelopes(texts, block), strict=False)
     if any(map(bytes.isspace, texts)):
-        return [line for line, text in zip(lines, texts, strict=True) if not text.isspace()]
-    return lines
+        lines = [line for line, text in zip(lines, texts, strict=True) if not text.isspace()]
+    return lines, checksum_row(texts, refs)
 
 
 def _insert_many(connection: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:

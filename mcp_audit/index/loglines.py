@@ -83,5 +83,4 @@ def _lines_at(
         if wanted is None or wanted(text):
             for ref in some:
                 end = text.find(b"\n", ref % PIECE)
-                if line := text[ref % PIECE : end if end >= 0 else None]:
-                    yield ref, line
+                yield ref, text[ref % PIECE : end if end >= 0 else None]

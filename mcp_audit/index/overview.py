@@ -1,43 +1,75 @@
 """Summaries that come from the running counts, so that they cost the same for any length of log."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
-from sqlalchemy import Integer, Table, func, literal_column, select
+from sqlalchemy import Select, Table, case, func, select
 
+from mcp_audit.index.entry import ERRORS
 from mcp_audit.index.envelope import UNREADABLE
 from mcp_audit.index.filters import format_moment
 from mcp_audit.index.listing import Row
-from mcp_audit.index.tables import HOUR, hours, series
+from mcp_audit.index.tables import HOUR, entries, hours, series
 from mcp_audit.index.view import View
 
 COUNTS = ("calls", "errors", "denied", "flagged")
 _MOST_NAMES = 500
 
 
-def activity(view: View, first_hour: int, step: int, steps: int, machine: str = "") -> dict[str, Any]:
-    """Counts in `steps` spans of `step` hours: in all, and per server."""
-    # The numbers are inlined, since PostgreSQL would not see that two bound expressions are the same.
-    span = literal_column(f"(hour - {first_hour:d}) / {step:d}", Integer)
-    query = select(span, hours.c.server, *(func.sum(hours.c[name]) for name in COUNTS))
-    query = query.where(hours.c.hour.between(first_hour, first_hour + step * steps - 1), *_on(hours, machine))
-    spans = [
-        {"start": format_moment((first_hour + index * step) * HOUR), **dict.fromkeys(COUNTS, 0)}
-        for index in range(steps)
+def activity(view: View, edges: Sequence[int], machine: str = "") -> dict[str, Any]:
+    """Counts in the spans between `edges`, which are times at least an hour apart: in all, and per server."""
+    spans: list[Row] = [
+        {"start": format_moment(start), "end": format_moment(end), **dict.fromkeys(COUNTS, 0)}
+        for start, end in pairwise(edges)
     ]
     per_server: dict[str, Any] = {}
-    for index, server, *counts in view.connection.execute(query.group_by(span, hours.c.server)):
-        totals = per_server.setdefault(server, {**dict.fromkeys(COUNTS, 0), "trend": [0] * steps})
-        totals["trend"][index] = int(counts[0])
-        for name, count in zip(COUNTS, map(int, counts), strict=True):
-            totals[name] += count
-            spans[index][name] += count
-    return {"hours_per_span": step, "spans": spans, "servers": per_server}
+
+    def add(index: int, server: str, counts: Sequence[int], sign: int = 1) -> None:
+        if 0 <= index < len(spans):
+            totals = per_server.setdefault(server, {**dict.fromkeys(COUNTS, 0), "trend": [0] * len(spans)})
+            totals["trend"][index] += sign * int(counts[0])
+            for name, count in zip(COUNTS, map(int, counts), strict=True):
+                totals[name] += sign * count
+                spans[index][name] += sign * count
+
+    for index, server, *counts in view.connection.execute(_whole_hours(edges, machine)):
+        add(index, server, counts)
+    # The running counts are by UTC hour. Where an edge falls within one, what came before the edge is moved.
+    for index, edge in enumerate(edges):
+        if edge % HOUR:
+            for server, *counts in view.connection.execute(_between(edge - edge % HOUR, edge, machine)):
+                add(index, server, counts, sign=-1)
+                add(index - 1, server, counts)
+    return {
+        "hours_per_span": round((edges[-1] - edges[0]) / len(spans) / HOUR),
+        "spans": spans,
+        "servers": per_server,
+    }
+
+
+def _whole_hours(edges: Sequence[int], machine: str) -> Select[*tuple[Any, ...]]:
+    """The counts for each span and server, with every edge rounded down to the hour."""
+    first, *ends = (edge // HOUR for edge in edges)
+    span = case(*((hours.c.hour < end, index) for index, end in enumerate(ends))).label("span")
+    within = select(span, hours).where(hours.c.hour >= first, hours.c.hour < ends[-1], *_on(hours, machine))
+    c = within.subquery().c
+    return select(c.span, c.server, *(func.sum(c[name]) for name in COUNTS)).group_by(c.span, c.server)
+
+
+def _between(start: int, end: int, machine: str) -> Select[*tuple[Any, ...]]:
+    """The counts for each server, from the entries themselves."""
+    c = entries.c
+    errors, denied = (case((c.outcome.in_(some), c.counted), else_=0) for some in (ERRORS, ["denied"]))
+    query = select(series.c.server, *map(func.sum, (c.counted, errors, denied, c.flagged)))
+    query = query.join_from(entries, series, series.c.id == c.series + 0).group_by(series.c.server)
+    return query.where(c.at >= start, c.at < end, c.counted + c.flagged > 0, *_on(series, machine))
 
 
 def servers(view: View, machine: str = "") -> list[Row]:
     """Every server in the log, most recently active first."""
     last = func.max(series.c.last_at)
-    tools = func.count(func.nullif(series.c.tool, "").distinct())
+    tools = func.count(case((series.c.calls > 0, func.nullif(series.c.tool, ""))).distinct())
     query = select(series.c.server, last, tools, *(func.sum(series.c[name]) for name in COUNTS))
     named = (series.c.server != "") | (series.c.calls > 0)
     heard = series.c.kind.not_in(

@@ -1,6 +1,7 @@
 """Folding lines into entries. Pure: what earlier batches left unfinished is passed in."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain
 
 from mcp_audit.index import endings
@@ -21,8 +22,9 @@ from mcp_audit.index.entry import (
     pace_of,
     rank_of,
 )
-from mcp_audit.index.envelope import Envelope, call_id_in
+from mcp_audit.index.envelope import Envelope, call_id_in, storable
 from mcp_audit.log.event import decode
+from mcp_audit.wire import exact
 from mcp_audit.wire.jsonrpc import CANCELLED, METHOD_NOT_FOUND, NEEDS_NO_REPLY, PROBE
 
 Line = tuple[int, int, Envelope]  # ref, size, envelope
@@ -250,6 +252,8 @@ class Pairing:
         entry.duration_ms, entry.pace = duration, pace_of(duration)
         if line.error and not is_late:
             entry.error = line.error[:PREVIEW_BYTES]
+        elif entry.outcome == "tool_error":
+            entry.error = _text_of(bytes(line.result))
         if line.tool_use_id or line.source in ("hook", "model"):
             entry.ended = self._time_of(line)
         if line.policy_flags or line.findings or line.decision:
@@ -376,6 +380,19 @@ def _infer_outcome(line: Envelope) -> str:
     result = bytes(line.result)
     failed = b'"isError"' in result and (decode(result) or {}).get("isError") is True
     return "tool_error" if failed else "ok"
+
+
+def _text_of(result: bytes) -> str:
+    """How the text in a tool's result begins, on one line; "" if it has none."""
+    content = None
+    with suppress(ValueError):
+        content = exact.loads(result)
+    if isinstance(content, dict):
+        content = content.get("content") or content.get("error") or content.get("stderr")
+    blocks = content if isinstance(content, list) else [content]
+    texts = (block.get("text") if isinstance(block, dict) else block for block in blocks)
+    text = " ".join(text for text in texts if isinstance(text, str)).lstrip()
+    return storable(" ".join(text[: 8 * PREVIEW_BYTES].split()), PREVIEW_BYTES)
 
 
 def _is_refusal(line: Envelope) -> bool:

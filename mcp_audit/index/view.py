@@ -1,6 +1,6 @@
 """The `View` that every query reads: a connection to the index, and a source of log lines."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 from sqlalchemy import Connection
@@ -23,6 +23,8 @@ class View(NamedTuple):
     lines: Lines
     # Whether the config silences a finding with this server, tool, rule and fingerprint; None if it has no such entry.
     is_silenced: Callable[[str, str, str, str], bool] | None = None
+    # The refs of the lines that `lines` has left out so far, because they are not what was indexed.
+    changed_refs: Collection[int] = ()
 
 
 class NotFound(AuditError):

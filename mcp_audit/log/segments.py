@@ -23,16 +23,25 @@ def segment(log_path: str, number: int) -> Segment:
     return Segment(number, f"{stem}.{number:06d}{ending}")
 
 
+def number_of(log_path: str, name: str) -> int | None:
+    """The number in the name of one of the log's rotated files; None for any other name."""
+    match = _name_pattern(log_path).fullmatch(name)
+    return int(match[1]) if match else None
+
+
 def list_segments(log_path: str) -> list[Segment]:
     """The rotated files, oldest first."""
-    stem, ending = os.path.splitext(os.path.basename(log_path))
-    pattern = re.compile(rf"{re.escape(stem)}\.([0-9]{{6}}){re.escape(ending)}(?:\.gz)?")
     try:
         names = os.listdir(os.path.dirname(log_path) or ".")
     except (FileNotFoundError, NotADirectoryError):
         return []
-    numbers = {int(match[1]) for match in map(pattern.fullmatch, names) if match}
+    numbers = {int(match[1]) for match in map(_name_pattern(log_path).fullmatch, names) if match}
     return [segment(log_path, number) for number in sorted(numbers)]
+
+
+def _name_pattern(log_path: str) -> re.Pattern[str]:
+    stem, ending = os.path.splitext(os.path.basename(log_path))
+    return re.compile(rf"{re.escape(stem)}\.([0-9]{{6}}){re.escape(ending)}(?:\.gz)?")
 
 
 def open_file(path: str) -> BinaryIO | None:

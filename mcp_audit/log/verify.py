@@ -9,7 +9,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from mcp_audit.errors import AuditError
-from mcp_audit.log import chain, reading, signing
+from mcp_audit.log import chain, reading, segments, signing
 from mcp_audit.log.event import Event, decode
 
 MAX_NOTES = 1000
@@ -54,12 +54,17 @@ class Verification:
         return {"ok": self.ok, **vars(self), **remarks}
 
 
+def parse_head(head: str | None) -> str | None:
+    if head is not None and not re.fullmatch("[0-9a-f]{64}", head := head.strip().lower()):
+        raise AuditError("--head takes the 64 hex digits that an earlier `verify` printed as the head")
+    return head
+
+
 def verify(log_path: str, pubkey: str | None = None, head: str | None = None) -> Verification:
     """`pubkey` is a PEM file; `head` is the hash of a line that the log once ended in."""
     log_path = os.fspath(log_path)
-    if head is not None and not re.fullmatch("[0-9a-f]{64}", head := head.strip().lower()):
-        raise AuditError("--head takes the 64 hex digits that an earlier `verify` printed as the head")
-    walk = _Walk(signing.load_public_key(pubkey) if pubkey else None, head)
+    head = parse_head(head)
+    walk = _Walk(os.path.basename(log_path), signing.load_public_key(pubkey) if pubkey else None, head)
     for path, file, _ in reading.open_files(log_path):
         walk.file(os.path.basename(path), reading.blocks_of(path, file))
     if not walk.report.files:
@@ -72,8 +77,10 @@ def verify(log_path: str, pubkey: str | None = None, head: str | None = None) ->
 
 
 class _Walk:
-    def __init__(self, key: Any, head: str | None) -> None:
+    def __init__(self, log_name: str, key: Any, head: str | None) -> None:
         self.report = Verification()
+        self._log_name = log_name
+        self._files: list[str] = []
         self._key, self._sought = key, head
         self._found_head = False
         self._last: chain.ChainLink | None = None
@@ -90,6 +97,7 @@ class _Walk:
 
     def file(self, name: str, blocks: Any) -> None:
         self.report.files += 1
+        self._files.append(name)
         number = 0
         try:
             for block in blocks:
@@ -159,9 +167,8 @@ class _Walk:
             self._skipped.append((range(last.n + 1, link.n), len(self.report.problems)))
             lines = _span(last.n + 1, link.n - 1)
             if place.line == 1:
-                self._problem(
-                    "missing_segment", f"a segment or its end is missing: no {lines} before {place}", place
-                )
+                missing = self._missing_before(place.file)
+                self._problem("missing_segment", f"{missing} is missing: no {lines} before {place}", place)
             else:
                 self._problem("removed", f"{lines} removed before {place}", place)
         elif link.n <= last.n:
@@ -282,8 +289,29 @@ class _Walk:
                 unsigned = self._key and self._unsigned_prune
                 doubt = f"; no signature covers the prune line at {unsigned}" if unsigned else ""
                 return self._note("pruned", f"{lines} pruned by retention{doubt}", place)
-        message = f"{lines} removed before {place}, or a segment is missing; no prune line accounts for it"
+        missing = f", or {self._missing_before(place.file)} is missing" if place.line == 1 else ""
+        message = f"{lines} removed before {place}{missing}; no prune line accounts for it"
         return self.report.problems.insert(0, Note("missing_segment", message, *place))
+
+    def _missing_before(self, name: str) -> str:
+        """Name the segments that would hold the lines that are missing before this file."""
+        position = self._files.index(name)
+        previous = self._files[position - 1] if position else None
+        before = segments.number_of(self._log_name, previous) if previous else None
+        number = segments.number_of(self._log_name, name)
+
+        def named(number: int) -> str:
+            return f"segment {segments.segment(self._log_name, number).path}"
+
+        if before is None:
+            return named(number - 1) if number and number > 1 else f"every segment before {name}"
+        if number is None:
+            return f"{named(before + 1)} or the end of {previous}"
+        if number == before + 1:
+            return f"the end of {previous} or the start of {name}"
+        if number == before + 2:
+            return named(before + 1)
+        return f"everything from {named(before + 1)} to {named(number - 1)}"
 
     def _note_partial(self, count: int, first: LineLocation) -> None:
         self.report.partial = True

@@ -166,3 +166,39 @@ def test_the_index_is_private(book):
     book.ask(overview.entry_count)
     path = Path(book.index.path)
     assert (path.stat().st_mode & 0o777, path.parent.stat().st_mode & 0o777) == (0o600, 0o700)
+
+
+EDITS = {
+    "a call removed": lambda lines: lines[:2] + lines[4:],
+    "calls swapped": lambda lines: [*lines[:2], *lines[4:6], *lines[2:4], *lines[6:]],
+    "a word replaced": lambda lines: [line.replace(b"note-b", b"note-c") for line in lines],
+    "a line made longer": lambda lines: [line.replace(b"note-a", b"note-aaa") for line in lines],
+    "the end cut off": lambda lines: lines[:2],
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_a_line_that_is_not_what_was_indexed_is_never_shown(book, edit, is_packed, capfd):
+    calls = [call("read", n, {"note": f"note-{name}"}, f"note-{name}") for n, name in enumerate("abcd")]
+    book.write(*(line for lines in calls for line in lines))
+    rotated = Path(segments.segment(book.settings.log_path, 1).path)
+    Path(book.settings.log_path).rename(rotated)
+    book.write(*call("later", 9))
+    book.ask(overview.entry_count)
+    rotated.write_bytes(b"".join(EDITS[edit](rotated.read_bytes().splitlines(keepends=True))))
+    if is_packed:
+        segments.compress_all(book.settings.log_path, 5)
+
+    edited = book.ask(detail, calls[1][0]["event_id"])
+    assert (edited["request"], edited["reply"], edited["other"]) == (None, None, [])
+    assert "not what was indexed" in edited["remarks"][0]
+    assert calls[1][0]["event_id"] not in book.rows("event_id", text="note-c")
+    assert book.index.path in capfd.readouterr().err
+
+
+def test_a_line_that_was_edited_before_it_was_indexed_says_so(book):
+    request, _ = book.write(*call(text="paid 100"))
+    log = Path(book.settings.log_path)
+    log.write_bytes(log.read_bytes().replace(b"paid 100", b"paid 900"))
+    assert "does not match its own hash" in book.ask(detail, request["event_id"])["remarks"][0]

@@ -129,7 +129,7 @@ def test_stats_are_exact(book):
 
 def test_activity_is_counted_by_the_hour(book):
     book.write(*call(at=0), *call(at=7200, outcome="error"), *call(at=7200, server_name="mail"))
-    found = book.ask(overview.activity, START // 1000 // HOUR, 1, 3)
+    found = book.ask(overview.activity, [(START // 1000 // HOUR + n) * HOUR for n in range(4)])
     assert [(span["calls"], span["errors"]) for span in found["spans"]] == [(1, 0), (0, 0), (2, 1)]
     assert found["servers"]["files"]["trend"] == [1, 0, 1]
 
@@ -218,3 +218,53 @@ def test_times_as_people_write_them():
 def test_a_filter_that_makes_no_sense_is_refused(given):
     with pytest.raises(AuditError):
         parse_filter(given)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_found"),
+    [
+        ('"path": "a"', True),
+        ('{"path":"a","deep":{"on":true', True),
+        ('{ "PATH" : "a", "deep": {', True),
+        ("path: a", True),
+        ("none: null", True),
+        ('"list": [1, 2]', True),
+        ("one two", True),
+        (r"one\r\ntwo", True),
+        ('"inner":"b"', True),
+        ("in<U+200B>put <hidden: hi>", True),
+        ('"path": "b"', False),
+        ("path: deep", False),
+        ('"n": 1', False),
+    ],
+)
+def test_text_is_found_as_it_is_shown(book, text, is_found):
+    arguments = {"path": "a", "deep": {"on": True, "none": None}, "list": [1, 2]}
+    book.write(
+        *call(arguments=arguments, text='one\r\ntwo {\n  "inner": "b"\n} in\u200bput \U000e0068\U000e0069')
+    )
+    assert book.rows("tool_name", text=text) == ["read"] * is_found
+
+
+@pytest.mark.parametrize("minutes", [0, 30, 45])
+def test_activity_is_exact_for_edges_within_an_hour(book, minutes):
+    for n in range(36):
+        book.write(*call(at=n * 300, outcome="tool_error" if n % 3 else "ok"))
+    edges = [(START // 1000 // HOUR + n) * HOUR + minutes * 60_000_000 for n in range(1, 4)]
+    spans = book.ask(overview.activity, edges)["spans"]
+    for span, since, until in zip(spans, edges, edges[1:], strict=False):
+        outcomes = book.rows("outcome", since=since, until=until)
+        assert (span["calls"], span["errors"]) == (len(outcomes), outcomes.count("tool_error"))
+
+
+@pytest.mark.parametrize(
+    ("result", "text"),
+    [
+        ({"content": [{"type": "image"}, {"type": "text", "text": "No such\nfile"}]}, "No such file"),
+        ("Exit code 1", "Exit code 1"),
+        ({"content": 7}, ""),
+    ],
+)
+def test_a_tool_error_has_its_text(book, result, text):
+    book.write(*call(outcome="tool_error", reply={"result": result}))
+    assert book.rows("error") == [text]
