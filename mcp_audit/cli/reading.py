@@ -83,14 +83,21 @@ def output_format(as_json: bool, as_csv: bool) -> str:
     return "json" if as_json else "csv" if as_csv else "text"
 
 
-def open_index(config: str | None, log: str | None, may_appear: bool = False) -> tuple[Settings, LocalIndex]:
-    """Brings it up to date. A log named by flag must exist, unless it `may_appear`."""
+def settings_for_log(config: str | None, log: str | None, may_appear: bool = False) -> Settings:
+    """A log named by flag must exist, unless it `may_appear`."""
     settings = reading_settings(config, log)
     path = settings.log_path
     if log and not (may_appear or os.path.exists(path) or list_segments(path)):
         raise AuditError(f"there is no log at {path}; check --log")
     if os.path.isdir(path):
         raise AuditError(f"{path} is a folder; name the log in it, such as events.jsonl")
+    return settings
+
+
+def open_index(config: str | None, log: str | None, may_appear: bool = False) -> tuple[Settings, LocalIndex]:
+    """Open the index of the log that `settings_for_log` finds, and bring it up to date."""
+    settings = settings_for_log(config, log, may_appear)
+    path = settings.log_path
     index = LocalIndex(settings)
     with progress_bar() as progress:
         unreadable = index.ask(lambda view: overview.entry_count(view, unreadable=True), progress)

@@ -1,9 +1,11 @@
 import click
 
 from mcp_audit.cli.options import config_option, log_option
-from mcp_audit.cli.reading import open_index
+from mcp_audit.cli.reading import settings_for_log
 from mcp_audit.dashboard import server
 from mcp_audit.dashboard.local import LocalBackend
+from mcp_audit.index.local import LocalIndex
+from mcp_audit.log.verify import parse_head
 
 
 @click.command("ui")
@@ -14,18 +16,28 @@ from mcp_audit.dashboard.local import LocalBackend
 @click.option(
     "--pubkey", metavar="FILE", type=click.Path(exists=True), help="Check the log's signatures with this key."
 )
+@click.option(
+    "--head", metavar="HASH", help="A head that `verify` printed earlier; the log must still hold it."
+)
 @log_option
 @config_option
 def command(
-    listen: str | None, no_open: bool, pubkey: str | None, log: str | None, config: str | None
+    listen: str | None,
+    no_open: bool,
+    pubkey: str | None,
+    head: str | None,
+    log: str | None,
+    config: str | None,
 ) -> None:
     """Open the dashboard: activity, calls, tools and their changes, approvals, and the state of the chain.
 
     It listens on this machine only. The link that it prints holds a token, which lasts until it stops.
     """
     with server.listen(listen) as listener:
-        settings, index = open_index(config, log)
-        server.serve(LocalBackend(settings, index, pubkey), listener, _announce, browse=not no_open)
+        # With a head, a log that is gone is something to report, not a mistake in the flags.
+        settings = settings_for_log(config, log, may_appear=head is not None)
+        backend = LocalBackend(settings, LocalIndex(settings), pubkey, parse_head(head))
+        server.serve(backend, listener, _announce, browse=not no_open)
 
 
 def _announce(url: str) -> None:

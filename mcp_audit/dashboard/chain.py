@@ -1,57 +1,132 @@
-"""Verifying the log for the dashboard. It reads every line, so it runs in a process of its own."""
+"""The state of the chain while the dashboard runs.
+
+A full verification reads every line, so it runs in a process of its own: at the start, when the user asks, and
+when the log has done anything but grow. In between, a `LogWatch` checks what was added.
+"""
 
 import subprocess
 import threading
 import time
+from contextlib import suppress
 from typing import Any
 
+from mcp_audit.errors import AuditError
+from mcp_audit.log import reading
+from mcp_audit.log.chain import ChainLink, link_of
 from mcp_audit.log.event import decode_object
+from mcp_audit.log.watch import LogWatch
 from mcp_audit.system.processes import own_command
 from mcp_audit.units import format_time
 
 _MOST_NOTES = 100
+_POLL_SECONDS = 0.5
+# After a check, the next of its kind waits this many times as long as it took.
+_REST_AFTER_WATCHING = 20
+_REST_AFTER_VERIFYING = 3
 
 
 class ChainCheck:
-    def __init__(self, log_path: str, pubkey: str | None) -> None:
-        self._command = own_command("mcp_audit", "verify", "--json", f"--log={log_path}")
-        self._command += [f"--pubkey={pubkey}"] if pubkey else []
-        self._pubkey = pubkey
-        self._lock = threading.Lock()
-        self._running: subprocess.Popen[bytes] | None = None
-        self._last: dict[str, Any] = {"state": "unchecked", "checked_at": None}
+    def __init__(self, log_path: str, pubkey: str | None, head: str | None = None) -> None:
+        self._log_path, self._pubkey, self._given_head = log_path, pubkey, head
+        self._last: dict[str, Any] = {"state": "unchecked", "checked_at": None, "verified_at": None}
+        self._head: ChainLink | None = None  # the last line that the log held while it was intact
+        self._is_due = True  # a full verification is under way, or waits for its turn
+        self._asked = threading.Event()
+        self._is_stopped = False
+        self._process: subprocess.Popen[bytes] | None = None
 
-    def start(self) -> dict[str, Any]:
-        with self._lock:
-            if self._running is None:
-                pipe = subprocess.PIPE
-                self._running = subprocess.Popen(
-                    self._command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe
-                )
-                threading.Thread(target=self._await, args=[self._running], daemon=True).start()
+    def start(self) -> None:
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def verify_soon(self) -> dict[str, Any]:
+        self._asked.set()
         return self.summary()
 
     def stop(self) -> None:
-        if running := self._running:
-            running.kill()
+        self._is_stopped = True
+        if process := self._process:
+            process.kill()
 
     def summary(self) -> dict[str, Any]:
-        return {name: self._last[name] for name in ("state", "checked_at")} | {"running": bool(self._running)}
+        running = self._is_due or self._asked.is_set()
+        return {name: self._last[name] for name in ("state", "checked_at")} | {"running": running}
 
     def status(self) -> dict[str, Any]:
-        return self._last | self.summary() | {"pubkey": self._pubkey}
+        return self.summary() | self._last | {"pubkey": self._pubkey, "given_head": self._given_head}
 
-    def _await(self, process: "subprocess.Popen[bytes]") -> None:
-        began = format_time(time.time_ns())
-        output, errors = process.communicate()
+    def _run(self) -> None:
+        rest = 0.0
+        while not self._is_stopped:
+            self._is_due = True
+            self._asked.clear()
+            began = time.monotonic()
+            watch = self._verify()
+            # The first change is looked into at once. Only a log that keeps changing has to wait.
+            not_before, rest = time.monotonic() + rest, (time.monotonic() - began) * _REST_AFTER_VERIFYING
+            self._is_due = False
+            if self._watch(watch):
+                self._is_due = True
+                if self._last["state"] != "broken":
+                    self._last = self._last | {"state": "changed"}
+                self._asked.wait(max(not_before - time.monotonic(), 0))
+
+    def _watch(self, watch: LogWatch) -> bool:
+        """Wait until the user asks for a verification, or the log needs one. Returns True for the latter."""
+        rest = 0.0
+        while not self._asked.wait(_POLL_SECONDS + rest):
+            began, stamp = time.thread_time(), format_time(time.time_ns())
+            if not watch.is_untouched():
+                if not watch.has_only_grown():
+                    return True
+                self._note(self._last | {"checked_at": stamp}, watch)
+            rest = (time.thread_time() - began) * _REST_AFTER_WATCHING
+        return False
+
+    def _verify(self) -> LogWatch:
+        stamp, watch = format_time(time.time_ns()), LogWatch(self._log_path)
+        head = self._sought_head()
+        command = own_command("mcp_audit", "verify", "--json", f"--log={self._log_path}")
+        command += [
+            f"--{name}={value}" for name, value in (("pubkey", self._pubkey), ("head", head)) if value
+        ]
+        try:
+            pipe = subprocess.PIPE
+            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe)
+            output, errors = self._process.communicate()
+        except OSError as error:
+            output, errors = b"", str(error).encode()
         report = decode_object(output)
         if report is None:
             result: dict[str, Any] = {"state": "unchecked", "error": errors.decode(errors="replace").strip()}
         else:
             state = "partial" if report["partial"] or not report["head"] else "intact"
-            result = {"state": state if report["ok"] else "broken", "report": report}
-            for name in "problems", "notes":
-                report[f"more_{name}"] = max(len(report[name]) - _MOST_NOTES, 0)
-                report[name] = report[name][:_MOST_NOTES]
-        self._last = result | {"checked_at": began}
-        self._running = None
+            result = {"state": state if report["ok"] else "broken", "report": self._shown(report)}
+        self._note(result | {"checked_at": stamp, "verified_at": stamp}, watch)
+        return watch
+
+    def _note(self, result: dict[str, Any], watch: LogWatch) -> None:
+        self._last = result
+        if result["state"] in ("intact", "partial"):
+            self._head = watch.head or self._head
+
+    def _sought_head(self) -> str | None:
+        """A later head of an intact chain vouches for the one that the user gave, and shows later cuts too."""
+        if self._head is None:
+            return self._given_head
+        with suppress(AuditError, OSError):
+            first = next((link_of(line) for line, _ in reading.read_lines(self._log_path)), None)
+            if first and first.log_id == self._head.log_id and first.n > self._head.n:
+                return None  # its segment is gone, and `verify` tells whether retention removed it
+        return self._head.hash
+
+    def _shown(self, report: dict[str, Any]) -> dict[str, Any]:
+        for problem in report["problems"]:
+            if problem["kind"] == "head_missing" and self._head:
+                problem["message"] = (
+                    f"line n={self._head.n}, which the log held while the dashboard ran, is gone: "
+                    "the log was cut off or rewritten"
+                )
+        for name in "problems", "notes":
+            report[f"more_{name}"] = max(len(report[name]) - _MOST_NOTES, 0)
+            report[name] = report[name][:_MOST_NOTES]
+        return report

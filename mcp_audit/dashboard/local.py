@@ -12,13 +12,14 @@ from starlette.routing import BaseRoute
 from mcp_audit import journal
 from mcp_audit.approvals.queue import open_queue
 from mcp_audit.dashboard.chain import ChainCheck
+from mcp_audit.dashboard.indexing import Indexing
 from mcp_audit.dashboard.replies import get, post, text_in
 from mcp_audit.detection.poisoning import PoisonCheck
 from mcp_audit.errors import AuditError
 from mcp_audit.index import findings
 from mcp_audit.index.detail import listed_tools
 from mcp_audit.index.local import LocalIndex
-from mcp_audit.index.outline import outline
+from mcp_audit.index.outline import whole_outline
 from mcp_audit.index.view import View
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.pins import review
@@ -28,21 +29,24 @@ T = TypeVar("T")
 
 
 class LocalBackend:
-    def __init__(self, settings: Settings, index: LocalIndex, pubkey: str | None = None) -> None:
+    def __init__(
+        self, settings: Settings, index: LocalIndex, pubkey: str | None = None, head: str | None = None
+    ) -> None:
         self.settings = settings
         self.queue = open_queue(settings, journal.record)
-        self.chain = ChainCheck(settings.log_path, pubkey)
-        self._index = index
+        self.chain = ChainCheck(settings.log_path, pubkey, head)
+        self.indexing = Indexing(index)
         self._changes: tuple[object, list[dict[str, Any]], str | None] = ((), [], None)
 
     def ask(self, query: Callable[[View], T]) -> T:
-        return self._index.ask(query)
+        return self.indexing.ask(query)
 
     def pulse(self) -> dict[str, Any]:
         changes, problem = self._pending_changes()
-        summary = ("server", "kind", "name", "status", "severity", "why", "current_fingerprint")
+        summary = ("server", "kind", "name", "status", "severity", "why", "current_fingerprint", "clean")
         return {
             "log": self.settings.log_path,
+            "indexing": self.indexing.progress(),
             "chain": self.chain.summary(),
             "changes": [{name: change[name] for name in summary} for change in changes],
             "pins_problem": problem,
@@ -60,7 +64,7 @@ class LocalBackend:
             get("/api/upgrades", self._upgrades),
             get("/api/definitions", self._definitions),
             get("/api/chain", lambda request: self.chain.status()),
-            post("/api/chain/verify", lambda request, sent: self.chain.start()),
+            post("/api/chain/verify", lambda request, sent: self.chain.verify_soon()),
         ]
 
     def _pending_changes(self) -> tuple[list[dict[str, Any]], str | None]:
@@ -138,7 +142,7 @@ class LocalBackend:
                 "name": str(tool.get("name")),
                 "status": "unpinned",
                 "findings": [found._asdict() for found in check.definition("tool", tool)],
-                "fields": list(map(list, outline(tool))),
+                "fields": list(map(list, whole_outline(tool))),
             }
             for tool in self.ask(lambda view: listed_tools(view, server))
         ]
@@ -148,6 +152,6 @@ def _shown(one: review.Review) -> dict[str, Any]:
     shown = one.as_json()
     trusted, current = shown.pop("trusted"), shown.pop("current")
     return shown | {
-        "fields": list(map(list, outline(current or trusted or {}))),
+        "fields": list(map(list, whole_outline(current or trusted or {}))),
         "has_trusted": bool(trusted),
     }

@@ -41,8 +41,9 @@ def serve(
 ) -> None:
     keys = Keys()
     url = f"http://{join_address(*listener.getsockname()[:2])}/?token="
-    backend.chain.start()
     announce(url + keys.token)
+    backend.indexing.start()
+    backend.chain.start()
     if browse:
         threading.Thread(target=webbrowser.open, args=[url + keys.ticket], daemon=True).start()
     try:

@@ -21,6 +21,7 @@ def test_an_upgrade_is_accepted_at_once_and_poison_is_left(home, page):
     with dashboard() as url:
         page.goto(url + "#/changes")
         expect(page.locator(".change").first).to_contain_text("files_c")
+        expect(page.locator("nav a", has_text="Changes")).to_have_text("Changes4")
         upgrade = page.locator(".upgrade").first
         expect(upgrade).to_contain_text("from version 1.0 to <b>2.0</b>")
         expect(upgrade).to_contain_text("new parameters: files_b.url")

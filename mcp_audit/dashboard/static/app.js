@@ -1,16 +1,18 @@
 // Starts the page, and draws it again when the address or the server's pulse changes.
 
 import { get, signIn } from "./api.js";
-import { fill, h, redraw } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { sentence } from "./format.js";
+import { redrawWhenUnread, stopHolding } from "./holding.js";
 import { listenToKeys } from "./keys.js";
 import { localPages, sharedPages } from "./pages/index.js";
-import { empty } from "./parts.js";
+import { empty, stillIndexing } from "./parts.js";
 import { currentRoute } from "./route.js";
 import { applyTheme, makeShell } from "./shell.js";
 
 const BEAT = 1500;
 const CLOCK = 30_000; // "5 min ago" goes stale even when nothing happens
+const INDEXING = { render: (route, { indexing }) => stillIndexing(indexing) };
 
 let pulse, pages, shell, trouble;
 let shown = {};
@@ -19,9 +21,11 @@ let turn = 0;
 async function draw() {
   const mine = ++turn;
   const route = currentRoute();
-  const page = pages.find(({ path }) => path === route.page);
+  const chosen = pages.find(({ path }) => path === route.page);
+  const page = pulse.indexing && !chosen?.needsNoIndex ? INDEXING : chosen;
   const moved = shown.hash !== location.hash;
-  shell.update(page, pulse, trouble);
+  shell.update(chosen, pulse, trouble);
+  if (shown.page !== page) stopHolding();
   let node = shown.page === page && shown.node?.update ? shown.node : null;
   try {
     if (node) await node.update(route, pulse);
@@ -33,9 +37,10 @@ async function draw() {
   if (mine !== turn) return;
   if (node !== shown.node) {
     if (moved || node.update) {
+      stopHolding();
       fill(shell.main, node);
       scrollTo(0, 0);
-    } else if (getSelection().isCollapsed) redraw(shell.main, node);
+    } else if (getSelection().isCollapsed) redrawWhenUnread(shell.main, node);
   }
   shown = { page, node, hash: location.hash, at: Date.now() };
   dispatchEvent(new Event("drawn"));
@@ -76,7 +81,7 @@ async function start() {
   addEventListener("acted", beat);
   await draw();
   for (;;) {
-    await new Promise((resolve) => setTimeout(resolve, BEAT));
+    await new Promise((resolve) => setTimeout(resolve, pulse.indexing ? BEAT / 3 : BEAT));
     await beat();
   }
 }

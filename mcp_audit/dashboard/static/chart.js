@@ -1,5 +1,5 @@
 import { h, svg } from "./dom.js";
-import { count, day, hour, plural } from "./format.js";
+import { count, day, dayAndHour, hour, plural } from "./format.js";
 import { link } from "./route.js";
 
 /** A round number at or above `most` that four grid lines divide evenly. */
@@ -9,6 +9,22 @@ function ceiling(most) {
   return 4 * [1, 1.5, 2, 3, 4, 5, 6, 8, 10].map((step) => Math.ceil(step * unit)).find((step) => step >= quarter);
 }
 
+/** The Unix times between `bars` bars of `hours` each, by the viewer's clock. The last bar holds the present. */
+export function edgesOf(hours, bars) {
+  const now = new Date();
+  const edge = (back) => {
+    if (hours === 1) return now - (now.getMinutes() * 60 + now.getSeconds()) * 1000 - back * 3_600_000;
+    const end = hours < 24 ? now.getHours() - (now.getHours() % hours) + hours : 24;
+    return new Date(now.getFullYear(), now.getMonth(), now.getDate(), end - (back + 1) * hours);
+  };
+  return Array.from({ length: bars + 1 }, (_, index) => Math.floor(edge(bars - 1 - index) / 1000));
+}
+
+function titleOf({ start, end }, hours) {
+  if (hours < 24) return `${dayAndHour(start)}–${hour(end)}`;
+  return hours === 24 ? day(start) : `${day(start)} – ${day(Date.parse(end) - 1)}`;
+}
+
 export function activityChart({ spans, hours_per_span: hours }) {
   const top = ceiling(Math.max(...spans.map((span) => span.calls)));
   const share = (calls) => ({ height: `${(100 * calls) / top}%` });
@@ -16,12 +32,11 @@ export function activityChart({ spans, hours_per_span: hours }) {
 
   function bar(span, index) {
     const failed = span.errors + span.denied;
-    const until = new Date(Date.parse(span.start) + hours * 3_600_000).toISOString();
-    const title = hours < 24 ? `${day(span.start)}, ${hour(span.start)}–${hour(until)}` : day(span.start);
+    const title = titleOf(span, hours);
     const lines = [plural(span.calls, "call"), `${count(failed)} failed`, `${count(span.flagged)} flagged`];
     return h(
       "a.bar",
-      { href: link("calls", "", { since: span.start, until }), "aria-label": `${title}: ${lines.join(", ")}`, tabindex: -1 },
+      { href: link("calls", "", { since: span.start, until: span.end }), "aria-label": `${title}: ${lines.join(", ")}`, tabindex: -1 },
       span.flagged > 0 && h("i.pin"),
       failed > 0 && h("i.failed", { style: share(failed) }),
       span.calls > failed && h("i.fine", { style: share(span.calls - failed) }),

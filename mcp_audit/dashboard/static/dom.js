@@ -1,14 +1,35 @@
 // The only place where nodes are made. Strings become text nodes, with what would be invisible spelled out.
 
-const TAGS = /[\u{E0020}-\u{E007E}]+/gu;
-const UNSEEN = /(?![\n\t ])[\p{C}\p{Z}\u034F\u115F\u1160\u17B4\u17B5\u2800\u3164\uFFA0\u{E0100}-\u{E01EF}]/gu;
+const TAGS = /[\u{E0020}-\u{E007E}]+/u;
+const UNSEEN = /(?![\n\t])[\p{C}\p{Zl}\p{Zp}\u034F\u115F\u1160\u17B4\u17B5\u2800\u3164\uFFA0\uFE00-\uFE0F\u{E0100}-\u{E01EF}]/u;
+// What line endings, emoji and writing systems call for. The detectors make the same exceptions.
+const TYPOGRAPHY = [
+  /\r(?=\n)|^\uFEFF/u,
+  /[\u0600-\u0605\u06DD\u070F\u08E2]|(?=\p{Cn})\p{Extended_Pictographic}/u, // these draw something
+  /(?<=[\p{Extended_Pictographic}\p{Emoji_Modifier}]\uFE0F?)\u200D(?=\p{Extended_Pictographic})/u,
+  /(?<=[\p{Extended_Pictographic}\p{So}\p{Sm}])[\uFE0E\uFE0F]|\uFE0F(?=\u20E3)/u,
+  /(?<=\p{Lo})[\uFE00-\uFE0F\u{E0100}-\u{E01EF}]/u, // a variant of an ideograph
+  /(?<=[\u0590-\u1CFF])[\u200B-\u200D\u180E]/u, // Persian, the scripts of India, Thai and others
+  /(?<=\u{1F3F4})\u{E0067}\u{E0062}(?:\u{E0065}\u{E006E}\u{E0067}|\u{E0073}\u{E0063}\u{E0074}|\u{E0077}\u{E006C}\u{E0073})\u{E007F}/u,
+];
+const SUSPECT = new RegExp(`(${TYPOGRAPHY.map(({ source }) => source).join("|")})|(${TAGS.source})|${UNSEEN.source}`, "gu");
+const PLAIN = /^[ -~\n\t]*$/;
+// One or two direction marks are usual beside right-to-left text. An override, which shows text backwards, is not.
+const DIRECTION_MARK = /[\u061C\u200E\u200F\u202A-\u202C\u2066-\u2069]/;
+const RIGHT_TO_LEFT = /[\u0590-\u061B\u061D-\u08FF]/;
 const SPELLED = /(<U\+[0-9A-F]{4,6}>|<hidden: [^>]{1,2000}>)/;
 
 /** Spelled as the detectors' excerpts are, so that an excerpt can be found in the result. */
 export function spell(text) {
+  if (PLAIN.test(text)) return text;
   const ascii = (run) => Array.from(run, (tag) => String.fromCharCode(tag.codePointAt(0) - 0xe0000)).join("");
   const code = (char) => char.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
-  return text.replace(TAGS, (run) => `<hidden: ${ascii(run)}>`).replace(UNSEEN, (char) => `<U+${code(char)}>`);
+  const hasDirection = RIGHT_TO_LEFT.test(text);
+  const isThirdInRun = (at) => at > 1 && DIRECTION_MARK.test(text[at - 1]) && DIRECTION_MARK.test(text[at - 2]);
+  return text.replace(SUSPECT, (found, usual, tags, at) => {
+    if (usual || (hasDirection && DIRECTION_MARK.test(found) && !isThirdInRun(at))) return found;
+    return tags ? `<hidden: ${ascii(tags)}>` : `<U+${code(found)}>`;
+  });
 }
 
 function textNodes(text) {

@@ -1,47 +1,68 @@
-// A payload or definition, from the rows of store/outline.py, with the findings' evidence marked in place.
+// A payload or definition, from the rows of index/outline.py, with evidence and search matches marked in place.
 
 import { h, spell } from "./dom.js";
+import { size } from "./format.js";
+import { escaped, matchesIn } from "./matching.js";
 
 const MASK = /(\[REDACTED[^\]]{0,60}\])/;
+// By the first letter of the base64. The type is always ours, so a browser never takes the data for SVG.
+const IMAGE_TYPES = { i: "png", "/": "jpeg", R: "gif", U: "webp" };
+const GROUP = 200; // rows; the browser lays out only the groups that are on screen
 
-function spansOf(text, findings) {
+/** Where the findings' excerpts are in `text`; all of it, if they quote a decoded form that is not there. */
+function evidenceSpans(text, findings) {
   const spans = [];
   for (const { excerpt } of findings) {
     const parts = String(excerpt ?? "").replace(/^…|…$/g, "").split(/\s+/).filter(Boolean);
-    const pattern = parts.map((part) => part.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("\\s+");
-    const found = pattern && new RegExp(pattern).exec(text);
-    if (found) spans.push([found.index, found.index + found[0].length]);
+    const found = parts.length && new RegExp(parts.map(escaped).join("\\s+")).exec(text);
+    if (found) spans.push([found.index, found.index + found[0].length, "mark"]);
   }
+  if (findings.length && !spans.length) return [[0, text.length, "mark"]];
   // Some excerpts quote the harmless words around the evidence too; a narrower one inside them says more.
   const surrounds = (outer, inner) => outer[0] <= inner[0] && inner[1] <= outer[1] && inner[1] - inner[0] < outer[1] - outer[0];
-  return spans.filter((span) => !spans.some((other) => surrounds(span, other))).sort((one, other) => one[0] - other[0]);
+  return spans.filter((span) => !spans.some((other) => surrounds(span, other)));
 }
 
 const masked = (text) => text.split(MASK).map((part, index) => (index % 2 ? h("span.masked", part) : part));
 
-/** `text` with the findings' excerpts marked; all of it, if they quote a decoded form that is not there. */
-export function evidence(text, findings) {
-  if (!findings.length) return masked(text);
+/** `text` with the findings' excerpts marked, and with them `matches`, which are its spans from `matchesIn`. */
+export function evidence(text, findings, matches = []) {
   const spelled = spell(text);
-  const spans = spansOf(spelled, findings);
-  const parts = [];
-  let done = 0;
-  for (const [start, end] of spans.length ? spans : [[0, spelled.length]]) {
-    if (end <= done) continue;
-    parts.push(masked(spelled.slice(done, start)), h("mark", spelled.slice(Math.max(start, done), end)));
-    done = end;
-  }
-  return [parts, masked(spelled.slice(done))];
+  const spans = [...matches, ...evidenceSpans(spelled, findings)];
+  const cuts = [...new Set([0, spelled.length, ...spans.flatMap(([start, end]) => [start, end])])].sort((one, other) => one - other);
+  return cuts.slice(1).map((end, index) => {
+    const part = spelled.slice(cuts[index], end);
+    const [start, , selector] = spans.find(([from, to]) => from < end && end <= to) ?? [];
+    return selector ? h(start === cuts[index] ? selector : selector.replace(".first", ""), part) : masked(part);
+  });
 }
 
-export function fields(rows, findings = []) {
-  return h(
-    ".fields",
-    rows.map(([depth, key, path, type, text]) => {
-      const here = findings.filter((found) => found.path === path);
-      const value = type === "omitted" ? `… ${text}, not shown` : type === "string" ? evidence(text || '""', here) : text;
-      const indent = { paddingLeft: `${Math.min(depth, 16) * 2}ch` };
-      return h(".field", { style: indent }, key !== null && h("span.key", key), h(`span.value.${type}`, value));
-    }),
-  );
+function image(text) {
+  const data = text.slice(text.indexOf(",") + 1).replace(/\s/g, "");
+  const type = IMAGE_TYPES[data[0]];
+  const src = `data:image/${type};base64,${data}`;
+  const onerror = ({ target }) => target.replaceWith(h("span.muted", "This image is damaged, and cannot be drawn."));
+  const source = h("details", { ontoggle: () => source.childElementCount === 1 && source.append(h("", text)) }, h("summary", "As text"));
+  const save = h("a", { href: src, download: `image.${type}` }, "Save");
+  return [h("img", { src, alt: "An image in this call", onerror }), h(".muted", `${type.toUpperCase()}, ${size(data.length * 0.75)} · `, save), source];
+}
+
+/** `query` is text to highlight. With `showAll`, whatever was left out has a button that calls it. */
+export function fields(rows, findings = [], { query = "", showAll } = {}) {
+  const searched = rows.flatMap(([, key, , type, text]) => [/^\[\d+\]$/.test(key) ? "" : (key ?? ""), type === "string" || type === "literal" ? text : ""]);
+  const matches = matchesIn(searched, query);
+
+  function valueOf([, , path, type, text], found) {
+    if (type === "omitted") return [`… ${text}`, showAll ? h("button.button", { onclick: showAll }, "Show all") : ", not shown"];
+    if (type === "image") return image(text);
+    return type === "string" ? evidence(text || '""', findings.filter((one) => one.path === path), found) : evidence(text, [], found);
+  }
+
+  const lines = rows.map((row, index) => {
+    const [depth, key, , type] = row;
+    const indent = { paddingLeft: `${Math.min(depth, 16) * 2}ch` };
+    return h(".field", { style: indent }, key !== null && h("span.key", evidence(key, [], matches[2 * index])), h(`span.value.${type}`, valueOf(row, matches[2 * index + 1])));
+  });
+  if (lines.length <= GROUP) return h(".fields", lines);
+  return h(".fields", Array.from({ length: Math.ceil(lines.length / GROUP) }, (_, index) => h(".field-group", lines.slice(index * GROUP, (index + 1) * GROUP))));
 }

@@ -11,6 +11,7 @@ export const percent = (part, whole) => (whole ? `${+((100 * part) / whole).toFi
 export const words = (name) => String(name ?? "").replaceAll("_", " ");
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const hour = (stamp) => HOUR.format(new Date(stamp));
+export const dayAndHour = (stamp) => `${day(stamp)}, ${hour(stamp)}`;
 export const day = (stamp) => DAY.format(new Date(stamp));
 export const fullTime = (stamp) => (Number.isNaN(Date.parse(stamp)) ? "–" : FULL.format(new Date(stamp)));
 

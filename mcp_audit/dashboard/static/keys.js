@@ -57,7 +57,7 @@ export function listenToKeys(pages) {
       k: () => step(-1),
       "/": search,
       "?": () => showKeys(pages),
-      Escape: () => document.querySelector(".drawer .close")?.click(),
+      Escape: () => document.querySelector(".more[open] summary, .drawer .close")?.click(),
     };
     const act = page ? () => go(link(page.path)) : actions[event.key];
     if (act) {

@@ -1,7 +1,7 @@
 // Pieces that several pages are made of.
 
 import { h } from "./dom.js";
-import { ago, fullTime, sentence, words } from "./format.js";
+import { ago, fullTime, sentence, size, words } from "./format.js";
 import { icon } from "./icons.js";
 import { link } from "./route.js";
 
@@ -49,6 +49,13 @@ export function nothingRecorded(pulse) {
   return empty("timeline", title, advice, "mcp-audit wrap");
 }
 
+export function stillIndexing({ done, total }) {
+  const amount = total ? `${size(done)} of about ${size(total)} has been read. ` : "";
+  const notice = empty("clock", "Indexing the log", `${amount}This page appears when that is done; later starts read only what is new.`);
+  notice.append(h("progress", { "aria-label": "Indexing", max: total || null, value: total ? done : null }));
+  return h(".card", notice);
+}
+
 /** A title that begins with `>` marks a column of figures, which is aligned right. */
 export function table(titles, rows) {
   const cell = (tag, index) => (titles[index].startsWith(">") ? `${tag}.figure` : tag);
@@ -63,7 +70,11 @@ export function facts(pairs) {
   return h("dl.facts", known.map(([name, value]) => h("", h("dt", name), h("dd", value))));
 }
 
+// An agent's own tools belong to no server, and have no page.
+export const NO_SERVER = "(no server)";
+
 export function serverLink(name, pulse) {
+  if (!name) return link("calls");
   return pulse.team ? link("fleet", "", { server: name }) : link("servers", name);
 }
 

@@ -11,6 +11,11 @@ const ORDER = ["critical", "high", "medium", "low", "info"];
 /** What brought a poisoning finding comes first, and then the gravest. */
 const byUrgency = (one, other) => one.clean - other.clean || ORDER.indexOf(one.severity) - ORDER.indexOf(other.severity);
 
+/** The clean changes to one server's tools, or to its prompts, are one thing to review. */
+export function countToReview(waiting) {
+  return new Set(waiting.map(({ server, kind, name, clean }) => JSON.stringify([server, kind, clean || name]))).size;
+}
+
 function versions(claimed) {
   if (!claimed) return null;
   const [before, after] = [claimed.before || "unknown", claimed.after || "unknown"];

@@ -1,6 +1,7 @@
 import { get, post } from "../api.js";
 import { fill, h, redraw } from "../dom.js";
 import { count, plural, sentence, words } from "../format.js";
+import { redrawWhenUnread } from "../holding.js";
 import { action, badge, card, empty, facts, finding, header, serverLink, table, when } from "../parts.js";
 import { link } from "../route.js";
 
@@ -29,7 +30,8 @@ async function list({ everything = "", server = "" }) {
   const { findings: found, total: matching } = await get("findings", { everything, server });
   const choice = ([name, value]) => h("a", { href: link("findings", "", { everything: value, server }), "aria-current": !value === !everything && "true" }, name);
   const shown = matching > found.length ? `, of which the first ${count(found.length)} are shown` : "";
-  const summary = `${plural(matching, everything ? "finding" : "open finding")}${server && ` on ${server}`}${shown}. The gravest come first, and repeats are folded.`;
+  const order = everything ? "The open ones come first, then the gravest" : "The gravest come first";
+  const summary = `${plural(matching, everything ? "finding" : "open finding")}${server && ` on ${server}`}${shown}. ${order}, and repeats are folded.`;
   const nothing = empty("check", everything ? "No findings" : "No open findings", "A poisoned definition, an injected result, a flow of data or a changed tool would appear here.");
   const titles = ["Severity", "Finding", "Where", "Evidence", "Status", ">Seen", ">Last"];
   return h("", header("Findings", summary, h(".segmented", Object.entries(CHOICES).map(choice))), h(".card.findings", found.length ? table(titles, found.map(findingRow)) : nothing));
@@ -42,7 +44,7 @@ function evidence(item, seen) {
     ".body",
     h(".line", h("span.muted", "Last seen ", when(seen.last_seen)), seen.dismissed && badge("dismissed"), seen.event_id && h("span.push", eventLink(seen.event_id, "Open the event"))),
     seen.matches.map((match) => [finding({ ...match, tool: "" }), source(match)]),
-    !seen.matches.length && h("p.muted", "Its line is no longer in the log."),
+    !seen.matches.length && h("p.muted", "Its line is no longer in the log, or is not what was indexed."),
   );
 }
 
@@ -90,20 +92,22 @@ export async function findings(firstRoute, firstPulse) {
   const [top, advice, form] = [h(""), h(""), h("")];
   const next = card("Next step", null, advice, form);
   const page = h(".finding-page", top, next);
-  let [formKey, lastId, turn] = ["", firstRoute.id, 0];
+  let [formKey, lastPlace, turn] = ["", "", 0];
 
   async function update({ id, params }, pulse) {
     const mine = ++turn;
     const item = id && (await get("finding", { id }));
     const parts = item ? detail(item, pulse) : { top: await list(params), advice: h("") };
     if (mine !== turn) return;
-    redraw(top, parts.top);
+    const place = JSON.stringify([id, params]);
+    if (place !== lastPlace) fill(top);
+    redrawWhenUnread(top, parts.top);
     redraw(advice, parts.advice);
     next.hidden = !item;
     const key = item && !pulse.team && item.status !== "silenced" ? `${item.id} ${item.status} ${item.evidence[0]?.digest}` : "";
     if (key !== formKey) fill(form, key && reviewForm(item));
-    if (id !== lastId) scrollTo(0, 0);
-    [formKey, lastId] = [key, id];
+    if (place !== lastPlace) scrollTo(0, 0);
+    [formKey, lastPlace] = [key, place];
   }
 
   await update(firstRoute, firstPulse);

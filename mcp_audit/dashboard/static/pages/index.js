@@ -1,10 +1,11 @@
 // The table of pages. `render(route, pulse)` gives a node, and is called again whenever either changes; a node
 // that holds what someone is typing has an `update(route, pulse)` method, which is then called instead.
+// While a long log is being indexed, progress is shown in place of any page that is not marked `needsNoIndex`.
 
 import { h } from "../dom.js";
 import { approvals } from "./approvals.js";
 import { chain } from "./chain.js";
-import { changes } from "./changes.js";
+import { changes, countToReview } from "./changes.js";
 import { countOf, findings } from "./findings.js";
 import { overview } from "./overview.js";
 import { servers } from "./servers.js";
@@ -16,11 +17,11 @@ export const sharedPages = [
   { path: "", title: "Overview", icon: "overview", key: "o", render: overview },
   { path: "calls", title: "Timeline", icon: "timeline", key: "t", render: timeline },
   { path: "findings", title: "Findings", icon: "alert", key: "n", render: findings, badge: (pulse) => counter(countOf(pulse.findings), pulse.findings.critical + pulse.findings.high ? "worst" : "warn") },
-  { path: "approvals", title: "Approvals", icon: "approvals", key: "a", render: approvals, badge: (pulse) => counter(pulse.approvals.pending, "note") },
+  { path: "approvals", title: "Approvals", icon: "approvals", key: "a", render: approvals, needsNoIndex: true, badge: (pulse) => counter(pulse.approvals.pending, "note") },
 ];
 
 export const localPages = [
   { path: "servers", title: "Servers", icon: "servers", key: "s", render: servers },
-  { path: "changes", title: "Changes", icon: "changes", key: "c", render: changes, badge: (pulse) => counter(pulse.changes.length, "warn") },
-  { path: "chain", title: "Integrity", icon: "chain", key: "i", render: chain, badge: (pulse) => pulse.chain.state === "broken" && h("span.counter.worst", "!") },
+  { path: "changes", title: "Changes", icon: "changes", key: "c", render: changes, needsNoIndex: true, badge: (pulse) => counter(countToReview(pulse.changes), "warn") },
+  { path: "chain", title: "Integrity", icon: "chain", key: "i", render: chain, needsNoIndex: true, badge: (pulse) => pulse.chain.state === "broken" && h("span.counter.worst", "!") },
 ];

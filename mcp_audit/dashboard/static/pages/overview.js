@@ -1,13 +1,14 @@
 import { get } from "../api.js";
-import { activityChart, legend, sparkline } from "../chart.js";
+import { activityChart, edgesOf, legend, sparkline } from "../chart.js";
 import { h } from "../dom.js";
-import { ago, count, percent, plural, sentence, words } from "../format.js";
-import { badge, card, empty, header, nothingRecorded, serverLink, table, tile, when } from "../parts.js";
+import { ago, count, dayAndHour, percent, plural, sentence, words } from "../format.js";
+import { badge, card, empty, header, NO_SERVER, nothingRecorded, serverLink, table, tile, when } from "../parts.js";
 import { link } from "../route.js";
 import { STATES } from "./chain.js";
 import { findingLink, placeOf, countOf } from "./findings.js";
 
-const RANGES = { "24h": "24 hours", "7d": "7 days", "30d": "30 days", "90d": "90 days" };
+// Hours in a bar of the chart, and the number of bars.
+const RANGES = { "24h": [1, 24], "7d": [4, 42], "30d": [24, 30], "90d": [72, 30] };
 
 function concern(item) {
   return h(
@@ -19,46 +20,47 @@ function concern(item) {
   );
 }
 
-function serverRow(server, totals, open, pulse) {
-  const own = open.filter((item) => item.server_name === server.server_name);
+function serverRow(server, totals, since, pulse) {
+  const name = server.server_name;
+  const linked = (number, content, page, params) => (number && name ? h("a.cell-link", { href: link(page, "", { server: name, ...params }) }, content) : content);
   return [
-    h("a.row-link", { href: serverLink(server.server_name, pulse), "data-row": true }, server.server_name || "(unnamed)"),
+    h("a.row-link", { href: serverLink(name, pulse), "data-row": true }, name || NO_SERVER),
     totals && sparkline(totals.trend),
-    count(totals?.calls ?? 0),
+    linked(totals?.calls, count(totals?.calls ?? 0), "calls", { since, counted: "1" }),
     percent(totals?.errors, totals?.calls),
-    own.length ? badge(own[0].severity, own.length) : h("span.muted", "–"),
+    server.open_findings ? linked(true, badge(server.severity, server.open_findings), "findings") : h("span.muted", "–"),
     h("span.muted", when(server.last_seen)),
   ];
 }
 
 function chainTile({ state, checked_at: at, running }) {
-  const note = running ? "verifying…" : at ? `verified ${ago(at)}` : "not verified";
+  const note = running ? "verifying…" : at ? `checked ${ago(at)}` : "not verified";
   return tile("Log integrity", STATES[state].word, note, { href: link("chain"), tone: STATES[state].tone });
 }
 
 export async function overview({ params }, pulse) {
   const range = Object.hasOwn(RANGES, params.range) ? params.range : "24h";
-  const offset = String(Math.round(-new Date().getTimezoneOffset() / 60));
-  const { activity, findings: open, open_findings: bySeverity, servers } = await get("overview", { range, utc_offset: offset });
+  const { activity, findings: open, open_findings: bySeverity, servers } = await get("overview", { edges: edgesOf(...RANGES[range]).join(" ") });
   if (!pulse.entries && !open.length) return h("", header("Overview"), h(".card", nothingRecorded(pulse)));
 
   const total = (name) => activity.spans.reduce((sum, span) => sum + span[name], 0);
   const totalsOf = new Map(Object.entries(activity.servers));
   const callsOf = (server) => totalsOf.get(server.server_name)?.calls ?? 0;
   const since = activity.spans[0].start;
+  const called = [...totalsOf].filter(([name, { calls }]) => name && calls).length;
   const serious = bySeverity.critical + bySeverity.high;
   const waiting = pulse.approvals.pending;
   const choice = (name) => h("a", { href: link("", "", { range: name }), "aria-current": name === range && "true" }, name);
-  const rows = servers.toSorted((one, other) => callsOf(other) - callsOf(one)).map((server) => serverRow(server, totalsOf.get(server.server_name), open, pulse));
+  const rows = servers.toSorted((one, other) => callsOf(other) - callsOf(one) || one.server_name.localeCompare(other.server_name)).map((server) => serverRow(server, totalsOf.get(server.server_name), since, pulse));
   return h(
     "",
-    header("Overview", `What your agents did in the last ${RANGES[range]}.`, h(".segmented", Object.keys(RANGES).map(choice))),
+    header("Overview", `What your agents did since ${dayAndHour(since)}. Open findings are from any time.`, h(".segmented", Object.keys(RANGES).map(choice))),
     h(
       ".tiles",
-      tile("Calls", count(total("calls")), `on ${plural(totalsOf.size, "server")}`, { href: link("calls", "", { since }) }),
-      tile("Error rate", percent(total("errors"), total("calls")), `${plural(total("errors"), "error")}, ${count(total("denied"))} denied`, { href: link("calls", "", { since, errors: "1" }) }),
+      tile("Calls", count(total("calls")), `on ${plural(called, "server")}`, { href: link("calls", "", { since, counted: "1" }) }),
+      tile("Error rate", percent(total("errors"), total("calls")), `${plural(total("errors"), "error")}, ${count(total("denied"))} denied`, { href: link("calls", "", { since, errors: "1", counted: "1" }) }),
       tile("Open findings", count(countOf(bySeverity)), `${count(serious)} high or critical`, { href: link("findings"), tone: serious ? "bad" : "" }),
-      tile("Awaiting approval", count(waiting), waiting ? "an agent is waiting" : "nobody is waiting", { href: link("approvals"), tone: waiting ? "note" : "" }),
+      tile("Awaiting approval", count(waiting), waiting ? `${waiting === 1 ? "call waits" : "calls wait"} for an answer` : "no call is waiting", { href: link("approvals"), tone: waiting ? "note" : "" }),
       pulse.chain && chainTile(pulse.chain),
     ),
     card("Activity", legend(), activityChart(activity)),

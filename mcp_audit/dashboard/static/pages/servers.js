@@ -2,16 +2,18 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import { evidence, fields } from "../fields.js";
 import { count, duration, percent, plural, size } from "../format.js";
-import { badge, card, empty, finding, header, nothingRecorded, table, tile, when } from "../parts.js";
+import { badge, card, empty, finding, header, NO_SERVER, nothingRecorded, serverLink, table, tile, when } from "../parts.js";
 import { link } from "../route.js";
 
+// Calls that name no tool are listed under their method.
+const CALL_METHODS = ["tools/call", "resources/read", "prompts/get"];
+
 async function allServers(pulse) {
-  const { servers, findings: open } = await get("servers");
-  const rows = servers.map((server) => {
-    const own = open.filter((item) => item.server_name === server.server_name);
+  const { servers } = await get("servers");
+  const rows = servers.toSorted((one, other) => one.server_name.localeCompare(other.server_name)).map((server) => {
     return [
-      h("a.row-link", { href: link("servers", server.server_name), "data-row": true }, server.server_name || "(unnamed)"),
-      own.length ? badge(own[0].severity, plural(own.length, "open finding")) : badge("ok", "no open findings"),
+      h("a.row-link", { href: serverLink(server.server_name, pulse), "data-row": true }, server.server_name || NO_SERVER),
+      server.open_findings ? badge(server.severity, plural(server.open_findings, "open finding")) : badge("ok", "no open findings"),
       count(server.tools_used),
       count(server.calls),
       percent(server.errors, server.calls),
@@ -45,10 +47,13 @@ function definition(server, item, chosen) {
 }
 
 async function oneServer(server, chosen) {
-  const [definitions, { total, tools, latest }] = await Promise.all([get("definitions", { server }), get("stats", { server })]);
+  const [definitions, { total, tools, latest }, { servers }] = await Promise.all([get("definitions", { server }), get("stats", { server }), get("servers")]);
+  const summary = servers.find((one) => one.server_name === server);
+  if (!summary && !definitions.length && !total.calls) return h(".card", empty("search", "There is no such server", `The log has nothing about a server named “${server}”.`));
+  const open = summary?.open_findings ?? 0;
   const weight = (item) => 4 * (item.name === chosen) + 2 * (item.findings.length > 0) + !!item.severity;
   const usage = tools.map((tool) => [
-    h("a.row-link", { href: link("calls", "", { server, tool: tool.tool_name }) }, tool.tool_name),
+    h("a.row-link", { href: link("calls", "", { server, [CALL_METHODS.includes(tool.tool_name) ? "method" : "tool"]: tool.tool_name, counted: "1" }) }, tool.tool_name),
     count(tool.calls),
     percent(tool.errors, tool.calls),
     duration(tool.p50_ms),
@@ -61,7 +66,8 @@ async function oneServer(server, chosen) {
     header(server, [h("a", { href: link("servers") }, "Servers"), " / what this server tells the model, and how it is used"], h("a.button", { href: link("calls", "", { server }) }, "Open in the timeline")),
     h(
       ".tiles",
-      tile("With findings", count(flagged), `of ${plural(definitions.length, "definition")}`, { tone: flagged ? "bad" : "" }),
+      tile("Open findings", count(open), `${count(flagged)} of ${plural(definitions.length, "definition")} flagged`, { href: link("findings", "", { server }), tone: open ? "bad" : "" }),
+      tile("Calls", count(summary?.calls ?? total.calls), "in the whole log", { href: link("calls", "", { server, counted: "1" }) }),
       tile("Error rate", percent(total.errors, total.calls), scope),
       tile("Median time", duration(total.p50_ms), `p99 ${duration(total.p99_ms)}`),
       tile("Traffic", size(total.bytes), scope),

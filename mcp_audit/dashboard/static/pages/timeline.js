@@ -1,51 +1,81 @@
 import { get } from "../api.js";
 import { fill, h, redraw } from "../dom.js";
-import { duration, fullTime, sentence, size, time, words } from "../format.js";
+import { evidence } from "../fields.js";
+import { count, duration, fullTime, plural, sentence, size, time, words } from "../format.js";
+import { hold, isPointedAt, stopHolding } from "../holding.js";
+import { matchesIn } from "../matching.js";
 import { action, badge, empty, header, nothingRecorded, outcome, table } from "../parts.js";
 import { link } from "../route.js";
-import { callDetail, titleOf } from "./call.js";
+import { callDrawer, titleOf } from "./call.js";
 import { filterBar } from "./filters.js";
 
 const PAGE = 50;
 const MAX_ROWS = 1000;
 const SEARCH_STEPS = 40;
 
+/** The rows of `first`, and then those of `second` that it does not have. */
+function merged(first, second) {
+  const ids = new Set(first.map((row) => row.event_id));
+  return [...first, ...second.filter((row) => !ids.has(row.event_id))];
+}
+
 function cells(row, { id, params }, isNew) {
   const attributes = { href: link("calls", row.event_id, params), "data-row": true, "data-key": row.event_id, "aria-current": row.event_id === id && "true" };
   const flag = row.flagged && (row.severity || row.outcome !== "denied") && badge(row.severity ?? "high", words(row.policy_flags[0] ?? "finding"));
+  const text = row.error || (row.preview === "{}" ? "" : row.preview);
   return [
     h("time.muted", { title: fullTime(row.timestamp) }, time(row.timestamp)),
     h("span.clip", row.machine && h("span.muted", `${row.machine} / `), row.server_name),
-    h(".what", h(`a.row-link.${isNew ? "new" : ""}`, attributes, titleOf(row)), flag, h("code.muted", row.error || (row.preview !== "{}" && row.preview))),
+    h(".what", h(`a.row-link.${isNew ? "new" : ""}`, attributes, titleOf(row)), flag, h("code.muted", evidence(text, [], matchesIn([text], params.text)[0]))),
     outcome(row.outcome),
     duration(row.duration_ms),
     h("span.muted", size(row.bytes)),
   ];
 }
 
+function describe(total) {
+  if (!total) return "Every call with its outcome, newest first, as it happens.";
+  if (total.is_capped) return `${count(total.calls + total.others)} or more, newest first.`;
+  return `${plural(total.calls, "call")}${total.others ? ` and ${plural(total.others, "other line")}` : ""}, newest first.`;
+}
+
 export async function timeline(firstRoute, firstPulse) {
-  const [filters, list, drawer] = [filterBar(), h(".card.calls"), h("aside.drawer", { "aria-label": "Call" })];
+  const [filters, list, drawer, summary] = [filterBar(), h(".card.calls"), callDrawer(), h("span")];
   const pause = h("button.button", { onclick: () => setPaused(!paused) });
-  let [route, pulse, rows, next, fresh] = [firstRoute, firstPulse, [], null, new Set()];
-  let [paused, query, turn] = [false, null, 0];
+  // `rows` are all that have been loaded. Those in `withheld` arrived while someone was reading, and are not drawn yet.
+  let [route, pulse, rows, next, withheld] = [firstRoute, firstPulse, [], null, new Set()];
+  let [paused, query, turn, isEdited] = [false, null, 0, false];
+
+  const isBeingRead = () => paused || !!route.id || scrollY > 0 || isPointedAt(list);
 
   function setPaused(value) {
     paused = value;
     fill(pause, paused ? "Resume" : "Pause");
-    if (!paused && query) loadNewest(false);
+    if (!paused && withheld.size) showNew();
   }
 
   function nothing() {
     if (!pulse.entries) return nothingRecorded(pulse);
     if (next) return empty("search", "No match so far", "The newest calls do not hold that text.");
-    return empty("search", "No calls match", "Loosen a filter, or switch on “All traffic” to include listings, notifications and the log's own lines.");
+    if (route.params.text) return empty("search", "No calls match", "No call that passes the other filters holds that text. Secrets are masked in the log; to look for one, run:", "mcp-audit log --secret");
+    return empty("search", "No calls match", route.params.everything ? "Loosen a filter." : "Loosen a filter, or switch on “All traffic” to include listings, notifications and the log's own lines.");
   }
 
-  function drawRows() {
+  function drawRows(fresh = new Set()) {
     const titles = ["Time", "Server", "Call", "Outcome", ">Duration", ">Size"];
+    const shown = rows.filter((row) => !withheld.has(row.event_id));
     const older = next && h("footer", action("", route.params.text ? "Search further back" : "Show older", loadOlder, { "data-key": "older" }));
-    redraw(list, h("", rows.length ? table(titles, rows.map((row) => cells(row, route, fresh.has(row.event_id)))) : nothing(), older));
-    fresh = new Set();
+    const warning = isEdited && h("p.remark.bad", "Some lines are not what was indexed, so they were not searched. ", h("a", { href: link("chain") }, "See what was edited."));
+    redraw(list, h("", warning, shown.length ? table(titles, shown.map((row) => cells(row, route, fresh.has(row.event_id)))) : nothing(), older));
+  }
+
+  function showNew() {
+    const fresh = withheld;
+    withheld = new Set();
+    stopHolding();
+    if (rows.length > MAX_ROWS) return loadFirst();
+    drawRows(fresh);
+    scrollTo(0, 0);
   }
 
   /** A search comes back in steps, each of bounded time; go on until there is a page of rows. */
@@ -54,35 +84,50 @@ export async function timeline(firstRoute, firstPulse) {
     for (let step = 0; next && rows.length < wanted && step < SEARCH_STEPS; step++) {
       const page = await get("calls", { ...route.params, after: next });
       if (mine !== turn) return;
-      [rows, next] = [[...rows, ...page.rows], page.next];
+      [rows, next, isEdited] = [merged(rows, page.rows), page.next, isEdited || page.edited];
       drawRows();
     }
   }
 
-  async function loadNewest(isNewQuery) {
-    const mine = isNewQuery ? ++turn : turn;
+  async function loadFirst() {
+    const mine = ++turn;
     try {
       const page = await get("calls", route.params);
       if (mine !== turn) return;
-      const known = new Set(rows.map((row) => row.event_id));
-      const ids = new Set(page.rows.map((row) => row.event_id));
-      // Older rows that were asked for stay, so long as the new page reaches back to them.
-      const joins = !isNewQuery && page.next && rows.length < MAX_ROWS && (page.rows.length < PAGE || known.has(page.rows.at(-1).event_id));
-      if (!isNewQuery) fresh = new Set([...ids].filter((id) => !known.has(id)));
-      if (joins) rows = [...page.rows, ...rows.filter((row) => !ids.has(row.event_id))];
-      else [rows, next] = [page.rows, page.next];
+      [rows, next, isEdited, withheld] = [page.rows, page.next, page.edited, new Set()];
+      stopHolding();
+      fill(summary, describe(page.total));
       drawRows();
-      if (isNewQuery && next && rows.length < PAGE) loadOlder().catch(() => drawRows());
+      if (next && rows.length < PAGE) loadOlder().catch(() => drawRows());
     } catch (error) {
-      if (mine === turn && error.status) fill(list, empty("alert", "That filter does not work", sentence(error.message)));
+      if (mine !== turn || !error.status) return;
+      [rows, next] = [[], null];
+      fill(summary);
+      fill(list, empty("alert", "That filter does not work", sentence(error.message)));
     }
   }
 
-  async function showCall({ id, params }) {
-    const detail = id && (await callDetail(id, params, pulse));
-    if (id !== route.id) return;
-    if (detail) redraw(drawer, detail);
-    else fill(drawer);
+  /** Read back from the newest call to one that is loaded already. */
+  async function loadNewer() {
+    if (!rows.length) return loadFirst();
+    const [mine, known] = [turn, new Set(rows.map((row) => row.event_id))];
+    let page = await get("calls", route.params);
+    const { total } = page;
+    let latest = page.rows;
+    while (page.next && page.rows.length === PAGE && !known.has(page.rows.at(-1).event_id) && latest.length <= MAX_ROWS) {
+      page = await get("calls", { ...route.params, after: page.next });
+      latest = [...latest, ...page.rows];
+    }
+    if (mine !== turn || !list.isConnected) return;
+    // Rows past the last known one are older than those on screen, and wait for "Show older".
+    if (next) latest = latest.slice(0, latest.findLastIndex((row) => known.has(row.event_id)) + 1 || latest.length);
+    const isHeld = isBeingRead();
+    for (const row of latest) if (!known.has(row.event_id)) withheld.add(row.event_id);
+    rows = page.next || isHeld ? merged(latest, rows) : latest;
+    fill(summary, describe(total));
+    if (withheld.size && !isHeld) return showNew();
+    drawRows();
+    if (withheld.size) hold(withheld.size, isBeingRead, showNew);
   }
 
   async function update(newRoute, newPulse) {
@@ -90,7 +135,7 @@ export async function timeline(firstRoute, firstPulse) {
     const isNewQuery = JSON.stringify(newRoute.params) !== query;
     [route, pulse, query] = [newRoute, newPulse, JSON.stringify(newRoute.params)];
     if (moved) drawRows();
-    await Promise.all([filters.update(route.params), showCall(route), (isNewQuery || !(paused || moved)) && loadNewest(isNewQuery)]);
+    await Promise.all([filters.update(route.params), drawer.update(route, pulse), isNewQuery ? loadFirst() : loadNewer()]);
     // Closing can finish late; by then the user may be typing in a filter.
     if (closed && !document.activeElement.matches("input, select, textarea"))
       list.querySelector(`[data-key="${CSS.escape(closed)}"]`)?.focus();
@@ -98,6 +143,6 @@ export async function timeline(firstRoute, firstPulse) {
 
   setPaused(false);
   await update(route, pulse);
-  const page = h(".timeline", header("Timeline", "Every call with its outcome, newest first, as it happens.", pause), filters, list, drawer);
-  return Object.assign(page, { update });
+  addEventListener("drawn", () => drawer.querySelector(".match.current")?.scrollIntoView({ block: "center" }), { once: true });
+  return Object.assign(h(".timeline", header("Timeline", summary, pause), filters, list, drawer), { update });
 }
