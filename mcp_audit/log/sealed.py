@@ -82,7 +82,7 @@ class Sealer:
             supersedes=earlier.head if earlier else None,
             **about,
         )
-        write_atomic(path, b"".join(self._lines(itertools.chain([exact.dumps(header)], encoded_events))))
+        write_atomic(path, self._lines(itertools.chain([exact.dumps(header)], encoded_events)))
 
     def _lines(self, encoded_events: Iterable[bytes]) -> Iterator[bytes]:
         head = chain.new_chain()
