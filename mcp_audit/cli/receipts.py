@@ -2,7 +2,7 @@ import click
 
 from mcp_audit import diagnostics
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, reading_settings
-from mcp_audit.detection.receipt_search import Content, sightings
+from mcp_audit.detection.output_search import Content, sightings
 from mcp_audit.errors import AuditError
 from mcp_audit.index.filters import parse_filter
 from mcp_audit.log.reading import read_lines, segment_ids
@@ -24,7 +24,8 @@ _WORDS = {"exact": "all of it", "same-text": "all of it, but for blanks"}
 def command(path: str, sessions: tuple[str, ...], config: str | None, log: str | None, as_json: bool) -> None:
     """Say whether and when an agent saw what is now in a file, whole or in part.
 
-    It goes by content, not by name: hooks record hashes of what each tool returned.
+    It goes by content, not by name: it searches the output hashes that hooks record for each call. It has
+    nothing to do with the signed receipts of `export`.
     """
     settings = reading_settings(config, log)
     log_path = settings.log_path

@@ -1,4 +1,4 @@
-"""What a hook's lines have beyond those of other sources: the agent's id for the call, and a data receipt."""
+"""What a hook's lines have beyond those of other sources: the agent's id for the call, and output hashes."""
 
 from mcp_audit.detection.triage import Output
 from mcp_audit.hooks.dialects.agent import Agent, ToolUse
@@ -44,9 +44,9 @@ def after_call(
     if output is None:
         return event, []
     if not request.get("mcp_call"):
-        from mcp_audit.detection.data_receipts import receipt_of
+        from mcp_audit.detection.output_hashes import hashes_of
 
-        event["receipt"] = receipt_of(output)
+        event["receipt"] = hashes_of(output)
         if not keep_content:
             event.pop("result", None)
             if use.error is not None:

@@ -83,7 +83,7 @@ def test_an_image_and_a_result_that_was_recorded_whole():
     assert seen(TEXT) == [("exact", 200)]
 
 
-def test_a_receipt_of_version_1_is_still_understood(tmp_path):
+def test_output_hashes_of_version_1_are_still_understood(tmp_path):
     log = shutil.copy(ROOT / "tests" / "samples" / "v1" / "hooks" / "events.jsonl", tmp_path)
     assert seen(TEXT, "--log", log) == [("exact", 200)]
     assert [match for match, _ in seen("\n".join(LINES[:100]), "--log", log)] == ["part"]

@@ -198,7 +198,7 @@ def test_odd_but_real_input_is_read(policy, home):
     assert events(home)[0]["arguments"] == {"command": "rm é \ud800", "n": 2**70}
 
 
-def test_a_failure_keeps_its_first_line_and_a_receipt(home):
+def test_a_failure_keeps_its_first_line_and_output_hashes(home):
     claude = Claude().install()
     failure = {"hook_event_name": "PostToolUseFailure", "error": "Exit code 1\nprivate words"}
     assert claude.send(claude.payload("Bash", {"command": "x"}) | failure, "PostToolUseFailure") == "usual"

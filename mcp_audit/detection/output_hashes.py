@@ -1,4 +1,6 @@
-"""Data receipts: hashes that show later what an agent saw, without keeping it. Pure.
+"""Output hashes, which show later what an agent saw, without keeping it. Pure.
+
+The log keeps them in the field `receipt`, which has nothing to do with a sealed receipt.
 
 Each text in a tool's output gets three kinds. `sha256` is of the text exactly. `loose` is of its lines without
 their outer blanks, so it outlasts a changed line ending or a trimmed end. `blocks` are of runs of those lines,
@@ -22,7 +24,7 @@ _LINES_PER_BLOCK = 8  # on average
 _MIN_BLOCK_BYTES = 128  # shorter ones turn up by chance, and are easily guessed
 
 
-def receipt_of(output: Any) -> dict[str, Any]:
+def hashes_of(output: Any) -> dict[str, Any]:
     texts = sorted(_strings(output, "result"), key=lambda found: -len(found[1]))[:_MAX_TEXTS]
     return {"version": VERSION, "texts": [entry for path, text in texts for entry in _entries(path, text)]}
 

@@ -7,7 +7,7 @@ from hashlib import sha256
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from mcp_audit.detection import data_receipts
+from mcp_audit.detection import output_hashes
 from mcp_audit.errors import AuditError
 from mcp_audit.log.event import Event, decode
 from mcp_audit.settings import MIB
@@ -29,7 +29,7 @@ class Sighting(NamedTuple):
 
 
 class Content:
-    """A file's hashes, of every kind that a receipt can hold."""
+    """A file's hashes, of every kind that a hook records."""
 
     def __init__(self, path: str) -> None:
         with open(path, "rb") as file:
@@ -39,14 +39,14 @@ class Content:
         text = data.decode("utf-8-sig", "replace")  # as an agent's tools show it
         self.is_utf8 = "\ufffd" not in text and "\0" not in text
         self.sha256 = sha256(data).hexdigest()
-        self.lines = data_receipts.lines_of(text.encode())
+        self.lines = output_hashes.lines_of(text.encode())
         if not self.lines:
             raise AuditError(f"{path}: it is empty, so there is nothing to look for")
         # An image or a PDF reaches an agent as base64.
         self._exact = {self.sha256, sha256(base64.b64encode(data)).hexdigest()}
-        self._loose = data_receipts.loose_hash(self.lines)
+        self._loose = output_hashes.loose_hash(self.lines)
         self._blocks: dict[str, list[range]] = defaultdict(list)
-        for digest, span in data_receipts.blocks_of(self.lines):
+        for digest, span in output_hashes.blocks_of(self.lines):
             self._blocks[digest].append(span)
         self._offsets = [0, *accumulate(map(len, self.lines))]
         self._windows: dict[int, dict[int, list[int]]] = {}
@@ -61,12 +61,12 @@ class Content:
 
     def _spans(self, text: dict[str, Any]) -> Iterator[range]:
         blocks, count = text.get("blocks", ""), text["lines"]
-        digits = data_receipts.BLOCK_DIGITS
+        digits = output_hashes.BLOCK_DIGITS
         for digest in {blocks[at : at + digits] for at in range(0, len(blocks), digits)}:
             yield from self._blocks.get(digest, ())
         if count <= _MAX_WINDOW and text["length"] >= _MIN_EXCERPT:
             for start in self._starts(count).get(text["length"], ()):
-                if data_receipts.loose_hash(self.lines[start : start + count]) == text["loose"]:
+                if output_hashes.loose_hash(self.lines[start : start + count]) == text["loose"]:
                     yield range(start, start + count)
 
     def _starts(self, count: int) -> dict[int, list[int]]:
@@ -79,7 +79,7 @@ class Content:
 
 
 def sightings(lines: Iterable[bytes], content: Content) -> Iterator[Sighting]:
-    """From hooks' receipts, and from results that were recorded whole, such as an MCP server's."""
+    """From hooks' output hashes, and from results that were recorded whole, such as an MCP server's."""
     longest = sorted(set(content.lines), key=lambda line: (-len(line), line))[:3]
     probes = [exact.dumps(line.decode()[:60])[1:-1] for line in longest]
     for line in lines:
@@ -97,6 +97,6 @@ def sightings(lines: Iterable[bytes], content: Content) -> Iterator[Sighting]:
 
 def _texts(event: Event) -> list[dict[str, Any]]:
     found = event.get("receipt") if event.get("source") == "hook" else None
-    found = found or data_receipts.receipt_of(event.get("result"))
-    texts: list[dict[str, Any]] = found["texts"] if found["version"] == data_receipts.VERSION else []
+    found = found or output_hashes.hashes_of(event.get("result"))
+    texts: list[dict[str, Any]] = found["texts"] if found["version"] == output_hashes.VERSION else []
     return texts
