@@ -14,6 +14,7 @@ from mcp_audit._version import __version__
 from mcp_audit.approvals.queue import Queue, approval_rate
 from mcp_audit.approvals.request import ApprovalRequest as Approval
 from mcp_audit.dashboard.replies import get, post, text_in
+from mcp_audit.dashboard.sessions import session_list, session_page
 from mcp_audit.errors import AuditError
 from mcp_audit.index import detail, findings, listing, overview
 from mcp_audit.index.envelope import storable
@@ -56,6 +57,8 @@ def routes(backend: Backend) -> list[BaseRoute]:
         "/api/overview": _overview,
         "/api/calls": _calls,
         "/api/call": _call,
+        "/api/sessions": _sessions,
+        "/api/session": _session,
         "/api/findings": _findings,
         "/api/finding": _finding,
         "/api/names": _names,
@@ -183,6 +186,16 @@ def _call(backend: Backend, request: Request) -> dict[str, Any]:
         sections = detail.sections(found, partial(outline, most_image_text=_MAX_IMAGE_TEXT))
     parts = [{"title": title, "fields": list(map(list, fields))} for title, fields in sections]
     return summary | {"sections": parts, "n": (found["request"] or found["reply"] or {}).get("n")}
+
+
+def _sessions(backend: Backend, request: Request) -> dict[str, Any]:
+    wanted = filter_in(request)
+    return backend.ask(lambda view: session_list(view, wanted))
+
+
+def _session(backend: Backend, request: Request) -> dict[str, Any]:
+    prefix, machine = parameter(request, "id"), parameter(request, "machine")
+    return backend.ask(lambda view: session_page(view, prefix, machine))
 
 
 def _names(backend: Backend, request: Request) -> dict[str, Any]:

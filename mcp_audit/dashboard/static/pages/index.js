@@ -9,12 +9,14 @@ import { changes, countToReview } from "./changes.js";
 import { countOf, findings } from "./findings.js";
 import { overview } from "./overview.js";
 import { servers } from "./servers.js";
+import { sessions } from "./sessions.js";
 import { timeline } from "./timeline.js";
 
 const counter = (number, tone) => number > 0 && h(`span.counter.${tone}`, number);
 
 export const sharedPages = [
   { path: "", title: "Overview", icon: "overview", key: "o", render: overview },
+  { path: "sessions", title: "Sessions", icon: "sessions", key: "e", render: sessions },
   { path: "calls", title: "Timeline", icon: "timeline", key: "t", render: timeline },
   { path: "findings", title: "Findings", icon: "alert", key: "n", render: findings, badge: (pulse) => counter(countOf(pulse.findings), pulse.findings.critical + pulse.findings.high ? "worst" : "warn") },
   { path: "approvals", title: "Approvals", icon: "approvals", key: "a", render: approvals, needsNoIndex: true, badge: (pulse) => counter(pulse.approvals.pending, "note") },

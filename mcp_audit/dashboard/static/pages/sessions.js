@@ -8,6 +8,7 @@ import { link } from "../route.js";
 
 const CHOICES = { All: "", Flagged: "1" };
 const SHOWN = 8; // items of a list; the rest are folded
+const SLOW_MS = 1000;
 
 const lasted = (session) => duration(Date.parse(session.ended) - Date.parse(session.started));
 const nameOf = (call) => [call.server_name, call.tool_name].filter(Boolean).join("/");
@@ -25,8 +26,7 @@ function sessionRow(session, pulse) {
   ];
 }
 
-async function list(params, pulse) {
-  const { sessions: found, more } = await get("sessions", params);
+function list({ sessions: found, more }, params, pulse) {
   const choice = ([name, flagged]) => h("a", { href: link("sessions", "", { ...params, flagged }), "aria-current": !flagged === !params.flagged && "true" }, name);
   const summary = `A session is one agent's work, on all its servers.${more ? ` These are the latest ${count(found.length)}.` : ""}`;
   const titles = ["Started", "Flagged", ...(pulse.team ? ["Machine"] : []), "Agent", "Servers", "Folder", ">Calls", ">Lasted"];
@@ -95,6 +95,18 @@ function detail({ story, narrative, picture, topics }, pulse) {
   );
 }
 
+let slow = { until: 0 };
+
+/** A very long session takes seconds to read, so it is not read again for each new line of the log. */
+async function answerTo(path, params) {
+  const [asked, began] = [location.hash, Date.now()];
+  if (slow.asked === asked && began < slow.until) return slow.answer;
+  const answer = await get(path, params);
+  const took = Date.now() - began;
+  slow = { asked, answer, until: took > SLOW_MS ? Date.now() + 5 * took : 0 };
+  return answer;
+}
+
 export async function sessions({ id, params }, pulse) {
-  return id ? detail(await get("session", { id }), pulse) : list(params, pulse);
+  return id ? detail(await answerTo("session", { id }), pulse) : list(await answerTo("sessions", params), params, pulse);
 }

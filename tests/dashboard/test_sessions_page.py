@@ -1,0 +1,42 @@
+# ruff: noqa: F811
+from playwright.sync_api import expect
+
+from tests.support.browser import browser, dashboard, page  # noqa: F401
+from tests.support.leak import HOSTILE, write_leak
+from tests.support.logbook import Logbook, call
+
+
+def test_from_the_list_to_a_story_and_on_to_its_calls_and_findings(home, page):
+    book = Logbook(home)
+    lines = write_leak(book)
+    book.write(*call(at=60))
+    with dashboard() as url:
+        page.goto(url + "#/sessions")
+        rows = page.locator(".sessions .row-link")
+        expect(rows).to_have_count(2)
+        page.get_by_role("link", name="Flagged", exact=True).click()
+        expect(rows).to_have_count(1)
+        rows.click()
+        expect(page.locator(".narrative")).to_contain_text("carried a credential from files/read_file")
+        expect(page.locator(".secrets")).to_contain_text("sent to a tool")
+        expect(page.locator(".picture > svg > text")).to_have_text(["a credential", "an order"])
+        page.locator(".picture a").nth(1).click()
+        expect(page.locator("main")).to_contain_text(lines[2]["event_id"])
+        page.go_back()
+        page.get_by_role("link", name="Open the finding").click()
+        expect(page.locator("h1")).to_have_text("Data flow")
+
+        page.goto(f"{url}#/sessions/{lines[0]['event_id']}")
+        expect(page.locator(".page-header")).to_contain_text("talk-1")
+        page.goto(f"{url}#/sessions/nope")
+        expect(page.locator(".empty")).to_contain_text("No session has an id")
+
+
+def test_hostile_names_stay_text_and_fit_a_phone(home, page):
+    write_leak(Logbook(home), extra="".join(HOSTILE))
+    page.set_viewport_size({"width": 390, "height": 800})
+    with dashboard() as url:
+        page.goto(url + "#/sessions/talk-1")
+        expect(page.locator(".narrative")).to_contain_text("<script>alert(1)</script>")
+        expect(page.locator("main img, main script, .picture span")).to_have_count(0)
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
