@@ -68,8 +68,9 @@ def _with_team(text: str, section: Section) -> str:
 
 def _without_team(text: str) -> str:
     root = yaml.compose(text, yaml.SafeLoader)
-    pairs = root.value if isinstance(root, yaml.MappingNode) else ()
-    for key, value in pairs:
+    if not isinstance(root, yaml.MappingNode):
+        return text
+    for key, value in root.value:
         if fold_key(key.value) != "team":
             continue
         if root.flow_style:

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
@@ -49,7 +49,7 @@ def plan_join(server: str, token: str, config: str | None, ca_file: str | None, 
     path, own = _config_file(config)
     if own.team and own.team.server != server:
         raise AuditError(f"this machine has joined {own.team.server}; run `mcp-audit join --leave` first")
-    section = own.team.model_dump(exclude_defaults=True) if own.team else {"server": server}
+    section: dict[str, Any] = own.team.model_dump(exclude_defaults=True) if own.team else {"server": server}
     if ca_file:
         section["ca_file"] = absolute(ca_file)
     trusted = absolute(section["ca_file"], os.path.dirname(path)) if "ca_file" in section else None
