@@ -44,8 +44,9 @@ def read_server(
     """Start a server, list, and stop it. Replies received before a failure are kept."""
     pipe = subprocess.PIPE
     try:
+        command = resolve_command(argv, cwd)
         server = subprocess.Popen(
-            resolve_command(argv), bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd, **APART
+            command, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd, **APART
         )
     except (OSError, ValueError) as error:
         return Listing([], f"cannot be started ({error})")
