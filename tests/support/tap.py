@@ -143,7 +143,8 @@ def ended_with(process):
 
 def is_gone(process):
     try:
-        return process.status() == psutil.STATUS_ZOMBIE
+        # A process shows as a zombie once its first thread has ended, while the others still hold its files.
+        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
     except psutil.NoSuchProcess:
         return True
 
