@@ -1,7 +1,6 @@
 """The table of commands, and the one place where errors become messages and exit codes."""
 
 import importlib
-import io
 import os
 import sys
 from typing import NoReturn
@@ -11,6 +10,7 @@ import click
 from mcp_audit import diagnostics
 from mcp_audit._version import __version__
 from mcp_audit.errors import AuditError
+from mcp_audit.system.pipes import prepare_text_output
 from mcp_audit.text import visible
 
 # A command lives in the module of its name, as `command`. Summaries stand here so that help imports none.
@@ -90,8 +90,7 @@ def root() -> None:
 def main(words: list[str]) -> None:
     if words[:1] == ["help"]:
         words = [*words[1:], "--help"]
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    prepare_text_output()
     try:
         _warn_of_repeats(words)
         root.main(words, prog_name="mcp-audit")

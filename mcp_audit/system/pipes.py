@@ -1,5 +1,6 @@
 """Pipes and the standard streams."""
 
+import io
 import os
 import select
 import sys
@@ -69,6 +70,14 @@ else:
         while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
             os.set_inheritable(fd, True)
         os.close(fd)
+
+
+def prepare_text_output() -> None:
+    """Let `print` take any character. Windows would write to a pipe or file in a legacy code page, not UTF-8."""
+    encoding = "utf-8" if sys.platform == "win32" and not os.environ.get("PYTHONIOENCODING") else None
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def read_some(fd: int, size: int = CHUNK) -> bytes:

@@ -19,7 +19,7 @@ class Agent:
         return self
 
     def settings(self):
-        return json.loads(Path(self.file).read_text())
+        return json.loads(Path(self.file).read_bytes())
 
     def send(self, payload, event=None, **popen):
         """Runs the installed command through a shell."""
