@@ -2,11 +2,12 @@
 
     python benchmarks/team.py [--calls 24000] [--rounds 3]
 
-Goal: ingest reaches a third of the rate of a COPY into `lines`, the table that holds the events. Ingest is timed
+Goal: on default settings, ingest reaches a quarter of the rate of a COPY into `lines`, the table that holds the
+events; with two replicas and full batches, a third. The requests are those that the hosted sink makes. Ingest is timed
 over HTTP until every batch is acknowledged: tokens, gunzip, duplicates, chains and a durable commit. The dashboard's
 index follows afterwards, so the rate with that included is shown too; it is the one that can be kept up for good.
 The COPY is one statement, fed with rows that are already in PostgreSQL's binary format. Both fill an empty database
-on a PostgreSQL with default settings, which is started here. Exits 1 if the goal is missed.
+on a PostgreSQL with default settings, which is started here. Exits 1 if a goal is missed.
 """
 
 import argparse
@@ -24,6 +25,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import httpx
 import psycopg
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -31,6 +33,10 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from mcp_audit.log.reading import read_lines
 from mcp_audit.team.db import tokens
 from mcp_audit.team.db.migrations import open_database
+from mcp_audit_sinks.catalog import destination_of
+from mcp_audit_sinks.delivery import Delivery
+from mcp_audit_sinks.hosted import Hosted
+from mcp_audit_sinks.http import Reply
 from tests.support import mock_server, tap
 from tests.support.product import MCP_AUDIT
 from tests.team import postgres
@@ -52,6 +58,26 @@ def record(home, calls):
     return lines
 
 
+class KeptRequests(Hosted):
+    """A hosted sink that keeps its requests, so that the senders' work is done before the server is timed."""
+
+    def __init__(self, batch_size):
+        super().__init__(destination_of("http://127.0.0.1:1", "hosted", batch_size=batch_size))
+        self.bodies = []
+
+    def request(self, method, url, body):
+        self.bodies.append(body)
+        return Reply(200, httpx.Headers(), b"")
+
+
+def requests_for(log, batch_size):
+    with closing(KeptRequests(batch_size)) as sink:
+        delivery = Delivery(sink)
+        for batch, _ in delivery.batches((line, number) for number, line in enumerate(log)):
+            delivery.deliver(batch)
+    return sink.bodies
+
+
 def send(port, token, bodies):
     headers = {"Authorization": f"Bearer {token}", "Content-Encoding": "gzip"}
     stored = 0
@@ -71,17 +97,15 @@ def wait_for_index(port, token):
                 return
 
 
-def ingest(folder, location, logs, batch, replicas):
+def ingest(folder, location, logs, batch_size=None, replicas=1, flags=()):
     """Events a second with every machine sending at once: until acknowledged, and until indexed too."""
-    bodies = [
-        [gzip.compress(body_of(log[n : n + batch]), 1) for n in range(0, len(log), batch)] for log in logs
-    ]
+    bodies = [requests_for(log, batch_size) for log in logs]
     with closing(open_database(location)) as database:
         keys = [tokens.create(database, f"machine-{n}", "agent") for n in range(len(logs))]
         admin = tokens.create(database, "admin", "admin")
     with ExitStack() as stack, ThreadPoolExecutor(len(logs)) as pool:
         servers = [
-            stack.enter_context(Replica(folder, "--database", location, "--rate", 0)) for _ in range(replicas)
+            stack.enter_context(Replica(folder, "--database", location, *flags)) for _ in range(replicas)
         ]
         for server in servers:
             server.wait_until_up()
@@ -111,15 +135,17 @@ def copy_seconds(source, target):
 
 
 def compare(folder, server, logs):
-    """Events a second by COPY, acknowledged and indexed; and bytes on disk for each event."""
+    """Events a second by COPY, on default settings and with two replicas; and bytes on disk for each event."""
     events, filled, empty = sum(map(len, logs)), server.new_database(), server.new_database()
     open_database(empty).close()
     server.run("CHECKPOINT")
-    rates = ingest(folder, filled, logs, 1000, 2)
+    default = ingest(folder, server.new_database(), logs)
+    server.run("CHECKPOINT")
+    tuned = ingest(folder, filled, logs, 1000, 2, ["--rate", 0])
     server.run("CHECKPOINT")
     sizes = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
     size = int(server.run(sizes, filled.rpartition("/")[2])[0][0])
-    return events / copy_seconds(filled, empty), *rates, size / events
+    return events / copy_seconds(filled, empty), *default, *tuned, size / events
 
 
 def main():
@@ -131,23 +157,23 @@ def main():
         folder = Path(name)
         logs = [record(folder / str(n), options.calls // MACHINES) for n in range(MACHINES)]
         rounds = [compare(folder, server, logs) for _ in range(options.rounds)]
-        copy, acknowledged, indexed, size = map(statistics.median, zip(*rounds, strict=True))
+        copy, *medians, size = map(statistics.median, zip(*rounds, strict=True))
         short = [log[: len(log) // 4] for log in logs]
-        rates = {
-            "PostgreSQL, 2 replicas, batches of 1,000": (acknowledged, indexed),
-            "PostgreSQL, 1 replica, batches of 1,000": ingest(folder, server.new_database(), logs, 1000, 1),
-            "PostgreSQL, 1 replica, batches of 50": ingest(folder, server.new_database(), short, 50, 1),
-            "SQLite, batches of 1,000": ingest(folder, str(folder / "large.db"), logs, 1000, 1),
-            "SQLite, batches of 50": ingest(folder, str(folder / "small.db"), short, 50, 1),
-        }
+        rows = [
+            ("PostgreSQL, default settings", *medians[:2], 0.25),
+            ("PostgreSQL, 2 replicas, batches of 1,000", *medians[2:], 1 / 3),
+            ("PostgreSQL, batches of 50", *ingest(folder, server.new_database(), short, 50), 0),
+            ("SQLite, default settings", *ingest(folder, str(folder / "large.db"), logs), 0),
+            ("SQLite, batches of 50", *ingest(folder, str(folder / "small.db"), short, 50), 0),
+        ]
     print("| events/s | acknowledged | ratio | goal | indexed too | ratio |\n|---|---|---|---|---|---|")
     print(f"| bare COPY | {copy:,.0f} | | | | |")
-    for name, (first, then) in rates.items():
-        goal = "≥ 0.33" if "2 replicas" in name else ""
-        print(f"| {name} | {first:,.0f} | {first / copy:.2f} | {goal} | {then:,.0f} | {then / copy:.2f} |")
+    for name, first, then, goal in rows:
+        least = f"≥ {goal:.2f}" if goal else ""
+        print(f"| {name} | {first:,.0f} | {first / copy:.2f} | {least} | {then:,.0f} | {then / copy:.2f} |")
     line_size = statistics.mean(len(line) for log in logs for line in log)
     print(f"\nA line of {line_size:.0f} B takes {size:,.0f} B in PostgreSQL, with the index.")
-    return int(acknowledged < copy / 3)
+    return int(any(first < goal * copy for _, first, _, goal in rows))
 
 
 if __name__ == "__main__":

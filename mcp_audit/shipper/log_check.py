@@ -7,7 +7,7 @@ A new failure is also written to the log, so that every other sink hears of it.
 import os
 import time
 from contextlib import suppress
-from typing import Annotated, cast
+from typing import Annotated
 
 import msgspec
 
@@ -16,7 +16,7 @@ from mcp_audit.errors import AuditError
 from mcp_audit.log import reading
 from mcp_audit.log.append import append_events
 from mcp_audit.log.cursors import check_path
-from mcp_audit.log.event import Kind, new_event
+from mcp_audit.log.event import new_event
 from mcp_audit.log.findings import digest
 from mcp_audit.log.verify import Verification, verify
 from mcp_audit.settings import Settings
@@ -123,7 +123,7 @@ def _record_failure(settings: Settings, check: LogCheck) -> None:
     try:
         append_events(
             settings,
-            [new_event(cast(Kind, "verify_failed"), cause=check.summary(), count=check.problem_count)],
+            [new_event("verify_failed", cause=check.summary(), count=check.problem_count)],
         )
     except (OSError, AuditError) as error:
         diagnostics.say("warning", f"the failed verification cannot be written to the log: {error}")

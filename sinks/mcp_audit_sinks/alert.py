@@ -147,7 +147,10 @@ def _command(verb: str, *arguments: object) -> str:
 
 def _team_finding(event: Event) -> Alert:
     """A finding of the team server itself, about one machine or about a server across the fleet."""
-    [finding] = selection.findings(event)
+    found = selection.findings(event)
+    evidence = [f"{plain(one['severity'], 20)}: {plain(one['why'], 350)}" for one in found[:_SHOWN_FINDINGS]]
+    if len(found) > _SHOWN_FINDINGS:
+        evidence.append(f"and {len(found) - _SHOWN_FINDINGS} more findings")
     if event.get("machine"):
         subject = f'machine "{plain(event["machine"], 80)}"'
         review = "the Machines page of the team dashboard"
@@ -157,8 +160,8 @@ def _team_finding(event: Event) -> Alert:
             "the Fleet page of the team dashboard",
         )
     return Alert(
-        f"[ALERT {plain(finding['rule'], 120)}] mcp-audit team server: {subject}",
-        [f"{plain(finding['severity'], 20)}: {plain(finding['why'], 600)}"],
+        f"[ALERT {plain(found[0]['rule'], 120)}] mcp-audit team server: {subject}",
+        evidence,
         review,
         f"at {moment(event):%Y-%m-%dT%H:%M:%SZ} (finding {plain(event['event_id'], 40)})",
     )

@@ -1,5 +1,7 @@
+import getpass
 import json
 import re
+import socket
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -210,3 +212,10 @@ def test_discord_is_told_who_calls_in_its_own_form(receiver):
     service = receiver(receivers.discord)
     deliver(service.url, [poisoned()], type="discord")
     assert re.fullmatch(r"DiscordBot \(https://\S+, [\w.]+\)", service.taken[0].headers["user-agent"])
+
+
+def test_an_alert_names_the_machine_and_the_user(post):
+    start = new_event("start", session_id="elsewhere", host="build-7", user="ci @here")
+    approval, started = post([pending_approval(), start, poisoned(session_id="elsewhere")])
+    assert f'machine "{socket.gethostname()}", user "{getpass.getuser()}"' in approval
+    assert 'machine "build-7", user "ci [@]here"' in started

@@ -155,3 +155,18 @@ def test_of_a_bulk_request_only_the_items_that_failed_are_sent_again(receiver):
 def test_a_web_page_is_not_taken_for_a_bulk_answer(receiver):
     with pytest.raises(SinkPaused, match="no answer of a bulk API"):
         deliver(f"opensearch+{receiver(lambda request: (200, '<html>log in</html>')).url}", [call()])
+
+
+@pytest.mark.parametrize(("batch_size", "sizes"), [(None, [50, 400, 1000, 1000, 50]), (900, [900, 900, 700])])
+def test_hosted_batches_grow_with_the_backlog_unless_their_size_is_set(receiver, batch_size, sizes):
+    service = receiver()
+    deliver(service.url, [call() for _ in range(2500)], type="hosted", batch_size=batch_size)
+    assert [len(request.json()["events"]) for request in service.taken] == sizes
+
+
+def test_hosted_batches_are_small_again_after_a_failure(receiver):
+    service = receiver(lambda request: 504 if len(service.requests) == 2 else 200)
+    delivery = Delivery(open_sink(destination_of(service.url, "hosted")))
+    with pytest.raises(Unavailable):
+        offer(delivery, [call() for _ in range(500)])
+    assert delivery.sink.next_batch_size() == 50

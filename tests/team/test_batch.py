@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import pytest
 from hypothesis import given
@@ -48,3 +49,21 @@ def test_the_number_of_events_is_capped(last):
 def test_endless_nesting_is_given_up_on():
     with pytest.raises(TooLarge):
         split(b'{"events":[' + b"[" * 3_000_000)
+
+
+@pytest.mark.parametrize("event", [b"{}", b"1"])
+@pytest.mark.parametrize("first", [b"{}", NOT_STRICT])
+def test_millions_of_events_are_refused_before_they_are_built(event, first):
+    body = b'{"events":[' + first + (b"," + event) * 5_000_000 + b"]}"
+    tracemalloc.start()
+    try:
+        with pytest.raises(TooLarge, match="at most 10,000 events"):
+            split(body)
+        assert tracemalloc.get_traced_memory()[1] < len(body)
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_full_batch_of_events_with_many_commas_is_taken():
+    event = json.dumps({"numbers": list(range(30))}).encode()
+    assert split(body_of([event] * MAX_EVENTS)) == [event] * MAX_EVENTS

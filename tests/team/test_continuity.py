@@ -42,6 +42,20 @@ def test_a_gap_that_is_partly_filled_is_still_open():
     assert (breaks(chain), chain.filled) == ([("chain_gap", 6)], [])
 
 
+@given(st.integers(2, 6), st.permutations(range(3, 8)))
+def test_another_version_of_the_missing_lines_closes_no_gap_but_the_real_ones_do(last_kept, order):
+    other = [*LOG[: last_kept + 1], *chained(calls(6), after=LOG[last_kept])]
+    chain = follow([*LOG[:3], *LOG[8:], *(other[index] for index in order)])
+    assert chain.filled == [] and "chain_fork" in dict(breaks(chain))
+    # A real line may be dropped along with the false ones that follow it, and is then needed again.
+    assert follow(LOG[3:8] * 2, chain).filled == [9]
+
+
+def test_a_gap_that_the_last_release_stored_can_be_filled():
+    saved = follow([*LOG[:3], *LOG[8:]]).saved_spans().replace(",0]", ",false]").replace(",9]", ",true]")
+    assert "true" in saved and follow(LOG[3:8], Chain("log", saved)).filled == [9]
+
+
 def test_a_rewind_is_one_break_however_far_the_new_branch_runs():
     assert breaks(follow([*LOG, *chained(calls(8), after=LOG[3])])) == [("chain_rewind", 5)]
 

@@ -71,6 +71,11 @@ class Chain:
                 self._fill(place, link)
             return
         span = spans[place - 1]
+        if span.last < span.gap and place < len(spans) and not (is_repeat or is_edited):
+            # Nothing has proved the lines that came for this gap so far, and this one may be the real one.
+            self._forget_unproved(span.gap)
+            self.follow(link)
+            return
         if is_repeat or (link.hash == span.hash if n == span.last else n <= self.pruned):
             return
         why = f"The log had reached line {spans[-1].last:,}, and then sent another line {n:,}."
@@ -98,10 +103,13 @@ class Chain:
         """Add a line that lies in a gap. The gap closes once such lines join its two ends."""
         spans, gap = self.spans, self.spans[place].gap
         spans.insert(place, Span(link.n, link.n, link.prev, link.hash, gap))
+        later = spans[place + 1]
+        if later.last < gap and self._touch(place + 1) and not self._check_seam(spans[place], later):
+            del spans[place + 1]  # it is no better proved than this line, and history comes in order
         seams = [seam for seam in (place + 1, place) if self._touch(seam)]
         if not all(self._check_seam(spans[seam - 1], spans[seam]) for seam in seams):
             # What has come so far is another version of the log, so the real lines are still missing.
-            spans[:] = [span for span in spans if span.gap != gap or span.last >= gap]
+            self._forget_unproved(gap)
             return
         for seam in seams:
             if spans[seam - 1].gap == gap:
@@ -110,6 +118,10 @@ class Chain:
         if spans[place].last >= gap and self._touch(place):
             self._merge(place)
             self.filled.append(gap)
+
+    def _forget_unproved(self, gap: int) -> None:
+        """Drop the spans within a gap that do not lead to its end."""
+        self.spans[:] = [span for span in self.spans if span.gap != gap or span.last >= gap]
 
     def _touch(self, seam: int) -> bool:
         """Whether no line is missing between the span at `seam` and the one before it."""

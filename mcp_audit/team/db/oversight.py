@@ -15,7 +15,7 @@ from mcp_audit.index.upsert import upsert
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import defaults
 from mcp_audit.shipper.log_check import LogCheck
-from mcp_audit.team.db import own_findings, signatures
+from mcp_audit.team.db import own_findings, retirement, signatures
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.own_findings import FAILED_CHECK, SILENT, UNSIGNED, OwnFinding
 from mcp_audit.team.db.tables import log_checks, machines, tokens
@@ -53,16 +53,13 @@ def checks_by_machine(connection: Connection) -> dict[str, dict[str, object]]:
 def find_overdue(database: Database, silence: float) -> None:
     """Raise the findings that time alone brings. `silence` is in seconds, and 0 for never."""
     with database.reading() as connection:
-        known = own_findings.keys_of(connection, SILENT)
-        silent = _silent_machines(connection, silence)
-        unsigned = signatures.unsigned_logs(connection, now() - int(SIGNING_GRACE * 1e6))
-        known_unsigned = own_findings.keys_of(connection, UNSIGNED) if unsigned else {}
-        # Replicas may differ in `silence`, so this one must not end what another has found.
-        unheard = {one.key for one in _silent_machines(connection, 1e-6)} if any(known.values()) else set()
-    _add_each(
-        database, (one for one in silent + unsigned if one.key not in known and one.key not in known_unsigned)
-    )
-    if ended := [key for key, is_open in known.items() if is_open and key not in unheard]:
+        known = own_findings.keys_of(connection, SILENT, UNSIGNED)
+        open_silences = own_findings.keys_of(connection, SILENT, only_open=True)
+        silences = _silences(connection)
+        overdue = signatures.unsigned_logs(connection, now() - int(SIGNING_GRACE * 1e6))
+    overdue += [one for one, since in silences.items() if silence and since < now() - silence * 1e6]
+    _add_each(database, (one for one in overdue if one.key not in known))
+    if ended := open_silences - {one.key for one in silences}:
         with database.writing("silence") as connection:
             own_findings.resolve(connection, ended, "The machine sent again, or is no longer expected to.")
 
@@ -84,20 +81,19 @@ def acknowledge(
     return len(closed)
 
 
-def _silent_machines(connection: Connection, seconds: float) -> list[OwnFinding]:
-    """A machine whose token is revoked cannot send, and a retired one is not expected to."""
-    if not seconds:
-        return []
+def _silences(connection: Connection) -> dict[OwnFinding, int]:
+    """The finding that each machine's present silence would become, and when that began.
+
+    A machine whose token is revoked cannot send, and a retired one is not expected to.
+    """
     admitted = select(tokens.c.name).where(tokens.c.role == AGENT, tokens.c.revoked_at == 0)
-    quiet = select(machines.c.name, machines.c.last_at).where(
-        machines.c.last_at < now() - int(seconds * 1e6), machines.c.name.in_(admitted)
-    )
-    return [
-        OwnFinding(
-            name, SILENT, "", str(at), f"The machine has sent nothing since {format_moment(at)[:19]}Z."
-        )
-        for name, at in connection.execute(quiet)
-    ]
+    heard = select(machines.c.name, machines.c.last_at).where(machines.c.name.in_(admitted))
+    retired, silences = retirement.retired(connection), {}
+    for name, at in connection.execute(heard):
+        if name not in retired:
+            why = f"The machine has sent nothing since {format_moment(at)[:19]}Z."
+            silences[OwnFinding(name, SILENT, "", str(at), why)] = at
+    return silences
 
 
 def _add_each(database: Database, found: Iterable[OwnFinding]) -> None:

@@ -138,12 +138,9 @@ def resolve(connection: Connection, keys: Collection[int], reason: str) -> None:
         close(connection, findings.c.id.in_(some), "", reason)
 
 
-def keys_of(connection: Connection, rule: str) -> dict[int, bool]:
-    """The key of every finding of a rule, and whether it is open."""
-    rows = connection.execute(
-        select(findings.c.id, findings.c.accepted_at).where(IS_OWN, findings.c.rule == rule)
-    )
-    return {row.id: not row.accepted_at for row in rows}
+def keys_of(connection: Connection, *rules: str, only_open: bool = False) -> set[int]:
+    of_rules = select(findings.c.id).where(IS_OPEN if only_open else IS_OWN, findings.c.rule.in_(rules))
+    return set(connection.scalars(of_rules))
 
 
 def count_open(connection: Connection) -> dict[str, int]:
