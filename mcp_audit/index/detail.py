@@ -24,7 +24,7 @@ _SHOWN_CHOICES = 5
 _STDERR_EVENTS, _STDERR_CHARACTERS = 20, 8000
 _STDERR_LAG = 500_000  # microseconds by which a server's stderr may trail its reply
 _SUMMARIZED = BOOKKEEPING | IDS | {"client_id", "server_name", "method", "tool_name", "outcome"}
-_SUMMARIZED |= {"findings", "policy_flags", "decision"}
+_SUMMARIZED |= {"findings", "policy_flags", "decision", "agent_process"}
 
 
 def detail(view: View, prefix: str, machine: str = "") -> Row:

@@ -1,6 +1,6 @@
 """Takes the dashboard's picture, on an invented week in a temporary home.
 
-python -m tests.web.showcase docs/dashboard.png
+python -m tests.dashboard.showcase docs/dashboard.png
 """
 
 import json

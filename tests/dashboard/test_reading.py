@@ -151,6 +151,7 @@ def test_a_tool_error_has_its_text_and_the_menu_stays_on_screen(book, url, page)
         expect(page.locator(".menu")).to_be_in_viewport(ratio=1)
         page.keyboard.press("Escape")
         expect(page.locator(".menu")).to_be_hidden()
+        expect(page.locator(".calls .outcome")).to_be_in_viewport(ratio=1)
 
 
 @pytest.mark.parametrize("zone", ["Asia/Kolkata", "America/St_Johns"])

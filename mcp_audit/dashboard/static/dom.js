@@ -13,7 +13,7 @@ const TYPOGRAPHY = [
   /(?<=\u{1F3F4})\u{E0067}\u{E0062}(?:\u{E0065}\u{E006E}\u{E0067}|\u{E0073}\u{E0063}\u{E0074}|\u{E0077}\u{E006C}\u{E0073})\u{E007F}/u,
 ];
 const SUSPECT = new RegExp(`(${TYPOGRAPHY.map(({ source }) => source).join("|")})|(${TAGS.source})|${UNSEEN.source}`, "gu");
-const PLAIN = /^[ -~\n\t]*$/;
+const NOT_PLAIN = /[^ -~\n\t\r]|\r(?!\n)/;
 // One or two direction marks are usual beside right-to-left text. An override, which shows text backwards, is not.
 const DIRECTION_MARK = /[\u061C\u200E\u200F\u202A-\u202C\u2066-\u2069]/;
 const RIGHT_TO_LEFT = /[\u0590-\u061B\u061D-\u08FF]/;
@@ -21,7 +21,7 @@ const SPELLED = /(<U\+[0-9A-F]{4,6}>|<hidden: [^>]{1,2000}>)/;
 
 /** Spelled as the detectors' excerpts are, so that an excerpt can be found in the result. */
 export function spell(text) {
-  if (PLAIN.test(text)) return text;
+  if (!NOT_PLAIN.test(text)) return text;
   const ascii = (run) => Array.from(run, (tag) => String.fromCharCode(tag.codePointAt(0) - 0xe0000)).join("");
   const code = (char) => char.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
   const hasDirection = RIGHT_TO_LEFT.test(text);

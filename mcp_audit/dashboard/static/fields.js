@@ -7,7 +7,9 @@ import { escaped, matchesIn } from "./matching.js";
 const MASK = /(\[REDACTED[^\]]{0,60}\])/;
 // By the first letter of the base64. The type is always ours, so a browser never takes the data for SVG.
 const IMAGE_TYPES = { i: "png", "/": "jpeg", R: "gif", U: "webp" };
-const GROUP = 200; // rows; the browser lays out only the groups that are on screen
+// The browser lays out only the groups of rows, and the blocks of text, that are on screen.
+const GROUP = 200; // rows
+const BLOCK = 20_000; // characters
 
 /** Where the findings' excerpts are in `text`; all of it, if they quote a decoded form that is not there. */
 function evidenceSpans(text, findings) {
@@ -25,16 +27,34 @@ function evidenceSpans(text, findings) {
 
 const masked = (text) => text.split(MASK).map((part, index) => (index % 2 ? h("span.masked", part) : part));
 
+/** Where the blocks of a text end: after a line, if one ends nearby. */
+function blockEnds(text) {
+  const ends = [];
+  for (let end = BLOCK; end < text.length; end += BLOCK) {
+    const nearby = text.slice(end, end + BLOCK);
+    end += nearby.indexOf("\n") + 1 || nearby.search(/[ -~]/) + 1;
+    ends.push(end);
+  }
+  return [...ends, text.length];
+}
+
+function markedParts(text, start, end, spans) {
+  const within = spans.filter(([from, to]) => from < end && start < to);
+  const edges = within.flatMap(([from, to]) => [Math.max(from, start), Math.min(to, end)]);
+  const cuts = [...new Set([start, end, ...edges])].sort((one, other) => one - other);
+  return cuts.slice(1).map((cut, index) => {
+    const part = text.slice(cuts[index], cut);
+    const [from, , selector] = within.find(([from, to]) => from < cut && cut <= to) ?? [];
+    return selector ? h(from === cuts[index] ? selector : selector.replace(".first", ""), part) : masked(part);
+  });
+}
+
 /** `text` with the findings' excerpts marked, and with them `matches`, which are its spans from `matchesIn`. */
 export function evidence(text, findings, matches = []) {
   const spelled = spell(text);
   const spans = [...matches, ...evidenceSpans(spelled, findings)];
-  const cuts = [...new Set([0, spelled.length, ...spans.flatMap(([start, end]) => [start, end])])].sort((one, other) => one - other);
-  return cuts.slice(1).map((end, index) => {
-    const part = spelled.slice(cuts[index], end);
-    const [start, , selector] = spans.find(([from, to]) => from < end && end <= to) ?? [];
-    return selector ? h(start === cuts[index] ? selector : selector.replace(".first", ""), part) : masked(part);
-  });
+  const blocks = blockEnds(spelled).map((end, index, ends) => markedParts(spelled, ends[index - 1] ?? 0, end, spans));
+  return blocks.length > 1 ? blocks.map((parts) => h("span.text-block", parts)) : blocks;
 }
 
 function image(text) {

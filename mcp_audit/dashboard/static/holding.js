@@ -16,10 +16,10 @@ function release() {
   held?.show();
 }
 
-/** Offer `added` new rows. `show` draws them: when the notice is clicked, or once `isRead()` is false. */
-export function hold(added, isRead, show) {
+/** Offer `added` new rows, or more than that if `isCapped`. `show` draws them: when the notice is clicked, or once `isRead()` is false. */
+export function hold(added, isRead, show, isCapped = false) {
   waiting = { isRead, show };
-  fill(notice, added ? `Show ${count(added)} new` : "Show what changed").hidden = false;
+  fill(notice, added ? `Show ${count(added)}${isCapped ? "+" : ""} new` : "Show what changed").hidden = false;
   if (!notice.isConnected) document.body.append(notice);
 }
 

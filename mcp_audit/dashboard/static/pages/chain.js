@@ -30,7 +30,7 @@ export async function chain(route, pulse) {
   return h(
     "",
     header("Integrity", "Each line holds the hash of the one before, so an edit, a removal or a reordering shows.", verify),
-    h(`.card.verdict.${tone}`, icon(symbol), h("", h("h2", title), h("p", error || text)), checkedAt && h("span.muted.push", `checked ${time(checkedAt)}, `, when(checkedAt))),
+    h(`.card.verdict.${tone}`, icon(symbol), h("", h("h2", title), h("p", error || text)), checkedAt && h("span.muted.push", `checked at ${time(checkedAt)}, `, when(checkedAt))),
     report && state !== "changed" && [
       h(
         ".tiles",
@@ -48,7 +48,7 @@ export async function chain(route, pulse) {
           ".body",
           [["Log", pulse.log], ["Head", report.head], ["Head given with --head", givenHead], ["Public key", pubkey]].map(([name, value]) => value && facts([[name, h("code", value)]])),
           h("p", "Every line was verified ", when(verifiedAt), ". While the dashboard runs, new lines are checked as they come, and any other change has the whole log verified again."),
-          uncheckedOf(report, givenHead).map((what) => h("p.remark", h("strong", "Not checked: "), sentence(what))),
+          uncheckedOf(report, givenHead).map((what) => h("p.remark", h("strong", "Not checked: "), sentence(what.replaceAll("`", "")))),
         ),
       ),
     ],

@@ -40,7 +40,7 @@ function definition(server, item, chosen) {
       needsLook && item.severity && h("a", { href: link("changes") }, "Review the change"),
       item.kind === "tool" && h("a.push", { href: link("calls", "", { server, tool: item.name }) }, "Calls"),
     ),
-    text && h("p.description", evidence(text[4], inText)),
+    text && h(`p.description.${inText.length ? "" : "brief"}`, evidence(text[4], inText)),
     item.findings.map((found) => finding({ ...found, tool: "", excerpt: inText.includes(found) ? "" : found.excerpt })),
     h("details", { "data-key": `${item.kind} ${item.name}`, open: inText.length < item.findings.length }, h("summary", "Whole definition"), fields(item.fields, item.findings)),
   );

@@ -34,7 +34,7 @@ function cells(row, { id, params }, isNew) {
 }
 
 function describe(total) {
-  if (!total) return "Every call with its outcome, newest first, as it happens.";
+  if (!total) return "Calls and other lines that hold the text, newest first.";
   if (total.is_capped) return `${count(total.calls + total.others)} or more, newest first.`;
   return `${plural(total.calls, "call")}${total.others ? ` and ${plural(total.others, "other line")}` : ""}, newest first.`;
 }
@@ -45,8 +45,9 @@ export async function timeline(firstRoute, firstPulse) {
   // `rows` are all that have been loaded. Those in `withheld` arrived while someone was reading, and are not drawn yet.
   let [route, pulse, rows, next, withheld] = [firstRoute, firstPulse, [], null, new Set()];
   let [paused, query, turn, isEdited] = [false, null, 0, false];
+  let firstLoad; // resolves to whether the filter works
 
-  const isBeingRead = () => paused || !!route.id || scrollY > 0 || isPointedAt(list);
+  const isBeingRead = () => paused || (rows.length > withheld.size && (!!route.id || scrollY > 0 || isPointedAt(list)));
 
   function setPaused(value) {
     paused = value;
@@ -73,8 +74,8 @@ export async function timeline(firstRoute, firstPulse) {
     const fresh = withheld;
     withheld = new Set();
     stopHolding();
-    if (rows.length > MAX_ROWS) return loadFirst();
-    drawRows(fresh);
+    if (rows.length > MAX_ROWS) firstLoad = loadFirst();
+    else drawRows(fresh);
     scrollTo(0, 0);
   }
 
@@ -93,23 +94,26 @@ export async function timeline(firstRoute, firstPulse) {
     const mine = ++turn;
     try {
       const page = await get("calls", route.params);
-      if (mine !== turn) return;
+      if (mine !== turn) return false;
       [rows, next, isEdited, withheld] = [page.rows, page.next, page.edited, new Set()];
       stopHolding();
       fill(summary, describe(page.total));
       drawRows();
       if (next && rows.length < PAGE) loadOlder().catch(() => drawRows());
+      return true;
     } catch (error) {
-      if (mine !== turn || !error.status) return;
+      if (mine !== turn || !error.status) return false;
       [rows, next] = [[], null];
       fill(summary);
       fill(list, empty("alert", "That filter does not work", sentence(error.message)));
+      return false;
     }
   }
 
   /** Read back from the newest call to one that is loaded already. */
   async function loadNewer() {
-    if (!rows.length) return loadFirst();
+    if (!(await firstLoad)) return (firstLoad = loadFirst());
+    if (withheld.size > MAX_ROWS) return;
     const [mine, known] = [turn, new Set(rows.map((row) => row.event_id))];
     let page = await get("calls", route.params);
     const { total } = page;
@@ -127,7 +131,7 @@ export async function timeline(firstRoute, firstPulse) {
     fill(summary, describe(total));
     if (withheld.size && !isHeld) return showNew();
     drawRows();
-    if (withheld.size) hold(withheld.size, isBeingRead, showNew);
+    if (withheld.size) hold(withheld.size, isBeingRead, showNew, withheld.size > MAX_ROWS);
   }
 
   async function update(newRoute, newPulse) {
@@ -135,7 +139,7 @@ export async function timeline(firstRoute, firstPulse) {
     const isNewQuery = JSON.stringify(newRoute.params) !== query;
     [route, pulse, query] = [newRoute, newPulse, JSON.stringify(newRoute.params)];
     if (moved) drawRows();
-    await Promise.all([filters.update(route.params), drawer.update(route, pulse), isNewQuery ? loadFirst() : loadNewer()]);
+    await Promise.all([filters.update(route.params), drawer.update(route, pulse), isNewQuery ? (firstLoad = loadFirst()) : loadNewer()]);
     // Closing can finish late; by then the user may be typing in a filter.
     if (closed && !document.activeElement.matches("input, select, textarea"))
       list.querySelector(`[data-key="${CSS.escape(closed)}"]`)?.focus();
