@@ -16,13 +16,12 @@ function decision({ verdict, rule, reason, dry_run: isDryRun }) {
 }
 
 function summary(call, pulse) {
-  const filtered = (name, value, text = value) => value && h("a", { href: link("calls", "", { [name]: value }) }, text);
   return [
     facts([
       ["Server", call.server_name && h("a", { href: serverLink(call.server_name, pulse) }, call.server_name)],
-      ["Client", filtered("client", call.client_id)],
+      ["Client", call.client_id && h("a", { href: link("calls", "", { client: call.client_id }) }, call.client_id)],
       ["Machine", call.machine],
-      ["Session", filtered("session", call.session_id, call.session_id.slice(0, 8))],
+      ["Session", call.session_id && h("a", { href: link("sessions", call.event_id, { machine: call.machine }) }, call.session_id.slice(0, 8))],
       ["Method", call.method],
       ["Recorded by", call.source],
       ["Duration", call.duration_ms !== null && duration(call.duration_ms)],
