@@ -72,8 +72,8 @@ class LocalQueue:
     def pending(self) -> list[ApprovalRequest]:
         return self._list("status = 'pending' ORDER BY rowid")
 
-    def history(self, limit: int = 100) -> list[ApprovalRequest]:
-        return self._list("status != 'pending' ORDER BY decided_at DESC LIMIT ?", limit)
+    def history(self, limit: int = 100, skip: int = 0) -> list[ApprovalRequest]:
+        return self._list("status != 'pending' ORDER BY decided_at DESC, id LIMIT ? OFFSET ?", limit, skip)
 
     def counts(self) -> dict[str, int]:
         with self._open() as db:
@@ -93,7 +93,7 @@ class LocalQueue:
         with self._open() as db:
             request = _find(db, request_id)
             if request.status == "pending":
-                request = self._decide(db, request, "cancelled", None, note)
+                request = self._decide(db, request, "cancelled", None, self._redactor.text(note))
         return self._released(request)
 
     def _list(self, where: str, *values: Any) -> list[ApprovalRequest]:

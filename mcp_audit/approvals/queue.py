@@ -1,5 +1,7 @@
 """The operations on a queue of requests, wherever it is kept."""
 
+import os
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
@@ -31,8 +33,8 @@ class Queue(Protocol):
     def pending(self) -> list[ApprovalRequest]:
         """The requests that still wait, oldest first."""
 
-    def history(self, limit: int = 100) -> list[ApprovalRequest]:
-        """The requests that are decided, latest first."""
+    def history(self, limit: int = 100, skip: int = 0) -> list[ApprovalRequest]:
+        """The requests that are decided, latest first, after the first `skip`."""
 
     def counts(self) -> dict[str, int]:
         """How many requests have each status."""
@@ -72,6 +74,16 @@ def log_request(settings: Settings, record: Record, request: ApprovalRequest) ->
         if settings.on_log_failure == "block" and request.status in ("pending", "approved"):
             raise AuditError(f"{problem}; on_log_failure is block, so repair the log first") from None
         diagnostics.say("alert", problem)
+
+
+def asked_marker(settings: Settings, request_id: str) -> str:
+    """The file that marks a request to a team server whose end this machine has yet to log. It names the log."""
+    return os.path.join(settings.state_dir, "asked", plain_id(request_id))
+
+
+def plain_id(request_id: str) -> str:
+    """An id that is safe in a path or a URL."""
+    return re.sub("[^0-9A-Za-z-]", "_", request_id.strip()[:64])
 
 
 def link_to(settings: Settings, request_id: str) -> str:

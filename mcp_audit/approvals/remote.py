@@ -1,12 +1,11 @@
 """A team server's queue. An unreachable server raises AuditError, which every caller treats as a refusal."""
 
 import os
-import re
 import time
 from contextlib import suppress
 from typing import Any
 
-from mcp_audit.approvals.queue import Record, log_request, redacted
+from mcp_audit.approvals.queue import Record, asked_marker, log_request, plain_id, redacted
 from mcp_audit.approvals.request import AlreadyDecided, ApprovalRequest, UnknownRequest
 from mcp_audit.errors import AuditError
 from mcp_audit.log.redaction import Redactor
@@ -22,8 +21,7 @@ _STRANGER = "the reply is not a team server's; check `approvals.server`"
 class RemoteQueue:
     """The server decides, and this machine logs: a request when it is made, and its end when we learn of it.
 
-    A file in `state/asked` marks a request whose end is not yet logged, since another process may be the one
-    that learns of it. The file names the log.
+    Another process may be the one that learns of it; see `asked_marker`.
     """
 
     def __init__(self, settings: Settings, record: Record) -> None:
@@ -32,6 +30,7 @@ class RemoteQueue:
         self._redactor = Redactor(settings)
         self._server = TeamServer(settings.approvals or {})
         self._fresh: dict[str, tuple[float, ApprovalRequest]] = {}
+        self._held: set[str] = set()
 
     def submit(self, request: ApprovalRequest, held: bool = False) -> ApprovalRequest:
         request = self._request("POST", "", redacted(request, self._redactor).as_json() | {"held": held})
@@ -40,15 +39,18 @@ class RemoteQueue:
         except AuditError:
             self.cancel(request.id, "the machine could not log it")
             raise
+        if held:
+            self._held.add(request.id)
         with suppress(OSError):
-            write_atomic(self._marker(request.id), os.fsencode(self._settings.log_path))
+            write_atomic(asked_marker(self._settings, request.id), os.fsencode(self._settings.log_path))
         return request
 
     def get(self, request_id: str) -> ApprovalRequest:
         fresh_until, known = self._fresh.get(request_id, (0, None))
         if known and time.monotonic() < fresh_until:
             return known
-        request = self._request("GET", _path(request_id))
+        # Only the process that holds the call may make the server think that it still waits.
+        request = self._request("GET", _path(request_id) + ("" if request_id in self._held else "?peek=1"))
         if request.status == "pending":
             self._fresh[request.id] = (time.monotonic() + _POLL_INTERVAL, request)
         return request
@@ -56,8 +58,8 @@ class RemoteQueue:
     def pending(self) -> list[ApprovalRequest]:
         return list(map(self._learn, self._listing("pending")))
 
-    def history(self, limit: int = 100) -> list[ApprovalRequest]:
-        return list(map(self._learn, self._listing("history", limit)))
+    def history(self, limit: int = 100, skip: int = 0) -> list[ApprovalRequest]:
+        return list(map(self._learn, self._listing("history", limit, skip)))
 
     def counts(self) -> dict[str, int]:
         return dict(self._listing("counts"))
@@ -68,10 +70,10 @@ class RemoteQueue:
         return self._request("POST", f"{_path(request_id)}/answer", answer)
 
     def cancel(self, request_id: str, note: str) -> ApprovalRequest:
-        return self._request("POST", f"{_path(request_id)}/cancel", {"note": note})
+        return self._request("POST", f"{_path(request_id)}/cancel", {"note": self._redactor.text(note)})
 
-    def _listing(self, part: str, history: int = 0) -> Any:
-        listing = self._call("GET", f"?history={history}")
+    def _listing(self, part: str, history: int = 0, skip: int = 0) -> Any:
+        listing = self._call("GET", f"?history={history}&skip={skip}")
         if part not in listing:
             raise AuditError(_STRANGER)
         return listing[part]
@@ -98,21 +100,14 @@ class RemoteQueue:
         if request.status != "pending":
             self._fresh.pop(request.id, None)
             with suppress(OSError):
-                with open(marker := self._marker(request.id), "rb") as file:
+                with open(marker := asked_marker(self._settings, request.id), "rb") as file:
                     log_path = os.fsdecode(file.read())
                 log_request(self._settings._replace(log_path=log_path), self._record, request)
                 os.unlink(marker)
         return request
 
-    def _marker(self, request_id: str) -> str:
-        return os.path.join(self._settings.state_dir, "asked", _plain(request_id))
-
 
 def _path(request_id: str) -> str:
     if not request_id.strip():
         raise UnknownRequest("the id is empty; see `mcp-audit approvals list`")
-    return f"/{_plain(request_id)}"
-
-
-def _plain(request_id: str) -> str:
-    return re.sub("[^0-9A-Za-z-]", "_", request_id.strip()[:64])
+    return f"/{plain_id(request_id)}"

@@ -10,6 +10,8 @@ from mcp_audit.units import format_time
 
 RISKS = ("low", "medium", "high", "critical")
 STATUSES = ("pending", "approved", "rejected", "expired", "cancelled")
+# Only on a team server: approved, but its machine had refused the call by then.
+TOO_LATE = "too_late"
 DEFAULT_TIMEOUT = 600.0
 
 
@@ -65,7 +67,8 @@ class ApprovalRequest(NamedTuple):
     def outcome(self) -> str:
         """How it ended, such as `rejected by ana: not on a Friday`."""
         by = f" by {self.decided_by}" if self.decided_by else ""
-        return f"{self.status}{by}" + (f": {self.note}" if self.note else "")
+        status = "approved too late" if self.status == TOO_LATE else self.status
+        return f"{status}{by}" + (f": {self.note}" if self.note else "")
 
 
 def new_request(
@@ -87,7 +90,10 @@ class AlreadyDecided(AuditError):
     """Another answer came first, or the request ran out."""
 
     def __init__(self, request: ApprovalRequest) -> None:
-        super().__init__(
-            f"request {request.id[:8]} is already {request.outcome()}; your answer changed nothing"
-        )
+        state = f"request {request.id[:8]} is already {request.outcome()}"
+        if request.status == TOO_LATE:
+            state = f"request {request.id[:8]} was {request.outcome()}"
+        elif request.status in ("expired", "cancelled"):
+            state += "; it is too late, and the call did not run"
+        super().__init__(f"{state}; your answer changed nothing")
         self.request = request

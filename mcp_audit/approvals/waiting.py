@@ -1,11 +1,21 @@
 """Holding a call until its request is decided."""
 
+import os
 import threading
 import time
+from contextlib import suppress
 
 from mcp_audit import diagnostics
 from mcp_audit.approvals.prompt import Prompt
-from mcp_audit.approvals.queue import Queue, Record, link_to, local_user, log_request, open_queue
+from mcp_audit.approvals.queue import (
+    Queue,
+    Record,
+    asked_marker,
+    link_to,
+    local_user,
+    log_request,
+    open_queue,
+)
 from mcp_audit.approvals.request import AlreadyDecided, ApprovalRequest
 from mcp_audit.errors import AuditError
 from mcp_audit.settings import Settings
@@ -39,6 +49,9 @@ def wait_for_answer(
             request = _next_state(queue, request, prompt, cancel_signal)
     except (AuditError, OSError) as error:
         request = request._replace(status="cancelled", note=f"nobody could be asked: {error}")
+        # This is its end on this machine, whatever a team server says later.
+        with suppress(OSError):
+            os.unlink(asked_marker(settings, request.id))
         log_request(settings, record, request)
     diagnostics.say("info", f"request {request.id[:8]} is {request.outcome()}")
     if prompt:

@@ -1,14 +1,25 @@
 from typing import Any
+from urllib.parse import quote
 
 import click
 
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
-from mcp_audit.cli.reading import open_index
+from mcp_audit.cli.team_flags import open_reader, open_team, team_options
 from mcp_audit.cli.views.open_findings import print_detail, print_findings
+from mcp_audit.detection.reviews import Reviewed
 from mcp_audit.index import findings
 from mcp_audit.log.event import SEVERITIES
 from mcp_audit.system.processes import host_and_user
 from mcp_audit.text import visible
+
+_DONE = {
+    "dismiss": "Dismissed {}. It raises no alarm until its evidence changes.",
+    "resolve": "Resolved {}. It reopens if it is seen again.",
+    "reopen": "Reopened {}.",
+}
+# A machine does not hear of a review on the server, so its own alarms go on.
+_DONE_ON_TEAM = _DONE | {"dismiss": "Dismissed {}. It stays closed on the server until its evidence changes."}
+_NAMED_MACHINES = 10
 
 _id_argument = click.argument("finding_id", metavar="ID")
 
@@ -30,30 +41,34 @@ _id_argument = click.argument("finding_id", metavar="ID")
 @click.option("--since", metavar="TIME", help="Only those seen since 2h ago, yesterday, 2026-01-31 …")
 @click.option("--until", metavar="TIME", help="Only those first seen by then.")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON object on each line.")
+@team_options
 @log_option
 @config_option
 @click.pass_context
 def command(
-    ctx: click.Context, /, as_json: bool, log: str | None, config: str | None, **filters: Any
+    ctx: click.Context, /, as_json: bool, team: bool, log: str | None, config: str | None, **filters: Any
 ) -> None:
     """List the open findings, gravest first, with repeats folded.
 
     The subcommands take an ID from this list; its first four digits or more will do.
     """
     if ctx.invoked_subcommand:
-        ctx.default_map = {ctx.invoked_subcommand: {"log": log, "config": config, "as_json": as_json}}
+        given: dict[str, Any] = {"log": log, "config": config, "as_json": as_json}
+        ctx.default_map = {ctx.invoked_subcommand: given | {"team": team, "machine": filters["machine"]}}
         return
     wanted = findings.parse_finding_filter(filters)
-    _, index = open_index(config, log)
-    found = index.ask(lambda view: findings.list_findings(view, wanted))
+    _, reader = open_reader(config, log, team, wanted.machine)
+    found = reader.run(findings.list_findings, wanted)
+    own = "mcp-audit findings --team" if team else "mcp-audit findings"
     if as_json:
+        fields = (*findings.SUMMARY_FIELDS, "machine") if team else findings.SUMMARY_FIELDS
         for finding in found:
-            echo_json({name: finding.get(name) for name in findings.SUMMARY_FIELDS})
+            echo_json({name: finding.get(name) for name in fields})
     elif found:
         print_findings(found, with_status=wanted.status != ("open",))
-        click.echo("\n`mcp-audit findings show ID` gives the evidence and the next step.", err=True)
+        click.echo(f"\n`{own} show ID` gives the evidence and the next step.", err=True)
     elif wanted == findings.FindingFilter():
-        click.echo("No open findings. `mcp-audit findings --all` lists those that are closed.")
+        click.echo(f"No open findings. `{own} --all` lists those that are closed.")
     else:
         click.echo("No finding matches.")
 
@@ -61,58 +76,86 @@ def command(
 @command.command()
 @_id_argument
 @json_option
+@team_options
 @log_option
 @config_option
-def show(finding_id: str, as_json: bool, log: str | None, config: str | None) -> None:
+def show(
+    finding_id: str, as_json: bool, team: bool, machine: tuple[str, ...], log: str | None, config: str | None
+) -> None:
     """Show a finding's evidence, and the next step."""
-    _, index = open_index(config, log)
-    finding = index.ask(lambda view: findings.finding_detail(view, finding_id))
+    _, reader = open_reader(config, log, team, machine)
+    first, *others = reader.run(findings.findings_named, finding_id, machine)
+    finding = reader.run(findings.finding_detail, first["id"], first["machine"])
     if as_json:
         echo_json(finding)
     else:
         print_detail(finding)
+    if others:
+        click.echo(
+            f"\nIt is also on {_machines([one['machine'] for one in others])}; see --machine.", err=True
+        )
 
 
 @command.command()
 @_id_argument
 @click.option("--reason", metavar="TEXT", required=True, help="Why it is a false alarm. It is logged.")
+@team_options
 @log_option
 @config_option
-def dismiss(finding_id: str, reason: str, log: str | None, config: str | None) -> None:
+def dismiss(**given: Any) -> None:
     """Close a false alarm. It raises no alarm until its evidence changes."""
-    name = _review("dismiss", finding_id, reason, log, config)
-    click.echo(f"Dismissed {name}. It raises no alarm until its evidence changes.")
+    _review("dismiss", **given)
 
 
 @command.command()
 @_id_argument
 @click.option("--reason", metavar="TEXT", default="", help="What was done about it. It is logged.")
+@team_options
 @log_option
 @config_option
-def resolve(finding_id: str, reason: str, log: str | None, config: str | None) -> None:
+def resolve(**given: Any) -> None:
     """Close a finding that was dealt with. It reopens if it is seen again."""
-    click.echo(
-        f"Resolved {_review('resolve', finding_id, reason, log, config)}. It reopens if it is seen again."
-    )
+    _review("resolve", **given)
 
 
 @command.command()
 @_id_argument
 @click.option("--reason", metavar="TEXT", default="", help="Why. It is logged.")
+@team_options
 @log_option
 @config_option
-def reopen(finding_id: str, reason: str, log: str | None, config: str | None) -> None:
+def reopen(**given: Any) -> None:
     """Undo `dismiss` or `resolve`."""
-    click.echo(f"Reopened {_review('reopen', finding_id, reason, log, config)}.")
+    _review("reopen", **given)
 
 
-def _review(action: str, finding_id: str, reason: str, log: str | None, config: str | None) -> str:
-    """Record the review, and return words that name the finding."""
-    # Unlike reading, writing a line needs a config that loads: it says how to redact and sign.
-    settings = settings_for(config, log)
-    _, index = open_index(config, log)
-    by = host_and_user()[1]
-    finding = index.ask(lambda view: findings.review_locally(view, settings, finding_id, action, by, reason))
-    return visible(
-        f"{finding.id} ({finding.rule} on {'/'.join(filter(None, [finding.server, finding.tool]))})"
-    )
+def _review(
+    action: str,
+    finding_id: str,
+    reason: str,
+    team: bool,
+    machine: tuple[str, ...],
+    log: str | None,
+    config: str | None,
+) -> None:
+    if team:
+        _, server = open_team(config, log, machine)
+        first, *_ = server.run(findings.findings_named, finding_id, machine)
+        done = server.call(
+            f"/api/findings/{quote(first['id'])}/{action}", {"reason": reason, "machine": machine}
+        )
+        finding = Reviewed(first["id"], first["server"], first["tool"], first["rule"], ())
+        where = f" on {_machines(done['machines'])}"
+    else:
+        # Unlike reading, writing a line needs a config that loads: it says how to redact and sign.
+        settings, by = settings_for(config, log), host_and_user()[1]
+        _, reader = open_reader(config, log, team, machine)
+        finding, where = reader.run(findings.review_locally, settings, finding_id, action, by, reason), ""
+    place = "/".join(filter(None, [finding.server, finding.tool]))
+    name = f"{finding.id} ({finding.rule}{place and f' on {place}'}){where}"
+    click.echo(visible((_DONE_ON_TEAM if team else _DONE)[action].format(name)))
+
+
+def _machines(names: list[str]) -> str:
+    more = len(names) - _NAMED_MACHINES
+    return ", ".join(sorted(names)[:_NAMED_MACHINES]) + (f" and {more:,} more" if more > 0 else "")

@@ -6,7 +6,8 @@ import click
 
 from mcp_audit import diagnostics
 from mcp_audit.cli.options import config_option, log_option
-from mcp_audit.cli.reading import csv_option, filter_options, open_index, output_format
+from mcp_audit.cli.reading import csv_option, filter_options, output_format
+from mcp_audit.cli.team_flags import open_reader, team_options
 from mcp_audit.cli.views.calls import print_around, print_calls
 from mcp_audit.errors import AuditError
 from mcp_audit.index.filters import parse_filter
@@ -41,6 +42,7 @@ _LONGEST_SECRET = 64 * 1024
 @click.option("-f", "--follow", is_flag=True, help="Go on printing calls as they finish.")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON object on each line.")
 @csv_option
+@team_options
 @log_option
 @config_option
 def command(
@@ -52,6 +54,7 @@ def command(
     follow: bool,
     as_json: bool,
     as_csv: bool,
+    team: bool,
     log: str | None,
     config: str | None,
     **filters: Any,
@@ -71,16 +74,20 @@ def command(
             "--secret takes no value, since a command line is kept in the shell's history. "
             "Type the value at the prompt or pipe it in; for other text, use --search."
         )
+    if secret and team:
+        raise click.UsageError(
+            "--secret needs the fingerprint key of the machine that wrote the log; run it there, without --team."
+        )
     value = _read_secret() if secret else None
-    settings, index = open_index(config, log, may_appear=follow)
+    settings, reader = open_reader(config, log, team, wanted.machine, may_appear=follow)
     if value:
         wanted = wanted._replace(secret=_search_for(value, settings))
         limit = 0 if limit is None and around is None else limit
     if around is not None:
-        print_around(index, around, wanted, 10 if limit is None else limit or 10**12, form)
+        print_around(reader, around, wanted, 10 if limit is None else limit or 10**12, form)
         return
     with suppress(*([KeyboardInterrupt] if follow else [])):
-        print_calls(index, wanted, 100 if limit is None else limit, form, follow)
+        print_calls(reader, wanted, 100 if limit is None else limit, form, follow)
 
 
 def _read_secret() -> str:

@@ -3,7 +3,7 @@ import click
 from mcp_audit import diagnostics
 from mcp_audit.cli.export import echo_how_to_verify, key_option
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option
-from mcp_audit.cli.reading import open_index
+from mcp_audit.cli.team_flags import open_reader, team_options
 from mcp_audit.reports.local import format_for, write_report
 from mcp_audit.story.narrative import counted
 from mcp_audit.text import visible
@@ -21,6 +21,7 @@ from mcp_audit.text import visible
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
 @key_option
 @json_option
+@team_options
 @config_option
 @log_option
 def command(
@@ -29,6 +30,8 @@ def command(
     force: bool,
     key: str | None,
     as_json: bool,
+    team: bool,
+    machine: tuple[str, ...],
     config: str | None,
     log: str | None,
 ) -> None:
@@ -38,10 +41,11 @@ def command(
     ID is a session's id or the start of one; the id of one of its calls will do too.
     """
     form = format_for(out, force)
-    settings, index = open_index(config, log)
-    done = index.ask(lambda view: write_report(view, settings, session_id, out, form, key))
+    settings, reader = open_reader(config, log, team, machine)
+    done = write_report(reader, settings, session_id, machine, out, form, key)
     if not done.log_verified:
-        diagnostics.say("warning", "the log does not verify, and the report says so; see `mcp-audit verify`")
+        where = f"the page of {done.machine} on the team server" if team else "`mcp-audit verify`"
+        diagnostics.say("warning", f"the log does not verify, and the report says so; see {where}")
     if done.receipt_has_secrets:
         diagnostics.say(
             "warning",

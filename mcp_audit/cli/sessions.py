@@ -1,16 +1,14 @@
 import sys
-from itertools import islice
 from typing import Any
 
 import click
 
 from mcp_audit.cli.options import config_option, echo_json, log_option
-from mcp_audit.cli.reading import csv_option, filter_options, open_index, output_format
-from mcp_audit.cli.views.calls import why_nothing
+from mcp_audit.cli.reading import csv_option, filter_options, output_format
+from mcp_audit.cli.team_flags import open_reader, team_options
 from mcp_audit.cli.views.sessions import print_sessions, print_story
 from mcp_audit.index.filters import parse_filter
-from mcp_audit.index.membership import find_session
-from mcp_audit.index.sessions import as_row, matching_sessions
+from mcp_audit.index.questions import session_rows, why_nothing
 
 
 @click.command("sessions")
@@ -30,6 +28,7 @@ from mcp_audit.index.sessions import as_row, matching_sessions
 @click.option("-a", "--all", "in_full", is_flag=True, help="With ID: print each list in full.")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON object for each session, or the story.")
 @csv_option
+@team_options
 @log_option
 @config_option
 def command(
@@ -38,6 +37,8 @@ def command(
     in_full: bool,
     as_json: bool,
     as_csv: bool,
+    team: bool,
+    machine: tuple[str, ...],
     log: str | None,
     config: str | None,
     **filters: Any,
@@ -49,25 +50,25 @@ def command(
     ID is a session's id or the start of one; the id of one of its calls will do too.
     """
     form = output_format(as_json, as_csv)
-    wanted = parse_filter(filters)
+    wanted = parse_filter(filters | {"machine": machine})
     if session_id is not None and (as_csv or any(filters.values())):
         raise click.UsageError(
             "Filters and --csv are for the list. To filter one session, use `log --session ID`."
         )
-    _, index = open_index(config, log)
+    _, reader = open_reader(config, log, team, machine)
     if session_id is not None:
-        from mcp_audit.story.building import story_of
+        from mcp_audit.story.building import story_named
 
-        story = index.ask(lambda view: story_of(view, find_session(view, session_id)))
+        story = reader.run(story_named, session_id, wanted.machine)
         if as_json:
             echo_json(story)
         else:
             print_story(story, in_full)
         return
     most = limit + 1 if limit else None
-    rows = index.ask(lambda view: list(map(as_row, islice(matching_sessions(view, wanted), most))))
-    print_sessions(sorted(rows[: limit or None], key=lambda row: (row["started"], row["id"])), form)
+    rows = reader.run(session_rows, wanted, most)
+    print_sessions(sorted(rows[: limit or None], key=lambda row: (row["started"], row["id"])), form, team)
     if not rows:
-        print(index.ask(lambda view: why_nothing(view, wanted, "No session matches.")), file=sys.stderr)
+        print(reader.run(why_nothing, wanted, "No session matches."), file=sys.stderr)
     elif len(rows) == most:
         print(f"These are the latest {limit:,}; -n 0 prints all.", file=sys.stderr)

@@ -11,9 +11,9 @@ from starlette.requests import Request
 from starlette.routing import BaseRoute
 
 from mcp_audit._version import __version__
-from mcp_audit.approvals.queue import Queue, approval_rate
-from mcp_audit.approvals.request import ApprovalRequest as Approval
-from mcp_audit.dashboard.replies import get, post, text_in
+from mcp_audit.approvals.queue import Queue
+from mcp_audit.dashboard import approvals
+from mcp_audit.dashboard.replies import get
 from mcp_audit.dashboard.sessions import session_list, session_page
 from mcp_audit.errors import AuditError
 from mcp_audit.index import detail, findings, listing, overview
@@ -39,8 +39,11 @@ _SEARCH_SECONDS = 0.25
 
 
 class Backend(Protocol):
-    @property
-    def queue(self) -> Queue: ...
+    def queue_of(self, machine: str) -> Queue:
+        """One machine's requests for approval, or with "" all of them."""
+
+    def queue_pulse(self, machine: str) -> dict[str, Any]:
+        """The counts of those as `approvals`, and `approvals_problem` while they cannot be read."""
 
     def ask(self, query: Callable[[View], T]) -> T: ...
 
@@ -64,11 +67,10 @@ def routes(backend: Backend) -> list[BaseRoute]:
         "/api/names": _names,
         "/api/servers": _servers,
         "/api/stats": _stats,
-        "/api/approvals": _approvals,
     }
     return [
         *(get(path, partial(reader, backend)) for path, reader in readers.items()),
-        post("/api/approvals/{id}/answer", partial(_answer, backend)),
+        *approvals.routes(backend.queue_of),
     ]
 
 
@@ -78,7 +80,7 @@ def parameter(request: Request, name: str) -> str:
 
 def _pulse(backend: Backend, request: Request) -> dict[str, Any]:
     machine, extra = parameter(request, "machine"), backend.pulse()
-    pulse = {"version": __version__, "user": request.state.user, "approvals": backend.queue.counts(), **extra}
+    pulse = {"version": __version__, "user": request.state.user, **backend.queue_pulse(machine), **extra}
     if extra.get("indexing"):
         return pulse | {"entries": 0, "newest": "0", "findings": dict.fromkeys(SEVERITIES, 0)}
     return pulse | backend.ask(
@@ -213,34 +215,6 @@ def _servers(backend: Backend, request: Request) -> dict[str, Any]:
 def _stats(backend: Backend, request: Request) -> dict[str, Any]:
     wanted = filter_in(request)
     return backend.ask(lambda view: stats(view, wanted, RECENT_CALLS)) | {"latest": RECENT_CALLS}
-
-
-def _approvals(backend: Backend, request: Request) -> dict[str, Any]:
-    queue, machine, chosen = backend.queue, parameter(request, "machine"), parameter(request, "id")
-    return {
-        "pending": [_shown(one) for one in queue.pending() if machine in ("", one.machine)],
-        "history": [
-            one._replace(context=None).as_json() for one in queue.history() if machine in ("", one.machine)
-        ],
-        "counts": (counts := queue.counts()),
-        "rate": approval_rate(counts),
-        "chosen": _shown(queue.get(chosen)) if chosen else None,
-    }
-
-
-def _answer(backend: Backend, request: Request, sent: dict[str, Any]) -> dict[str, Any]:
-    if not isinstance(sent.get("approve"), bool):
-        raise AuditError("`approve` must be true or false")
-    reason = text_in(sent, "reason", "").strip() or None
-    return _shown(
-        backend.queue.answer(request.path_params["id"], sent["approve"], request.state.user, reason)
-    )
-
-
-def _shown(approval: Approval) -> dict[str, Any]:
-    # An approval covers every argument, so the context is shown whole unless it is enormous.
-    fields = outline(approval.context, most_fields=20_000, most_text=2_000_000)
-    return approval._replace(context=list(map(list, fields))).as_json()
 
 
 def _integer(text: str) -> int:

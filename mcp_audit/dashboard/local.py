@@ -10,7 +10,8 @@ from starlette.requests import Request
 from starlette.routing import BaseRoute
 
 from mcp_audit import journal
-from mcp_audit.approvals.queue import open_queue
+from mcp_audit.approvals.queue import Queue, open_queue
+from mcp_audit.dashboard.approvals import QueueWatch
 from mcp_audit.dashboard.chain import ChainCheck
 from mcp_audit.dashboard.indexing import Indexing
 from mcp_audit.dashboard.replies import get, post, text_in
@@ -34,9 +35,16 @@ class LocalBackend:
     ) -> None:
         self.settings = settings
         self.queue = open_queue(settings, journal.record)
+        self._watch = QueueWatch(self.queue)
         self.chain = ChainCheck(settings.log_path, pubkey, head)
         self.indexing = Indexing(index)
         self._changes: tuple[object, list[dict[str, Any]], str | None] = ((), [], None)
+
+    def queue_of(self, machine: str) -> Queue:
+        return self.queue
+
+    def queue_pulse(self, machine: str) -> dict[str, Any]:
+        return self._watch.pulse()
 
     def ask(self, query: Callable[[View], T]) -> T:
         return self.indexing.ask(query)

@@ -15,7 +15,6 @@ from mcp_audit.index.finding_rows import MAX_EVIDENCE, findings_in, read_state
 from mcp_audit.index.tables import findings, sightings
 from mcp_audit.index.view import NotFound, View
 from mcp_audit.log.event import SEVERITIES, LoggedFinding, decode
-from mcp_audit.log.findings import ID_DIGITS
 from mcp_audit.settings import Settings
 from mcp_audit.system.shell import command_line
 
@@ -115,6 +114,11 @@ def count_open(view: View, machine: str = "") -> dict[str, int]:
     for rank, count in view.connection.execute(query):
         counts[severity_of(rank) or "info"] += count
     return counts
+
+
+def findings_named(view: View, id_start: str, machines: tuple[str, ...]) -> list[FoldedFinding]:
+    """One finding on each of these machines that has it, or on all; where it is open and latest comes first."""
+    return [_folded(view, row) for row in _rows_named(view, id_start, machines)]
 
 
 def finding_detail(view: View, id_start: str, machine: str = "") -> FindingDetail:
@@ -237,19 +241,26 @@ def _folded(view: View, row: Any) -> FoldedFinding:
 
 
 def _find(view: View, id_start: str, machine: str) -> Any:
+    rows = _rows_named(view, id_start, [machine] if machine else [])
+    if len(rows) > 1:
+        names = ", ".join(sorted(row.machine for row in rows)[:20])
+        raise AuditError(f"finding {rows[0].public_id} is on {names}; name the machine")
+    return rows[0]
+
+
+def _rows_named(view: View, id_start: str, machines: Sequence[str]) -> Sequence[Any]:
     start = storable(id_start.strip().lower())
     if len(start) < _SHORTEST_ID:
         raise AuditError(f"give at least {_SHORTEST_ID} digits of the id that `mcp-audit findings` lists")
-    query = select(findings).where(findings.c.public_id.startswith(start, autoescape=True))
-    rows = view.connection.execute(
-        query.where(*_conditions(FindingFilter((), [machine] if machine else [])))
-    ).all()
+    c = findings.c
+    query = select(findings).where(c.public_id.startswith(start, autoescape=True))
+    query = query.where(*_conditions(FindingFilter((), machines))).order_by(c.accepted_at > 0, c.at.desc())
+    rows = view.connection.execute(query).all()
     if not rows:
         raise NotFound(f"no finding has the id {start}; `mcp-audit findings --all` lists them")
-    if len(rows) > 1:
-        advice = "name the machine" if len(start) == ID_DIGITS else "give more of the id"
-        raise AuditError(f"{len(rows)} findings have an id that begins with {start}; {advice}")
-    return rows[0]
+    if (count := len({row.public_id for row in rows})) > 1:
+        raise AuditError(f"{count} findings have an id that begins with {start}; give more of the id")
+    return rows
 
 
 def _evidence_of(view: View, row: Any) -> Sequence[Any]:
@@ -277,12 +288,13 @@ def _matches_in(line: bytes, public_id: str, evidence: str) -> tuple[str, list[L
 
 def _advice(finding: FoldedFinding) -> tuple[str, list[str]]:
     """What to do next, and the commands for it."""
-    own = f"mcp-audit findings {{}} {finding['id']}"
+    where = f" --team --machine {command_line([finding['machine']])}" if finding["machine"] else ""
+    own = f"mcp-audit findings {{}} {finding['id']}{where}"
     if not finding["place"]:
-        return (
-            "Find out why the machine's log does not continue as it should, then acknowledge the break.",
-            [],
-        )
+        if finding["status"] != "open":
+            return "Nothing is left to do.", []
+        step = "Find out what happened on the machine, then resolve this and say why."
+        return step, [own.format("resolve") + ' --reason "…"']
     if finding["status"] == "silenced":
         return "Your config silences it. To hear of it again, remove its entry from `detectors.silence`.", []
     if finding["status"] != "open":
@@ -292,6 +304,7 @@ def _advice(finding: FoldedFinding) -> tuple[str, list[str]]:
     if finding["place"] == "change":
         server = command_line([finding["server"]])
         step = "Read the difference, and accept it if you trust it. If the server has changed back, resolve this."
+        step += " The `pins` commands run on the machine itself." if where else ""
         return step, [
             f"mcp-audit pins diff {server}",
             f"mcp-audit pins accept {server}",
@@ -308,4 +321,8 @@ def _advice(finding: FoldedFinding) -> tuple[str, list[str]]:
         steps.get(finding["place"], in_definition)
         + " Then resolve this, or dismiss it if it is a false alarm."
     )
-    return step, [f"mcp-audit show {command_line([finding['event_id']])}", own.format("resolve"), dismiss]
+    return step, [
+        f"mcp-audit show {command_line([finding['event_id']])}{where}",
+        own.format("resolve"),
+        dismiss,
+    ]

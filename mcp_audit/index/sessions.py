@@ -68,12 +68,16 @@ def matching_sessions(view: View, wanted: Filter) -> Iterator[AgentSession]:
 
 def lines_of(view: View, wanted: Filter) -> Iterator[bytes]:
     """Every line of the filter's sessions, in the order of the log."""
+    refs = line_refs(view, wanted)
+    while some := list(islice(refs, _LINES_AT_ONCE)):
+        yield from (line for _, line in sorted(view.lines.read(some)))
+
+
+def line_refs(view: View, wanted: Filter) -> Iterator[int]:
     where = listing.conditions(view, wanted._replace(everything=True))
     query = select(entries.c.ref, entries.c.more_refs, entries.c.last_ref).where(*where)
     rows = view.connection.execute(query.order_by(entries.c.ref).execution_options(yield_per=_LINES_AT_ONCE))
-    refs = (ref for ref, _ in groupby(_refs_in_order(rows)))
-    while some := list(islice(refs, _LINES_AT_ONCE)):
-        yield from (line for _, line in sorted(view.lines.read(some)))
+    return (ref for ref, _ in groupby(_refs_in_order(rows)))
 
 
 def _refs_in_order(rows: Iterable[Any]) -> Iterator[int]:

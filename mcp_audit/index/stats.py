@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import select
@@ -43,8 +43,11 @@ class _Tally:
         }
 
 
-def stats(view: View, wanted: Filter, latest: int | None = None) -> dict[str, Any]:
-    """Return `total`, `servers` and `tools`, busiest first, over all matching calls or only the `latest`."""
+def stats(view: View, wanted: Filter, latest: int | None = None, by_machine: bool = False) -> dict[str, Any]:
+    """Return `total`, `servers` and `tools`, busiest first, over all matching calls or only the `latest`.
+
+    `by_machine` adds `machines`, with each machine's total, and `machine_tools`.
+    """
     c = entries.c
     query = select(c.series, c.outcome, c.duration_ms, c.flagged, c.request_bytes + c.reply_bytes)
     query = query.where(*conditions(view, wanted._replace(everything=True)), c.counted == 1)
@@ -62,22 +65,29 @@ def stats(view: View, wanted: Filter, latest: int | None = None) -> dict[str, An
                 tally.durations.append(duration)
 
     groups: dict[tuple[str, ...], _Tally] = defaultdict(_Tally)
-    names = select(series.c.id, series.c.server, series.c.tool, series.c.method).where(series.c.calls > 0)
-    for key, server, tool, method in view.connection.execute(names):
+    on_machines: dict[tuple[str, ...], _Tally] = defaultdict(_Tally)
+    names = select(*(series.c[name] for name in ("id", "machine", "server", "tool", "method")))
+    for key, machine, server, tool, method in view.connection.execute(names.where(series.c.calls > 0)):
         if key in by_series:
             for group in (), (server,), (server, tool or method):
                 groups[group].absorb(by_series[key])
+            for group in [(machine,), (machine, server, tool or method)] if by_machine else []:
+                on_machines[group].absorb(by_series[key])
 
-    def rows(fields: Sequence[str]) -> Iterable[Row]:
+    def rows(groups: dict[tuple[str, ...], _Tally], *fields: str) -> Iterable[Row]:
         level = [(group, tally.as_row()) for group, tally in groups.items() if len(group) == len(fields)]
         level.sort(key=lambda pair: (-pair[1]["calls"], pair[0]))
         return [dict(zip(fields, group, strict=True)) | row for group, row in level]
 
-    return {
+    summary = {
         "total": groups[()].as_row(),
-        "servers": rows(["server_name"]),
-        "tools": rows(["server_name", "tool_name"]),
+        "servers": rows(groups, "server_name"),
+        "tools": rows(groups, "server_name", "tool_name"),
     }
+    if by_machine:
+        summary["machines"] = rows(on_machines, "machine")
+        summary["machine_tools"] = rows(on_machines, "machine", "server_name", "tool_name")
+    return summary
 
 
 def _percentile(ordered: list[float], percent: int) -> float | None:

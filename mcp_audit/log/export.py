@@ -36,17 +36,20 @@ def export_session(
     key: str | None,
     force: bool,
     lines: Iterable[bytes] | None = None,
+    is_whole: bool | None = None,
 ) -> Exported:
     """Write a session's receipt. `out` is a folder or a .jsonl file.
 
     `lines` are those of a session that the index has joined. Without them, `session` is a `session_id` or its start.
+    For lines from a team server, `is_whole` stands in for verifying this machine's log.
     """
     if lines is None:
         session = _connection_named(settings.log_path, session)
         events = (one for one in _events_like(settings.log_path, session) if one["session_id"] == session)
     else:
         events = (event for event in map(decode, lines) if event)
-    is_whole = verify(settings.log_path, settings.sign_key).ok
+    if is_whole is None:
+        is_whole = verify(settings.log_path, settings.sign_key).ok
     if not (is_whole or force):
         raise BrokenLog(
             f"{settings.log_path} does not verify, and a signature would hide that; see `mcp-audit verify`, "

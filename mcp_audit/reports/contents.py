@@ -4,12 +4,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from mcp_audit.index.filters import Filter
 from mcp_audit.index.joining import AgentSession
 from mcp_audit.index.listing import Row
+from mcp_audit.index.membership import members_of
+from mcp_audit.index.questions import one_session
+from mcp_audit.index.sessions import line_refs
 from mcp_audit.index.view import Lines, View
 from mcp_audit.log.event import decode
 from mcp_audit.log.redaction import Redactor
-from mcp_audit.settings import Settings
+from mcp_audit.settings import Settings, defaults
 from mcp_audit.story.building import story_of, timeline
 from mcp_audit.story.model import Story
 from mcp_audit.story.picture import arrows_of
@@ -37,6 +41,11 @@ class ReportContents(NamedTuple):
     story: Story
     timeline: list[TimelineRow]
     has_unmasked_secrets: bool  # in the log, and so in a receipt; never in the story or the timeline
+
+
+class ReportedSession(NamedTuple):
+    contents: ReportContents
+    refs: list[int]  # of all its lines, for the receipt
 
 
 class _MaskedLines:
@@ -73,6 +82,20 @@ def contents_of(view: View, session: AgentSession, settings: Settings) -> Report
         rows.append(_timeline_row(row, place - previous - 1, lines))
         previous = place
     return ReportContents(story, rows, lines.has_masked)
+
+
+def report_on(
+    view: View,
+    prefix: str,
+    machines: tuple[str, ...],
+    secret_keys: tuple[str, ...],
+    patterns: tuple[tuple[str, str], ...],
+) -> ReportedSession:
+    """`contents_of` as a query, which a team server can run with the reader's own rules for secrets."""
+    session = one_session(view, prefix, machines)
+    settings = defaults()._replace(redact_keys=secret_keys, redact_patterns=patterns)
+    refs = list(line_refs(view, Filter(members=members_of([session]))))
+    return ReportedSession(contents_of(view, session, settings), refs)
 
 
 def _chosen_rows(rows: Iterable[Row], drawn: set[str]) -> dict[int, Row]:

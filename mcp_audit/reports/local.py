@@ -1,4 +1,4 @@
-"""Writing a report on a session of this machine's log, with its receipt and the public key beside it."""
+"""Writing a report on a session, with its receipt and the public key beside it."""
 
 import hashlib
 import os
@@ -6,19 +6,19 @@ import re
 from typing import NamedTuple
 
 from mcp_audit.errors import AuditError
-from mcp_audit.index.filters import Filter
-from mcp_audit.index.membership import find_session, members_of
-from mcp_audit.index.sessions import lines_of
-from mcp_audit.index.view import View
+from mcp_audit.index.questions import lines_at
+from mcp_audit.index.readers import Reader, TeamReader
+from mcp_audit.index.upsert import chunks
 from mcp_audit.log import signing
 from mcp_audit.log.export import export_session
 from mcp_audit.log.sealed import signing_key
-from mcp_audit.reports.contents import contents_of
+from mcp_audit.reports.contents import report_on
 from mcp_audit.reports.rendering import Evidence, ReportFormat, render
 from mcp_audit.settings import Settings
 from mcp_audit.story.narrative import narrative_of
 from mcp_audit.system.files import write_atomic
 
+_LINES_AT_ONCE = 200
 _FORMATS: dict[str, ReportFormat] = {".html": "html", ".htm": "html", ".md": "md", ".markdown": "md"}
 
 
@@ -32,6 +32,7 @@ class WrittenReport(NamedTuple):
     events: int
     log_verified: bool
     receipt_has_secrets: bool
+    machine: str  # on a team server
 
 
 def format_for(out: str, replace: bool) -> ReportFormat:
@@ -47,11 +48,17 @@ def format_for(out: str, replace: bool) -> ReportFormat:
 
 
 def write_report(
-    view: View, settings: Settings, prefix: str, out: str, form: ReportFormat, key: str | None
+    reader: Reader,
+    settings: Settings,
+    prefix: str,
+    machines: tuple[str, ...],
+    out: str,
+    form: ReportFormat,
+    key: str | None,
 ) -> WrittenReport:
     """A log that does not verify is reported on too. The report and the receipt both say so."""
-    session = find_session(view, prefix)
-    contents = contents_of(view, session, settings)
+    contents, refs = reader.run(report_on, prefix, machines, settings.redact_keys, settings.redact_patterns)
+    session_id, machine = contents.story["id"], contents.story["machine"]
     # The report prints commands with these names, so they hold nothing that a shell or Markdown would read.
     folder, name = os.path.split(out)
     stem = re.sub(r"[^\w.-]|^-", "_", name)
@@ -60,8 +67,13 @@ def write_report(
     pem = signing.public_pem(public_key)
     if os.path.lexists(key_file) and not _holds(key_file, pem):
         raise AuditError(f"{key_file} exists and is not this key; it was left alone. Choose another --out")
-    lines = lines_of(view, Filter(members=members_of([session])))
-    sealed = export_session(settings, session.id, receipt, key, force=True, lines=lines)
+    lines = (
+        line.encode("latin-1")
+        for some in chunks(refs, _LINES_AT_ONCE)
+        for line in reader.run(lines_at, list(some))
+    )
+    is_whole = _copy_is_whole(reader, machine) if isinstance(reader, TeamReader) else None
+    sealed = export_session(settings, session_id, receipt, key, force=True, lines=lines, is_whole=is_whole)
     with open(sealed.path, "rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     key_id = signing.key_id(public_key)
@@ -71,7 +83,7 @@ def write_report(
     write_atomic(key_file, pem)
     write_atomic(out, render(contents, evidence, form).encode())
     return WrittenReport(
-        session.id,
+        session_id,
         narrative_of(contents.story)["headline"],
         out,
         sealed.path,
@@ -80,7 +92,16 @@ def write_report(
         sealed.events,
         sealed.log_verified,
         contents.has_unmasked_secrets,
+        machine,
     )
+
+
+def _copy_is_whole(reader: TeamReader, name: str) -> bool:
+    """Whether the server has followed all of a machine's lines in a chain that has no break, acknowledged or not."""
+    machine = next(one for one in reader.call("/api/machines")["machines"] if one["name"] == name)
+    acknowledged = [one for one in machine["closed"] if one["closed_by"] or not one["reason"]]
+    has_broken = any(one["rule"] != "machine_silent" for one in machine["breaks"] + acknowledged)
+    return bool(machine["logs"]) and machine["chain"] != "partial" and not has_broken
 
 
 def _holds(path: str, content: bytes) -> bool:

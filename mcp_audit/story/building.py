@@ -14,6 +14,7 @@ from mcp_audit.index.filters import Filter
 from mcp_audit.index.joining import AgentSession
 from mcp_audit.index.listing import Row
 from mcp_audit.index.membership import members_of
+from mcp_audit.index.questions import one_session
 from mcp_audit.index.sessions import as_row
 from mcp_audit.index.tables import entries, series
 from mcp_audit.index.view import View
@@ -50,6 +51,10 @@ def story_of(view: View, session: AgentSession) -> Story:
         builder.add(rows)
     builder.add(listing.rows_at(view, _gaps_of_shared_taps(view, session)))
     return builder.finish(session)
+
+
+def story_named(view: View, prefix: str, machines: tuple[str, ...]) -> Story:
+    return story_of(view, one_session(view, prefix, machines))
 
 
 def timeline(view: View, session: AgentSession, everything: bool = False) -> Iterator[list[Row]]:

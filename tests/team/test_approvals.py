@@ -5,6 +5,8 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -12,7 +14,9 @@ from mcp_audit import teamclient
 from mcp_audit.approvals import remote
 from mcp_audit.approvals.queue import open_queue
 from mcp_audit.approvals.request import AlreadyDecided, UnknownRequest, new_request
+from mcp_audit.approvals.waiting import CancelSignal, wait_for_answer
 from mcp_audit.config.load import load_settings
+from mcp_audit.dashboard import approvals as approvals_page
 from mcp_audit.errors import AuditError
 from mcp_audit.journal import record
 from mcp_audit.team.routes import queue as team_queue
@@ -230,3 +234,94 @@ def test_whatever_is_not_a_team_server_gives_no_answer(status, body):
                 attempt()
         server.shutdown()
     assert "/elsewhere" not in paths
+
+
+@pytest.fixture
+def wait(monkeypatch):
+    """Moves the server's clock on by some seconds."""
+    clock = [team_queue.now()]
+    monkeypatch.setattr(team_queue, "now", lambda: clock[0])
+    monkeypatch.setattr(team_queue, "RETURN_SECONDS", 0)
+    return lambda seconds: clock.insert(0, clock[0] + seconds * 10**6)
+
+
+def held_call(laptop, wait):
+    asked = laptop.submit(question(), held=True)
+    wait(1)
+    return laptop.get(asked.id)
+
+
+def test_an_approval_is_too_late_unless_the_process_that_holds_the_call_fetches_it(team, wait):
+    laptop, bystander, admin = (queue_of(team, name) for name in ("laptop", "laptop", "admin"))
+    gone = held_call(laptop, wait)
+    wait(8)
+    bystander.get(gone.id)
+    with pytest.raises(AlreadyDecided, match=r"approved too late by admin: .*the call did not run"):
+        admin.answer(gone.id, True, "")
+    assert laptop.get(gone.id).status == "cancelled"
+
+    fetched, unfetched = held_call(laptop, wait), held_call(laptop, wait)
+    assert [admin.answer(one.id, True, "", "fine").status for one in (fetched, unfetched)] == ["approved"] * 2
+    assert laptop.get(fetched.id).status == "approved"
+    wait(11)
+    assert [admin.get(one.id).status for one in (fetched, unfetched)] == ["approved", "too_late"]
+    assert admin.get(unfetched.id).note.startswith("fine (") and admin.counts()["approved"] == 1
+
+
+def test_a_machine_that_is_still_retrying_gets_its_approval(team, wait, monkeypatch):
+    laptop, admin = queue_of(team, "laptop"), queue_of(team, "admin")
+    asked = held_call(laptop, wait)
+    wait(5)
+    monkeypatch.setattr(team_queue, "RETURN_SECONDS", 60)
+    with ThreadPoolExecutor() as pool:
+        answered = pool.submit(admin.answer, asked.id, True, "")
+        time.sleep(0.3)
+        wait_for(lambda: laptop.get(asked.id).status == "approved")
+    assert answered.result().status == "approved"
+
+
+def test_a_refusal_in_an_outage_stays_the_end_on_the_machine_and_corrects_the_server(team, home, monkeypatch):
+    settings = load_settings(config_for(team.url, team.token("laptop")))
+    with monkeypatch.context() as outage:
+        outage.setattr(remote.RemoteQueue, "get", Mock(side_effect=AuditError("down")))
+        approved, waiting = (
+            wait_for_answer(question(), settings, record, CancelSignal(), False) for _ in "12"
+        )
+    admin = queue_of(team, "admin")
+    admin.answer(approved.id, True, "")
+    queue_of(team, "laptop").history()
+    assert logged(home) == [("pending", None), ("cancelled", None)] * 2
+    log = Path(settings.log_path).read_bytes().splitlines()
+    for machine, statuses in ("another", ["approved", "pending"]), ("laptop", ["too_late", "cancelled"]):
+        team.send(machine, log)
+        assert [admin.get(one.id).status for one in (approved, waiting)] == statuses
+
+
+def test_a_token_in_a_reason_is_masked_on_the_server_and_on_a_machine(team, home):
+    reason = f"Not with {team.token('admin')} or ghp_{'aB3d' * 9}"
+    masked = "Not with [REDACTED:mcp_audit_token] or [REDACTED:github_token]"
+    for path, name in ("/api/approvals/{}/answer", "reason"), ("/v1/approvals/{}/answer", "note"):
+        asked = queue_of(team, "laptop").submit(question())
+        team.request("admin", "POST", path.format(asked.id), json={"approve": False, name: reason})
+        assert team.read(f"/v1/approvals/{asked.id}")["note"] == masked
+    local = open_queue(load_settings(None), record)
+    assert local.answer(local.submit(question()).id, False, "ana", reason).note == masked
+    assert not any(b"mcpa_" in file.read_bytes() for file in home.rglob("*") if file.is_file())
+
+
+def test_one_machines_answers_are_counted_and_paged_apart_from_the_others(team, monkeypatch):
+    monkeypatch.setattr(approvals_page, "HISTORY_PAGE", 2)
+    admin, ids = queue_of(team, "admin"), []
+    for machine in "aaabb":
+        ids.append(admin.answer(queue_of(team, machine).submit(question()).id, machine == "a", "").id)
+    first, second = (team.read("/api/approvals", machine="a", page=page, id=ids[4]) for page in (1, 2))
+    assert [one["id"] for one in first["history"] + second["history"]] == ids[2::-1]
+    assert (first["has_older"], second["has_older"], first["rate"], first["chosen"]["machine"]) == (
+        True,
+        False,
+        1,
+        "b",
+    )
+    assert team.read("/api/pulse", machine="b")["approvals"]["approved"] == 0
+    assert [one.id for one in admin.history(2, skip=3)] == ids[1::-1]
+    assert team.request("admin", "GET", "/api/approvals?page=0").status_code == 400

@@ -1,5 +1,6 @@
 import time
 
+from mcp_audit.team.db import fleet
 from mcp_audit.units import format_time
 from tests.team.examples import call, chained, listing, message, tool
 
@@ -87,3 +88,70 @@ def test_only_each_machines_latest_listing_counts_in_whatever_order_they_come(te
     assert (list(items(team)), differing(team)) == (["read"], set())
     show(team, "b", listing())
     assert items(team)["read"]["absent"] == ["b"]
+
+
+def post(team, path, status=200, **sent):
+    response = team.request("admin-ana", "POST", f"/api/{path}", json=sent)
+    assert response.status_code == status, response.text
+
+
+def unexplained(team):
+    with team.database.reading() as connection:
+        return {one.name: one.machines for one in fleet.open_differences(connection)}
+
+
+def test_a_withdrawn_tool_leaves_at_once_even_if_it_was_called_or_the_clock_is_ahead(team):
+    show(team, "a", listing(READ, WRITE), *call("write"), *call("unlisted"))
+    show(team, "a", listing(READ))
+    show(team, "b", listing(READ, WRITE, timestamp=ago(-60)), listing(READ, timestamp=ago(-61)))
+    assert (list(items(team)), differing(team)) == (["read"], set())
+    assert list(team.read("/api/fleet/server", name="files")["calls_by_tool"]) == ["unlisted"]
+
+
+def test_an_explained_difference_is_closed_until_it_changes(team):
+    newer, named = tool("read", "Reads files."), {"server": "files", "kind": "tool", "name": "read"}
+    for machine, read in ("a", READ), ("b", newer), ("c", READ):
+        show(team, machine, listing(read))
+
+    def explain(status=200, **sent):
+        given = {
+            "signature": items(team)["read"]["signature"],
+            "reason": "A new release, token=abcDEF123456xyz",
+        }
+        post(team, "fleet/explain", status, **named | given | sent)
+
+    explain(400, reason=" ")
+    explain(400, signature="of an earlier difference")
+    explain(404, name="write")
+    assert (unexplained(team), team.read("/api/pulse")["differing"]) == ({"read": ["b"]}, 1)
+    explain()
+    kept = items(team)["read"]["explanation"]
+    assert (kept["by"], kept["reason"]) == ("admin-ana", "A new release, token=[REDACTED:token]")
+    show(team, "b", listing(newer))
+    show(team, "d", listing(READ))
+    assert (unexplained(team), team.read("/api/pulse")["differing"]) == ({}, 0)
+    for machine, shown in ("b", [POISONED]), ("e", [newer]), ("a", []):
+        show(team, machine, listing(*shown))
+        assert machine in unexplained(team)["read"]
+        explain()
+        assert unexplained(team) == {}
+    post(team, "fleet/reopen", **named)
+    assert list(unexplained(team)) == ["read"]
+
+
+def test_a_retired_machine_leaves_the_fleet_until_it_sends_something_new(team):
+    log = chained([listing(POISONED), *call("now", "time")])
+    show(team, "a", listing(READ))
+    team.send("old", log)
+    post(team, "machines/nobody/retire", 404)
+    post(team, "machines/old/retire", reason="Returned")
+    team.send("old", log)
+    assert team.machine("old")["retired"]["reason"] == "Returned"
+    assert [one["name"] for one in team.read("/api/fleet")["servers"]] == ["files"]
+    assert (unexplained(team), team.read("/api/pulse")["machines"]) == ({}, ["a"])
+    assert len(team.read("/api/calls", machine="old")["rows"]) == 1
+    team.send("old", chained(call(), log[-1]))
+    assert (team.machine("old")["retired"], list(unexplained(team))) == (None, ["read"])
+    post(team, "machines/old/retire")
+    post(team, "machines/old/bring-back")
+    assert team.read("/api/pulse")["machines"] == ["a", "old"]

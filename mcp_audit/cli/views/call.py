@@ -22,6 +22,7 @@ def _lines(call: Row) -> Iterator[Text]:
     facts = {
         "id": call["event_id"],
         "time": cells.local_time(call["timestamp"]),
+        "machine": call["machine"],
         "server": call["server_name"],
         "client": call["client_id"],
         "session": call["session_id"],

@@ -3,19 +3,18 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
 
 from rich.cells import cell_len
 from rich.text import Text
 
 from mcp_audit.cli.views import cells
-from mcp_audit.index import listing, overview
+from mcp_audit.index import listing
 from mcp_audit.index.detail import with_arguments
 from mcp_audit.index.filters import Filter
 from mcp_audit.index.listing import Row
-from mcp_audit.index.local import LocalIndex
+from mcp_audit.index.questions import why_nothing
+from mcp_audit.index.readers import Reader
 from mcp_audit.index.sessions import around
-from mcp_audit.index.view import View
 from mcp_audit.text import visible
 from mcp_audit.wire import exact
 
@@ -24,27 +23,31 @@ CSV_FIELDS = (
     *("outcome", "duration_ms", "bytes", "policy_flags", "severity", "error", "preview"),
 )
 _TITLES = ("TIME", "ID", "SERVER", "CALL", "OUTCOME", "DURATION", "DETAIL")
+_MACHINE_COLUMN = 2
 _WIDEST = 28
 _PAGE = 2000
-_POLL = 0.2
+_ARGUMENTS_AT_ONCE = 200  # rows; their arguments may be large
+_POLL, _TEAM_POLL = 0.2, 1.0
 _GRACE = 2.0  # a followed call that is unanswered for this long is printed, and again when it ends
 
 
-def print_around(index: LocalIndex, prefix: str, wanted: Filter, count: int, form: str) -> None:
-    rows, event_id = index.ask(lambda view: around(view, prefix, wanted, count))
-    _writer(index, form, _Table(follow=False, marked=event_id))(rows)
+def print_around(reader: Reader, prefix: str, wanted: Filter, count: int, form: str) -> None:
+    rows, event_id = reader.run(around, prefix, wanted, count)
+    _writer(reader, form, _Table(reader.is_team, follow=False, marked=event_id))(rows)
 
 
-def _writer(index: LocalIndex, form: str, table: "_Table") -> Callable[[list[Row]], None]:
+def _writer(reader: Reader, form: str, table: "_Table") -> Callable[[list[Row]], None]:
+    fields = (*CSV_FIELDS, "machine") if reader.is_team else CSV_FIELDS
     if form == "csv":
-        cells.write_csv([CSV_FIELDS])
+        cells.write_csv([fields])
 
     def write(rows: list[Row]) -> None:
         if form == "json":
-            for row in rows and index.ask(partial(with_arguments, rows=rows)):
-                print(exact.dumps_ascii(row))
+            for start in range(0, len(rows), _ARGUMENTS_AT_ONCE):
+                for row in reader.run(with_arguments, rows[start : start + _ARGUMENTS_AT_ONCE]):
+                    print(exact.dumps_ascii(row))
         elif form == "csv":
-            cells.write_csv([row[name] for name in CSV_FIELDS] for row in rows)
+            cells.write_csv([row[name] for name in fields] for row in rows)
         else:
             table.write(rows)
         sys.stdout.flush()
@@ -52,47 +55,45 @@ def _writer(index: LocalIndex, form: str, table: "_Table") -> Callable[[list[Row
     return write
 
 
-def print_calls(index: LocalIndex, wanted: Filter, limit: int, form: str, follow: bool) -> None:
-    seen = index.ask(listing.newest_ref)
-    write = _writer(index, form, _Table(follow))
+def print_calls(reader: Reader, wanted: Filter, limit: int, form: str, follow: bool) -> None:
+    seen = reader.run(listing.newest_ref)
+    write = _writer(reader, form, _Table(reader.is_team, follow))
     # Lines that arrive meanwhile are left to `_arrivals`, so that no call is printed twice.
     bounded = wanted._replace(through_ref=seen) if follow else wanted
     found = False
-    for rows in _pages(index, index.ask(partial(listing.with_members, wanted=bounded)), limit):
+    for rows in _pages(reader, reader.run(listing.with_members, bounded), limit):
         found = found or bool(rows)
         write(rows)
     if follow:
-        for rows in _arrivals(index, wanted, seen):
+        for rows in _arrivals(reader, wanted, seen):
             write(rows)
     elif not found:
-        print(index.ask(partial(why_nothing, wanted=wanted)), file=sys.stderr)
+        print(reader.run(why_nothing, wanted), file=sys.stderr)
 
 
-def _pages(index: LocalIndex, wanted: Filter, limit: int) -> Iterator[list[Row]]:
+def _pages(reader: Reader, wanted: Filter, limit: int) -> Iterator[list[Row]]:
     if limit:
-        rows, more = index.ask(lambda view: listing.page(view, wanted, limit))
+        rows, more = reader.run(listing.page, wanted, limit)
         yield rows[::-1]
         if more:
             print(f"These are the latest {limit:,}; -n 0 prints all.", file=sys.stderr)
         return
     after = None
     while True:
-        rows, after = index.ask(
-            partial(listing.page, wanted=wanted, limit=_PAGE, after=after, oldest_first=True)
-        )
+        rows, after = reader.run(listing.page, wanted, _PAGE, after, oldest_first=True)
         yield rows
         if after is None:
             return
 
 
-def _arrivals(index: LocalIndex, wanted: Filter, seen: int) -> Iterator[list[Row]]:
+def _arrivals(reader: Reader, wanted: Filter, seen: int) -> Iterator[list[Row]]:
     held: dict[str, tuple[float, Row]] = {}
     while True:
-        time.sleep(_POLL)
+        time.sleep(_TEAM_POLL if reader.is_team else _POLL)
         ready = []
-        newest = index.ask(listing.newest_ref)
-        if newest != seen:
-            for row in index.ask(partial(listing.touched, wanted=wanted, after_ref=seen, through_ref=newest)):
+        newest = reader.run(listing.newest_ref)
+        if newest > seen or (newest < seen and not reader.is_team):
+            for row in reader.run(listing.touched, wanted, seen, newest):
                 due, _ = held.pop(row["event_id"], (time.monotonic() + _GRACE, row))
                 if row["outcome"] == "unknown":
                     held[row["event_id"]] = (due, row)
@@ -103,43 +104,38 @@ def _arrivals(index: LocalIndex, wanted: Filter, seen: int) -> Iterator[list[Row
         yield [held.pop(key)[1] for key in overdue] + ready
 
 
-def why_nothing(view: View, wanted: Filter, otherwise: str = "") -> str:
-    if not overview.entry_count(view):
-        return "Nothing has been recorded yet. `mcp-audit wrap` puts the recorder in front of your servers."
-    for field in "server", "tool", "client":
-        known = overview.names(view, field)
-        if getattr(wanted, field) and set(getattr(wanted, field)).isdisjoint(known):
-            return visible(f"The log has no {field} of that name. It has: {', '.join(known[:20]) or 'none'}.")
-    hint = " --all includes listings and other traffic." if wanted.calls_only else ""
-    return otherwise or f"No call matches.{hint}"
-
-
 class _Table:
     """A table that is printed row by row, so its columns can widen but never narrow."""
 
-    def __init__(self, follow: bool, marked: str = "") -> None:
+    def __init__(self, with_machine: bool, follow: bool, marked: str = "") -> None:
         self._console = cells.console()
         self._marked = marked  # the id of a call to point at
         self._widths = [19, 8, 12, 16, 10, 8] if follow else list(map(len, _TITLES[:-1]))
+        self._titles = list(_TITLES)
+        self._with_machine = with_machine
+        if with_machine:
+            self._titles.insert(_MACHINE_COLUMN, "MACHINE")
+            self._widths.insert(_MACHINE_COLUMN, 12 if follow else len("MACHINE"))
         self._has_heading = False
 
     def write(self, rows: list[Row]) -> None:
         lines = [_cells(row, row["event_id"] == self._marked) for row in rows]
-        for line in lines:
+        for line, row in zip(lines, rows, strict=True):
+            if self._with_machine:
+                line.insert(_MACHINE_COLUMN, (visible(row["machine"]), ""))
             self._widths = [
                 max(width, min(cell_len(text), _WIDEST))
                 for width, (text, _) in zip(self._widths, line, strict=False)
             ]
         if lines and not self._has_heading:
             self._has_heading = True
-            lines.insert(0, [(title, "bold") for title in _TITLES])
+            lines.insert(0, [(title, "bold") for title in self._titles])
         for line in lines:
             parts = []
             for column, (text, style) in enumerate(line):
                 space = " " * (self._widths[column] - cell_len(text)) if column < len(self._widths) else ""
-                parts.append(
-                    ((space + text if _TITLES[min(column, 6)] == "DURATION" else text + space) + "  ", style)
-                )
+                is_figure = column == self._titles.index("DURATION")
+                parts.append(((space + text if is_figure else text + space) + "  ", style))
             if self._console.is_terminal:
                 shown = Text.assemble(*parts)
                 shown.rstrip()

@@ -28,17 +28,19 @@ def print_findings(found: Sequence[FoldedFinding], with_status: bool) -> None:
     table.add_column("ID", no_wrap=True, min_width=12)
     for title in ("STATUS", "SEVERITY") if with_status else ("SEVERITY",):
         table.add_column(title, no_wrap=True)
-    for title in ("RULE", "SERVER", "TOOL"):
+    with_machine = any(finding["machine"] for finding in found)
+    for title in ("RULE", *["MACHINE"] * with_machine, "SERVER", "TOOL"):
         table.add_column(title, overflow="fold")
     table.add_column("SEEN", justify="right", no_wrap=True)
     table.add_column("LAST")
     for finding in found:
         tool = finding["tool"] or ("(instructions)" if finding["place"] == "instructions" else "-")
+        names = (finding["rule"], *[finding["machine"]] * with_machine, finding["server"] or "-", tool)
         table.add_row(
             finding["id"],
             *([finding["status"]] if with_status else []),
             Text(finding["severity"], COLOURS[finding["severity"]]),
-            *(Text(shorten(visible(name), _MAX_NAME)) for name in (finding["rule"], finding["server"], tool)),
+            *(Text(shorten(visible(name), _MAX_NAME)) for name in names),
             f"{finding['count']:,}",
             local_time(finding["last_seen"])[:16],
         )
@@ -58,7 +60,7 @@ def print_detail(finding: FindingDetail) -> None:
         for match in evidence["matches"]:
             for line in _lines_of(match):
                 out.print(Text("    " + visible(line)))
-    if not any(evidence["matches"] for evidence in finding["evidence"]):
+    if not any(evidence["matches"] for evidence in finding["evidence"]) and finding["excerpt"]:
         out.print(Text(f'    "{visible(finding["excerpt"])}"'))
     if earlier := finding["evidence_count"] - len(finding["evidence"]):
         out.print(Text(f"  and {earlier:,} earlier; `mcp-audit log --flagged` lists their events", "dim"))
@@ -70,6 +72,7 @@ def print_detail(finding: FindingDetail) -> None:
 
 def _facts(finding: FindingDetail) -> Iterator[tuple[str, str]]:
     yield "Status", finding["status"]
+    yield "Machine", finding["machine"]
     yield "Server", finding["server"]
     yield "Tool", finding["tool"]
     yield "In", _PLACES.get(finding["place"], "")

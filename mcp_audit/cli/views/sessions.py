@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mcp_audit.cli.views import cells
+from mcp_audit.index.questions import ListedSession
 from mcp_audit.index.sessions import SessionRow
 from mcp_audit.story.model import CallRef, DataPassed, SecretSeen, Story, StoryFinding, Touched, name_of
 from mcp_audit.text import visible
@@ -26,15 +27,16 @@ class _Item(NamedTuple):
     style: str = ""  # set for what must not be the first to be left out
 
 
-def print_sessions(rows: list[SessionRow], form: str) -> None:
+def print_sessions(rows: list[ListedSession], form: str, with_machine: bool) -> None:
+    fields = list((ListedSession if with_machine else SessionRow).__annotations__)
     if form == "json":
         for row in rows:
-            print(exact.dumps_ascii(row))
+            print(exact.dumps_ascii({name: row.get(name) for name in fields}))
     elif form == "csv":
-        cells.write_csv([list(SessionRow.__annotations__), *(list(row.values()) for row in rows)])
+        cells.write_csv([fields, *([row.get(name) for name in fields] for row in rows)])
     elif rows:
         table = Table(box=None, pad_edge=False)
-        for title in "STARTED", "ID", "CLIENT", "LASTED", "CALLS", "FLAGGED":
+        for title in "STARTED", "ID", *["MACHINE"] * with_machine, "CLIENT", "LASTED", "CALLS", "FLAGGED":
             table.add_column(
                 title, no_wrap=True, justify="right" if title in ("CALLS", "FLAGGED") else "left"
             )
@@ -44,6 +46,7 @@ def print_sessions(rows: list[SessionRow], form: str) -> None:
             table.add_row(
                 Text(cells.local_time(row["started"]), "dim"),
                 Text(visible(short), "cyan"),
+                *[Text(visible(row["machine"]))] * with_machine,
                 visible(row["client_id"]),
                 _lasted(row),
                 f"{row['calls']:,}",
@@ -67,7 +70,8 @@ def print_story(story: Story, in_full: bool) -> None:
         console.print(line, soft_wrap=True)
 
     say((f"Session {story['id']}", "bold"))
-    place = f" in {story['cwd']}" if story["cwd"] else ""
+    place = f" on {story['machine']}" if story["machine"] else ""
+    place += f" in {story['cwd']}" if story["cwd"] else ""
     say((f"{story['client_id']}{place}, from {cells.local_time(story['started'])} for {_lasted(story)}", ""))
     calls = f"{story['calls']:,} call{'s' * (story['calls'] != 1)}"
     flagged = (f"{story['flagged']:,} flagged", "bold red") if story["flagged"] else ("none flagged", "")

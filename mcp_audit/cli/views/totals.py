@@ -17,8 +17,7 @@ def print_stats(stats: dict[str, Any]) -> None:
     if not stats["total"]["calls"]:
         print("No call matches.", file=sys.stderr)
         return
-    figures = (Column(title, justify="right", no_wrap=True) for title in _FIGURES)
-    table = Table(Column("SERVER / TOOL", overflow="fold"), *figures, box=None, pad_edge=False)
+    table = _table("SERVER / TOOL")
     for server in stats["servers"]:
         table.add_row(*_cells(server["server_name"] or "-", server), style="bold")
         for tool in stats["tools"]:
@@ -26,13 +25,26 @@ def print_stats(stats: dict[str, Any]) -> None:
                 table.add_row(*_cells("  " + tool["tool_name"], tool))
     table.add_row(*_cells("total", stats["total"]), style="bold")
     cells.console().print(table)
+    if "machines" in stats:
+        table = _table("MACHINE")
+        for machine in stats["machines"]:
+            table.add_row(*_cells(machine["machine"], machine))
+        print()
+        cells.console().print(table)
     if unknown := stats["total"]["unknown"]:
         print(f"{unknown:,} of these have no final reply in the log.", file=sys.stderr)
 
 
 def write_stats_csv(stats: dict[str, Any]) -> None:
     names = ["server_name", "tool_name", *stats["total"]]
-    cells.write_csv([names, *([tool[name] for name in names] for tool in stats["tools"])])
+    names += ["machine"] if "machines" in stats else []
+    tools = stats.get("machine_tools", stats["tools"])
+    cells.write_csv([names, *([tool[name] for name in names] for tool in tools)])
+
+
+def _table(title: str) -> Table:
+    figures = (Column(figure, justify="right", no_wrap=True) for figure in _FIGURES)
+    return Table(Column(title, overflow="fold"), *figures, box=None, pad_edge=False)
 
 
 def _cells(name: str, row: Row) -> list[Text]:

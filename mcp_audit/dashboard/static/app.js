@@ -75,7 +75,7 @@ async function start() {
     return lockedOut(error);
   }
   pages = [...sharedPages, ...(pulse.team ? (await import("/team/pages.js")).pages : localPages)];
-  shell = makeShell(pages, pulse.team && (await get("machines")).machines);
+  shell = makeShell(pages, pulse.team);
   listenToKeys(pages);
   addEventListener("hashchange", draw);
   addEventListener("acted", beat);

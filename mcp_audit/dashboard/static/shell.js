@@ -19,20 +19,29 @@ function switchTheme() {
   applyTheme();
 }
 
-function machineFilter(machines) {
+function machineFilter() {
   function onchange({ target }) {
     const { page, id, params } = currentRoute();
-    go(link(page, id, { ...params, machine: target.value }));
+    go(link(page, id, { ...params, page: "", machine: target.value }));
   }
-  const options = machines.map(({ name }) => new Option(name, name));
-  return h("select", { "aria-label": "Machine", onchange }, new Option("All machines", ""), options);
+  return h("select", { "aria-label": "Machine", onchange });
 }
 
-export function makeShell(pages, machines) {
+/** The options are replaced only when they differ, since that closes an open menu. */
+function listMachines(filter, machines) {
+  const chosen = currentRoute().params.machine ?? "";
+  const names = [...new Set(["", ...machines, chosen])];
+  if (names.join("/") !== [...filter.options].map(({ value }) => value).join("/") || !filter.length) {
+    fill(filter, names.map((name) => new Option(name || "All machines", name)));
+  }
+  filter.value = chosen;
+}
+
+export function makeShell(pages, isTeam) {
   const main = h("main", { tabindex: -1 });
   const nav = h("nav", { "aria-label": "Pages" });
   const status = h(".status", { role: "status" });
-  const filter = machines && machineFilter(machines);
+  const filter = isTeam && machineFilter();
   const tool = (symbol, label, onclick) => h("button.tool", { title: label, "aria-label": label, onclick }, icon(symbol));
   fill(
     document.body,
@@ -54,7 +63,7 @@ export function makeShell(pages, machines) {
     redraw(nav, h("", pages.map(entry)));
     const about = trouble?.message ?? `mcp-audit ${pulse.version} · ${pulse.log ?? pulse.user}`;
     redraw(status, h(`span.outcome.${trouble ? "bad" : "good"}`, { title: about }, trouble ? "Disconnected" : "Live"));
-    if (filter) filter.value = currentRoute().params.machine ?? "";
+    if (filter) listMachines(filter, pulse.machines);
     const waiting = pulse.approvals.pending;
     document.title = `${waiting ? `(${waiting}) ` : ""}${current?.title ?? "Not found"} · mcp-audit`;
   }

@@ -192,13 +192,14 @@ def reopen(connection: Connection, server: str, kind: str, name: str) -> None:
     connection.execute(delete(explanations).where(c.server == server, c.kind == kind, c.name == name))
 
 
-def calls_by_tool(connection: Connection, server: str) -> dict[str, dict[str, int]]:
-    """How often each machine has called each tool, listed or not."""
+def calls_by_tool(connection: Connection, server: FleetServer) -> dict[str, dict[str, int]]:
+    """How often each machine has called each tool that is listed, or never was."""
     query = select(series.c.tool, series.c.machine, func.sum(series.c.calls))
-    query = query.where(series.c.server == server, series.c.method == "tools/call", series.c.calls > 0)
+    query = query.where(series.c.server == server.name, series.c.method == "tools/call", series.c.calls > 0)
     calls: dict[str, dict[str, int]] = defaultdict(dict)
     for tool, machine, count in connection.execute(query.group_by(series.c.tool, series.c.machine)):
-        calls[tool][machine] = int(count)
+        if tool not in server.withdrawn and machine in server.machines:
+            calls[tool][machine] = int(count)
     return calls
 
 

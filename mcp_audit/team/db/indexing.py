@@ -4,6 +4,7 @@ Indexing costs more than storing. Done apart, it delays no acknowledgement, take
 together, and cannot keep an event out of the record by failing.
 """
 
+import math
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -12,14 +13,19 @@ from operator import itemgetter
 from sqlalchemy import Connection, delete, func, or_, select
 
 from mcp_audit.index.envelope import read_envelope
+from mcp_audit.index.filters import now
 from mcp_audit.index.ingest import ingest
+from mcp_audit.index.listing import newest_ref
 from mcp_audit.index.upsert import chunks
+from mcp_audit.index.view import View
 from mcp_audit.settings import MIB
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.tables import backlog, lines
 
 _MOST_BATCHES = 100
 _ENOUGH_BYTES = 4 * MIB
+_RECENT = 10_000
+COMMIT_TIME = 1_000_000  # microseconds that storing a batch is assumed to take at most
 _AT_ONCE = 100  # lines read in one query; a line may take megabytes
 
 
@@ -40,8 +46,24 @@ def catch_up(database: Database, received_before: int, patience: float) -> None:
                 return
 
 
-def unindexed(connection: Connection) -> int:
-    return int(connection.scalar(select(func.sum(backlog.c.events))) or 0)
+def unindexed(connection: Connection, received_before: int | None = None) -> int:
+    due = [] if received_before is None else [backlog.c.received_at < received_before]
+    return int(connection.scalar(select(func.sum(backlog.c.events)).where(*due)) or 0)
+
+
+def settled_ref(view: View) -> int:
+    """The newest ref up to which the index is complete, for `log --follow`. Machines are indexed in any order."""
+    connection = view.connection
+    bounds: list[float] = [newest_ref(view)]
+    if connection.dialect.name == "postgresql":
+        # A batch with lower refs than one that has just arrived may not be committed yet.
+        latest = (
+            select(lines.c.ref, lines.c.received_at).order_by(lines.c.ref.desc()).limit(_RECENT).subquery()
+        )
+        fresh = select(func.min(latest.c.ref)).where(latest.c.received_at > now() - COMMIT_TIME)
+        bounds.append((connection.scalar(fresh) or math.inf) - 1)
+    bounds.append((connection.scalar(select(func.min(backlog.c.ref))) or math.inf) - 1)
+    return int(min(bounds))
 
 
 def _index_some(database: Database, connection: Connection, machine: str) -> None:
@@ -60,7 +82,7 @@ def _index_some(database: Database, connection: Connection, machine: str) -> Non
     ):
         envelope = read_envelope(line)
         envelope.event_id = event_id
-        parsed.append((ref, len(line), envelope))
+        parsed.append((ref, len(line) + 1, envelope))  # with its newline, as on the machine
     ingest(connection, machine, sorted(parsed, key=itemgetter(0)), database.insert)
     connection.execute(delete(backlog).where(backlog.c.ref.in_([batch.ref for batch in batches])))
 

@@ -7,17 +7,24 @@ from sqlalchemy import Connection, select
 from mcp_audit.index.filters import format_moment
 from mcp_audit.index.tables import HOUR
 from mcp_audit.team.db import chains, oversight, own_findings, signatures
+from mcp_audit.team.db.retirement import retired
 from mcp_audit.team.db.tables import machines, tokens
 from mcp_audit.team.db.tokens import AGENT
 
 _STATES = ("broken", "silent", "partial", "unchained", "intact")
 
 
+def names_in_use(connection: Connection) -> list[str]:
+    """The machines that have sent events or have a token, and are not retired."""
+    return sorted(
+        {*connection.scalars(select(machines.c.name)), *_admitted(connection)} - retired(connection).keys()
+    )
+
+
 def feed_states(connection: Connection) -> list[dict[str, Any]]:
     """Every machine that has sent events or has a token, with those that need attention first."""
     heard = {row.name: row for row in connection.execute(select(machines))}
-    in_use = select(tokens.c.name).where(tokens.c.role == AGENT, tokens.c.revoked_at == 0)
-    admitted = set(connection.scalars(in_use))
+    admitted, gone = _admitted(connection), retired(connection)
     logs, breaks = chains.logs_by_machine(connection), own_findings.open_by_machine(connection)
     closed, checks = own_findings.closed_by_machine(connection), oversight.checks_by_machine(connection)
     keys = signatures.keys_by_machine(connection)
@@ -29,6 +36,7 @@ def feed_states(connection: Connection) -> list[dict[str, Any]]:
                 "name": name,
                 "chain": _state(row, logs[name], {found["rule"] for found in breaks[name]}),
                 "revoked": name not in admitted,
+                "retired": gone[name]._asdict() if name in gone else None,
                 "last_at": format_moment(row.last_at) if row else None,
                 **{count: getattr(row, count, 0) for count in ("events", "unchained", "stubs")},
                 "logs": logs[name],
@@ -39,6 +47,12 @@ def feed_states(connection: Connection) -> list[dict[str, Any]]:
             }
         )
     return sorted(found, key=lambda machine: (_STATES.index(machine["chain"]), machine["name"]))
+
+
+def _admitted(connection: Connection) -> set[str]:
+    return set(
+        connection.scalars(select(tokens.c.name).where(tokens.c.role == AGENT, tokens.c.revoked_at == 0))
+    )
 
 
 def _state(machine: Any, logs: list[dict[str, Any]], open_rules: set[str]) -> str:

@@ -2,8 +2,10 @@
 
 from sqlalchemy import Connection, delete, func, select
 
+from mcp_audit.index.tables import findings
 from mcp_audit.index.upsert import upsert
 from mcp_audit.index.view import NotFound
+from mcp_audit.team.db import own_findings
 from mcp_audit.team.db.remarks import Remark, remark_columns, remark_in
 from mcp_audit.team.db.tables import machines, retirements, tokens
 from mcp_audit.team.db.tokens import AGENT
@@ -25,6 +27,8 @@ def retire(connection: Connection, machine: str, by: str, reason: str) -> None:
     if events is None and not connection.scalar(has_token):
         raise NotFound(f"no machine is called {machine!r}")
     connection.execute(_RETIRE, {"machine": machine, "events": events or 0, **remark_columns(by, reason)})
+    is_silence = (findings.c.machine == machine) & (findings.c.rule == own_findings.SILENT)
+    own_findings.close(connection, is_silence, by, "The machine was retired.")
 
 
 def bring_back(connection: Connection, machine: str) -> None:

@@ -1,6 +1,7 @@
 """`/v1/approvals`, which `approvals.remote` speaks to. An agent sees its own requests, an admin everyone's."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, Field, StrictBool, ValidationError
@@ -8,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 
-from mcp_audit.approvals.request import AlreadyDecided, ApprovalRequest
+from mcp_audit.approvals.request import TOO_LATE, AlreadyDecided, ApprovalRequest
 from mcp_audit.dashboard.replies import json_reply
 from mcp_audit.errors import AuditError
 from mcp_audit.settings import MIB
@@ -71,23 +72,31 @@ class Approvals:
         return await _reply(self._queue(request).submit, ApprovalRequest(**fields), held)
 
     def listing(self, request: HttpRequest) -> Response:
-        queue, limit = self._queue(request), request.query_params.get("history", "0")
-        if not (limit.isascii() and limit.isdigit() and len(limit) < 10):
-            raise AuditError("history is how many decided requests to list")
+        queue = self._queue(request)
+        limit, skip = (request.query_params.get(name, "0") for name in ("history", "skip"))
+        if not all(text.isascii() and text.isdigit() and len(text) < 10 for text in (limit, skip)):
+            raise AuditError(
+                "history is how many decided requests to list, and skip how many to leave out first"
+            )
         return json_reply(
             {
                 "pending": [one.as_json() for one in queue.pending()],
-                "history": [one.as_json() for one in queue.history(min(int(limit), _HISTORY))],
+                "history": [one.as_json() for one in queue.history(min(int(limit), _HISTORY), int(skip))],
                 "counts": queue.counts(),
             }
         )
 
     async def one(self, request: HttpRequest) -> Response:
-        return await _reply(self._queue(request).get, request.path_params["id"])
+        queue = self._queue(request)
+        is_holder = request.state.role == AGENT and "peek" not in request.query_params
+        find = partial(_as_machines_know_it, queue.poll) if is_holder else queue.get
+        return await _reply(find, request.path_params["id"])
 
     async def cancel(self, request: HttpRequest) -> Response:
         note = (await _read(request, Cancellation)).note
-        return await _reply(self._queue(request).cancel, request.path_params["id"], note)
+        return await _reply(
+            _as_machines_know_it, self._queue(request).cancel, request.path_params["id"], note
+        )
 
     async def answer(self, request: HttpRequest) -> Response:
         answer, by = await _read(request, Answer), request.state.user
@@ -100,6 +109,12 @@ class Approvals:
 
     def _queue(self, request: HttpRequest) -> TeamQueue:
         return TeamQueue(self._database, request.state.user if request.state.role == AGENT else "")
+
+
+def _as_machines_know_it(operation: Callable[..., ApprovalRequest], *arguments: Any) -> ApprovalRequest:
+    """To the machine that holds the call, whatever its release, an approval that came too late is no answer."""
+    found = operation(*arguments)
+    return found._replace(status="cancelled", decided_by=None) if found.status == TOO_LATE else found
 
 
 async def _reply(operation: Callable[..., ApprovalRequest], *arguments: Any) -> Response:

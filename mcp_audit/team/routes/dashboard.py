@@ -1,8 +1,9 @@
-"""The dashboard's backend on a team server, and the routes of its Fleet and Machines pages."""
+"""The dashboard's backend on a team server, with its reviews of findings and its Fleet and Machines pages."""
 
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection
@@ -10,13 +11,16 @@ from starlette.requests import Request
 from starlette.routing import BaseRoute
 
 from mcp_audit.dashboard.api import parameter
-from mcp_audit.dashboard.replies import get
+from mcp_audit.dashboard.replies import get, post, text_in
+from mcp_audit.errors import AuditError
+from mcp_audit.index.envelope import storable
 from mcp_audit.index.filters import now
+from mcp_audit.index.findings import ACTIONS
 from mcp_audit.index.outline import outline
 from mcp_audit.index.view import NotFound, View
 from mcp_audit.log.event import decode_object
 from mcp_audit.pins.diff import compare_changed
-from mcp_audit.team.db import fleet, indexing, machines, own_findings
+from mcp_audit.team.db import fleet, indexing, machines, own_findings, retirement, reviews
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.maintenance import survived
 from mcp_audit.team.routes.queue import TeamQueue
@@ -31,9 +35,14 @@ _FLEET_INTERVAL = 5.0  # every open page polls, and comparing the whole fleet is
 
 class TeamBackend:
     def __init__(self, database: Database) -> None:
-        self.queue = TeamQueue(database)
         self._database = database
         self._differing = (0.0, 0)
+
+    def queue_of(self, machine: str) -> TeamQueue:
+        return TeamQueue(self._database, machine)
+
+    def queue_pulse(self, machine: str) -> dict[str, Any]:
+        return {"approvals": self.queue_of(machine).counts()}
 
     def ask(self, query: Callable[[View], T]) -> T:
         with self._reading() as connection:
@@ -45,20 +54,30 @@ class TeamBackend:
             if time.monotonic() > self._differing[0]:
                 self._differing = (time.monotonic() + _FLEET_INTERVAL, fleet.count_differing(connection))
             breaks = sum(own_findings.count_open(connection).values())
-        return {"team": True, "differing": self._differing[1], "breaks": breaks, "unindexed": unindexed}
+            names = machines.names_in_use(connection)
+        counts = {"differing": self._differing[1], "breaks": breaks, "unindexed": unindexed}
+        return {"team": True, "machines": names, **counts}
 
     def routes(self) -> list[BaseRoute]:
         return [
             get("/api/fleet", self._fleet),
             get("/api/fleet/server", self._server),
             get("/api/machines", self._machines),
+            post("/api/fleet/explain", self._explain),
+            post("/api/fleet/reopen", self._reopen),
+            post("/api/machines/{name}/retire", self._retire),
+            post("/api/machines/{name}/bring-back", self._bring_back),
+            *(post(f"/api/findings/{{id}}/{action}", partial(self._review, action)) for action in ACTIONS),
         ]
 
     def _reading(self) -> AbstractContextManager[Connection]:
-        """Open the index after updating it for a limited time. The page polls, so it gets the rest later."""
+        self._catch_up()
+        return self._database.reading()
+
+    def _catch_up(self) -> None:
+        """Update the index for a limited time. The page polls, so it gets the rest later."""
         with survived("indexing"):
             indexing.catch_up(self._database, now(), INDEX_WAIT_SECONDS)
-        return self._database.reading()
 
     def _fleet(self, request: Request) -> dict[str, Any]:
         """The fleet's servers, or one machine's. They are compared across all machines in either case."""
@@ -71,7 +90,7 @@ class TeamBackend:
         name = parameter(request, "name")
         with self._reading() as connection:
             for server in fleet.servers(connection, name):
-                calls = fleet.calls_by_tool(connection, name)
+                calls = fleet.calls_by_tool(connection, server)
                 items = [
                     _compared(connection, name, item, place < _MOST_DIFFS)
                     for place, item in enumerate(server.items)
@@ -83,13 +102,66 @@ class TeamBackend:
         with self._database.reading() as connection:
             return {"machines": machines.feed_states(connection)}
 
+    def _review(self, action: str, request: Request, sent: dict[str, Any]) -> dict[str, Any]:
+        named = sent.get("machine") or request.query_params.getlist("machine")
+        named = [named] if isinstance(named, str) else named
+        if not (isinstance(named, list) and all(isinstance(name, str) for name in named)):
+            raise AuditError("`machine` must be a name or a list of names")
+        reason, evidence = text_in(sent, "reason", ""), text_in(sent, "evidence", "")
+        finding_id, by = request.path_params["id"], request.state.user
+        self._catch_up()
+        found = reviews.review(
+            self._database, finding_id, tuple(named), ACTIONS[action], by, reason, evidence
+        )
+        return {
+            "id": found[0]["id"],
+            "status": ACTIONS[action],
+            "machines": [one["machine"] for one in found],
+        }
+
+    def _explain(self, request: Request, sent: dict[str, Any]) -> dict[str, str]:
+        server, kind, name = _definition_in(sent)
+        signature, reason = text_in(sent, "signature"), text_in(sent, "reason", "")
+        with self._changing_fleet("fleet") as connection:
+            fleet.explain(connection, server, kind, name, signature, request.state.user, reason)
+        return {"status": "explained"}
+
+    def _reopen(self, request: Request, sent: dict[str, Any]) -> dict[str, str]:
+        with self._changing_fleet("fleet") as connection:
+            fleet.reopen(connection, *_definition_in(sent))
+        return {"status": "open"}
+
+    def _retire(self, request: Request, sent: dict[str, Any]) -> dict[str, str]:
+        machine, reason = storable(request.path_params["name"]), text_in(sent, "reason", "")
+        with self._changing_fleet(f"machine {machine}") as connection:
+            retirement.retire(connection, machine, request.state.user, reason)
+        return {"status": "retired"}
+
+    def _bring_back(self, request: Request, sent: dict[str, Any]) -> dict[str, str]:
+        machine = storable(request.path_params["name"])
+        with self._changing_fleet(f"machine {machine}") as connection:
+            retirement.bring_back(connection, machine)
+        return {"status": "in use"}
+
+    @contextmanager
+    def _changing_fleet(self, subject: str) -> Iterator[Connection]:
+        with self._database.writing(subject) as connection:
+            yield connection
+        self._differing = (0.0, 0)  # so that the next pulse counts again
+
+
+def _definition_in(sent: dict[str, Any]) -> tuple[str, str, str]:
+    server, kind, name = (storable(text_in(sent, key)) for key in ("server", "kind", "name"))
+    return server, kind, name
+
 
 def _summary(server: fleet.FleetServer) -> dict[str, Any]:
     return {
         "name": server.name,
         "machines": [{"name": name, **use} for name, use in sorted(server.machines.items())],
         "tools": sum(item.kind == "tool" for item in server.items),
-        "differing": sum(item.differs for item in server.items),
+        "differing": sum(item.is_open for item in server.items),
+        "explained": sum(item.explanation is not None for item in server.items),
         "compared": max(
             (sum(len(one.machines) for one in item.variants) for item in server.items), default=0
         ),
@@ -107,4 +179,9 @@ def _compared(connection: Connection, server: str, item: fleet.FleetItem, with_d
         variants[0]["fields"] = list(map(list, outline(usual or {})))
         for variant, other in zip(variants[1:], others, strict=False):
             variant["diff"] = [change._asdict() for change in compare_changed(usual, other)]
-    return item._asdict() | {"variants": variants, "differs": item.differs}
+    return item._asdict() | {
+        "variants": variants,
+        "differs": item.differs,
+        "signature": item.signature,
+        "explanation": item.explanation and item.explanation._asdict(),
+    }

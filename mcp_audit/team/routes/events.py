@@ -12,6 +12,7 @@ from mcp_audit.team.db.database import Database
 from mcp_audit.team.routes import limits
 from mcp_audit.team.routes.listings import sightings_in
 from mcp_audit.team.routes.metrics import TeamMetrics
+from mcp_audit.team.routes.queue import TeamQueue
 from mcp_audit.wire.encoding import Decoder, Undecodable
 from mcp_audit_sinks.hosted import ACCEPTS_HEADER
 
@@ -45,6 +46,7 @@ class Events:
     ) -> intake.BatchResult:
         _decompress(sent, encoding, body)
         arrivals = arrivals_of(batch.split(bytes(body)))
+        TeamQueue(self._database, machine).note_refusals(arrivals)
         with self._metrics.batches.time():
             return intake.store(self._database, machine, arrivals, sightings_in(arrivals), is_filtered)
 

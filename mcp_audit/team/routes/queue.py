@@ -1,22 +1,34 @@
-"""The team's approvals, in its database. Every change is one conditional UPDATE, so of two answers one wins."""
+"""The team's approvals, in its database. Every change is one conditional UPDATE, so of two answers one wins.
 
-from collections.abc import Sequence
+A machine that loses the server refuses the call that it holds, and cannot say so. An approval of a held call is
+therefore `TOO_LATE` if the machine has stopped asking, does not fetch it, or later ships a log that has the refusal.
+"""
+
+import time
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Select, and_, func, insert, or_, select, true, update
+from sqlalchemy import ColumnElement, Row, Select, and_, case, func, insert, or_, select, true, update
 
-from mcp_audit.approvals.request import STATUSES, AlreadyDecided, ApprovalRequest, UnknownRequest
+from mcp_audit.approvals.request import STATUSES, TOO_LATE, AlreadyDecided, ApprovalRequest, UnknownRequest
 from mcp_audit.errors import AuditError
 from mcp_audit.index.envelope import storable
 from mcp_audit.index.filters import format_moment, now
+from mcp_audit.log.event import decode
+from mcp_audit.team.db.arrival import Arrival
 from mcp_audit.team.db.database import Database
+from mcp_audit.team.db.remarks import masked
 from mcp_audit.team.db.tables import approvals
 from mcp_audit.units import parse_time
 from mcp_audit.wire import exact
 
 MAX_PENDING = 200  # of one machine
 LEASE = 60_000_000
-_NOTE_LIMIT = 2000
+_RENEWAL = 2_000_000  # how often the polls for a held call are written down
+_SILENCE = 3_000_000  # a machine that has lost the server retries for at least this long
+RETURN_SECONDS = 2.5  # longer than its longest pause between two retries
+_FETCH_WITHIN = 10_000_000  # longer than all its retries
+_NOT_RUN = "the machine had stopped waiting, and the call did not run"
 _QUESTION = (
     "tool_name",
     "description",
@@ -31,6 +43,7 @@ _QUESTION = (
 )
 
 _IS_PENDING = approvals.c.status == "pending"
+_IS_APPROVED = approvals.c.status == "approved"
 
 
 class TeamQueue:
@@ -71,36 +84,73 @@ class TeamQueue:
         return self.get(request.id)
 
     def get(self, request_id: str) -> ApprovalRequest:
-        """Find a request. A machine that polls for one thereby shows that its call is still waiting."""
+        return _request(self._find(request_id))
+
+    def poll(self, request_id: str) -> ApprovalRequest:
+        """`get` for the process that holds the call, which thereby shows that it waits, or has the answer."""
         row = self._find(request_id)
-        if self._machine and row.status == "pending" and 0 < row.held_until < now() + LEASE * 3 // 4:
-            self._change(approvals.c.id == row.id, held_until=now() + LEASE)
+        this = approvals.c.id == row.id
+        if row.held_until and row.status == "pending" and _last_poll(row) < now() - _RENEWAL:
+            self._change(this, held_until=now() + LEASE)
+        elif row.held_until and row.status == "approved":
+            self._change(this, _IS_APPROVED, held_until=0)
+            return self.get(row.id)
         return _request(row)
 
     def pending(self) -> list[ApprovalRequest]:
         return self._requests(select(approvals).where(_IS_PENDING).order_by(approvals.c.requested_at))
 
-    def history(self, limit: int = 100) -> list[ApprovalRequest]:
-        return self._requests(
-            select(approvals).where(~_IS_PENDING).order_by(approvals.c.decided_at.desc()).limit(limit)
+    def history(self, limit: int = 100, skip: int = 0) -> list[ApprovalRequest]:
+        decided = (
+            select(approvals).where(~_IS_PENDING).order_by(approvals.c.decided_at.desc(), approvals.c.id)
         )
+        return self._requests(decided.limit(limit).offset(skip))
 
     def counts(self) -> dict[str, int]:
         by_status = select(approvals.c.status, func.count()).group_by(approvals.c.status)
         return dict.fromkeys(STATUSES, 0) | {row[0]: row[1] for row in self._rows(by_status)}
 
     def answer(self, request_id: str, approve: bool, by: str, note: str | None = None) -> ApprovalRequest:
-        request_id = self._find(request_id).id
-        in_time = and_(approvals.c.id == request_id, ~_is_overdue(now()))
-        won = self._decide(in_time, "approved" if approve else "rejected", by, note)
-        if not won:
-            raise AlreadyDecided(self.get(request_id))
-        return self.get(request_id)
+        row = self._find(request_id)
+        is_late = approve and self._has_given_up(row)
+        in_time = and_(approvals.c.id == row.id, ~_is_overdue(now()))
+        if is_late:
+            self._decide(in_time, TOO_LATE, by, f"{note} ({_NOT_RUN})" if note else _NOT_RUN)
+            raise AlreadyDecided(self.get(row.id))
+        held_until = now() + _FETCH_WITHIN if _last_poll(row) else row.held_until
+        if not self._decide(in_time, "approved" if approve else "rejected", by, note, held_until=held_until):
+            raise AlreadyDecided(self.get(row.id))
+        return self.get(row.id)
 
     def cancel(self, request_id: str, note: str) -> ApprovalRequest:
         request_id = self._find(request_id).id
         self._decide(approvals.c.id == request_id, "cancelled", "", note)
-        return self.get(request_id)
+        return self.poll(request_id)
+
+    def note_refusals(self, arrivals: Iterable[Arrival]) -> None:
+        """End the requests that these lines of the machine's log say were cancelled there."""
+        for arrival in arrivals:
+            logged = (
+                (decode(arrival.line) or {}).get("approval") if arrival.label.kind == "approval" else None
+            )
+            if isinstance(logged, dict) and logged.get("status") == "cancelled":
+                this = and_(approvals.c.id == storable(str(logged.get("id"))), self._visible)
+                if not self._decide(this, "cancelled", "", _NOT_RUN):
+                    self._make_too_late(this)
+
+    def _has_given_up(self, row: Any) -> bool:
+        """Whether a machine that was polling has stopped. One that is still retrying gets time to return."""
+        deadline = time.monotonic() + RETURN_SECONDS
+        while row.status == "pending" and 0 < _last_poll(row) < now() - _SILENCE:
+            if time.monotonic() > deadline:
+                return True
+            time.sleep(0.1)
+            row = self._find(row.id)
+        return False
+
+    def _make_too_late(self, which: ColumnElement[bool]) -> None:
+        note = case((approvals.c.note == "", _NOT_RUN), else_=approvals.c.note + f" ({_NOT_RUN})")
+        self._change(which, _IS_APPROVED, status=TOO_LATE, note=note)
 
     def _find(self, request_id: str) -> Any:
         request_id = storable(request_id.strip().lower())
@@ -126,6 +176,10 @@ class TeamQueue:
         at = now()
         with self._database.reading() as connection:
             overdue = connection.execute(select(approvals).where(_IS_PENDING, _is_overdue(at))).all()
+            is_unfetched = approvals.c.held_until.between(1, at)
+            unfetched = connection.scalar(select(approvals.c.id).where(_IS_APPROVED, is_unfetched).limit(1))
+        if unfetched:
+            self._make_too_late(is_unfetched)
         for row in overdue:
             this = and_(approvals.c.id == row.id, _is_overdue(at))
             if row.held_until and not 0 < row.expires_at <= row.held_until:
@@ -140,14 +194,23 @@ class TeamQueue:
                     this, status="expired", decided_at=row.expires_at, note="nobody answered in time"
                 )
 
-    def _decide(self, which: ColumnElement[bool], status: str, by: str, note: str | None) -> bool:
+    def _decide(
+        self, which: ColumnElement[bool], status: str, by: str, note: str | None, **more: Any
+    ) -> bool:
         return self._change(
-            which, status=status, decided_at=now(), decided_by=by, note=storable(note or "", _NOTE_LIMIT)
+            which, status=status, decided_at=now(), decided_by=by, note=masked(note or ""), **more
         )
 
-    def _change(self, which: ColumnElement[bool], **values: Any) -> bool:
+    def _change(
+        self, which: ColumnElement[bool], state: ColumnElement[bool] = _IS_PENDING, **values: Any
+    ) -> bool:
         with self._database.writing() as connection:
-            return connection.execute(update(approvals).where(which, _IS_PENDING).values(values)).rowcount > 0
+            return connection.execute(update(approvals).where(which, state).values(values)).rowcount > 0
+
+
+def _last_poll(row: Any) -> int:
+    """When the machine last asked about a pending call that it holds, or 0 if it never has."""
+    return int(row.held_until - LEASE) if row.held_until > row.requested_at + LEASE else 0
 
 
 def _is_overdue(at: int) -> ColumnElement[bool]:

@@ -71,7 +71,7 @@ function detail(item, pulse) {
       h("p", item.next_step),
       !item.place && h("a", { href: link("machines") }, "Open Machines"),
       item.place === "change" && item.status === "open" && !pulse.team && h("a", { href: link("changes") }, "Review the change"),
-      pulse.team && item.commands.length > 0 && [h("p.muted", `Run these on ${item.machine}:`), item.commands.map((line) => h("code", line))],
+      pulse.team && item.commands.filter((line) => line.startsWith("mcp-audit pins")).map((line) => h("code", line)),
     ),
   };
 }
@@ -80,7 +80,7 @@ function reviewForm(item) {
   const isOpen = item.status === "open";
   const reason = h("input", { placeholder: isOpen ? "Reason (it is logged; a dismissal needs one)" : "Reason (optional; it is logged)", "aria-label": "Reason", maxlength: 1000 });
   const send = (name, done) => async () => {
-    await post(`findings/${item.id}/${name}`, { reason: reason.value, evidence: item.evidence[0]?.digest ?? "" });
+    await post(`findings/${item.id}/${name}`, { reason: reason.value, machine: item.machine, evidence: item.evidence[0]?.digest ?? "" });
     return `${done} ${words(item.rule)} on ${placeOf(item)}`;
   };
   const buttons = isOpen ? [action("", "Dismiss", send("dismiss", "Dismissed")), action(".primary", "Resolve", send("resolve", "Resolved"))] : action("", "Reopen", send("reopen", "Reopened"));
@@ -104,7 +104,7 @@ export async function findings(firstRoute, firstPulse) {
     redrawWhenUnread(top, parts.top);
     redraw(advice, parts.advice);
     next.hidden = !item;
-    const key = item && !pulse.team && item.status !== "silenced" ? `${item.id} ${item.status} ${item.evidence[0]?.digest}` : "";
+    const key = item && item.status !== "silenced" && (item.place || item.status === "open") ? `${item.id} ${item.machine} ${item.status} ${item.evidence[0]?.digest}` : "";
     if (key !== formKey) fill(form, key && reviewForm(item));
     if (place !== lastPlace) scrollTo(0, 0);
     [formKey, lastPlace] = [key, place];

@@ -81,7 +81,7 @@ function detail({ story, narrative, picture, topics }, pulse) {
   const moved = picture && card("How data moved", null, h(".body", h(".scroller.picture", draw(picture.svg)), h("p.muted", legend)));
   // The id is the agent's to choose, so it goes into a command only if no shell would read anything into it.
   const id = /^\w[\w.-]*$/.test(story.id) ? story.id : "ID";
-  const share = card("Report for a colleague", null, h(".body", pulse.team && h("p.muted", `Run this on ${machine}:`), h("code.command", `mcp-audit report ${id} --out report.html`)));
+  const share = card("Report for a colleague", null, h(".body", h("code.command", `mcp-audit report ${id}${pulse.team ? ` --team --machine ${machine}` : ""} --out report.html`)));
   const everyCall = h("a.button", { href: link("calls", "", { session: story.id, machine }) }, "Open in the timeline");
   return h(
     ".session-page",

@@ -1,10 +1,11 @@
-import { get } from "/static/api.js";
+import { get, post } from "/static/api.js";
 import { diff } from "/static/diff.js";
 import { h } from "/static/dom.js";
 import { fields } from "/static/fields.js";
 import { count, plural } from "/static/format.js";
-import { badge, card, empty, header, nothingRecorded, table, tile, when } from "/static/parts.js";
+import { action, badge, card, empty, header, nothingRecorded, table, tile, when } from "/static/parts.js";
 import { link } from "/static/route.js";
+import { askReason } from "./reason.js";
 
 const NAMED = 4;
 
@@ -21,6 +22,7 @@ const counted = (machines) => (machines.length === 1 ? machines[0] : plural(mach
 
 function agreement(server) {
   if (server.differing) return badge("changed", differences(server.differing));
+  if (server.explained) return badge("", `${plural(server.explained, "difference")} explained`);
   return server.compared > 1 ? badge("ok", "same everywhere") : badge("", "nothing to compare");
 }
 
@@ -50,7 +52,16 @@ async function allServers(pulse) {
   );
 }
 
-function difference(item) {
+/** The reason is asked for in a dialog, which outlasts a redrawing of the page. */
+function verdict(server, item) {
+  const named = { server: server.name, kind: item.kind, name: item.name };
+  const key = { "data-key": `close ${item.kind} ${item.name}` };
+  if (item.explanation) return action(".push", "Reopen", () => post("fleet/reopen", named).then(() => `Reopened ${item.name}`), key);
+  const close = (reason) => post("fleet/explain", { ...named, signature: item.signature, reason }).then(() => `Closed the difference in ${item.name}`);
+  return h("button.button.push", { type: "button", onclick: () => askReason(`Why does ${item.name} differ?`, "It stays closed until it changes again.", "Close the difference", close), ...key }, "Explain");
+}
+
+function difference(server, item) {
   const [usual, ...others] = item.variants;
   const reply = (variant) => h("a", { href: link("calls", variant.event_id, { machine: variant.machines[0], everything: "1" }) }, "the reply");
   const side = (variant) => [names(variant.machines), " · ", reply(variant)];
@@ -63,7 +74,9 @@ function difference(item) {
       item.kind !== "tool" && item.kind !== item.name && badge(item.kind),
       others.length > 0 && badge("high", `${item.variants.length} versions`),
       item.absent.length > 0 && badge("changed", "not offered to all"),
+      verdict(server, item),
     ),
+    item.explanation && h("p", h("span.muted", `Explained by ${item.explanation.by}, `, when(item.explanation.at), ": "), item.explanation.reason),
     item.absent.length > 0 && h("p.muted", "Listed for ", names(item.variants.flatMap(({ machines }) => machines)), ", but not for ", names(item.absent), "."),
     others.map((other) => (other.diff ? diff(other.diff, side(usual), side(other)) : h("p.muted", "Another version is on ", side(other)))),
     usual.fields && h("details", { "data-key": `${item.kind} ${item.name}`, open: !others.length }, h("summary", `Whole definition on ${usual.machines[0]}`), fields(usual.fields)),
@@ -83,7 +96,8 @@ function toolRows(server) {
 
 async function oneServer(name) {
   const server = await get("fleet/server", { name });
-  const differing = server.items.filter((item) => item.differs);
+  const differing = server.items.filter((item) => item.differs && !item.explanation);
+  const explained = server.items.filter((item) => item.explanation);
   const machines = server.machines.map((machine) => [
     h("a.row-link", { href: link("calls", "", { server: name, machine: machine.name }) }, machine.name),
     h("code.muted", machine.version ?? "–"),
@@ -95,7 +109,8 @@ async function oneServer(name) {
   return h(
     "",
     header(name, [h("a", { href: link("fleet") }, "Fleet"), " / what this server tells each machine"], h(".line", agreement(server), h("a.button", { href: link("calls", "", { server: name }) }, "Open in the timeline"))),
-    differing.length > 0 && card("Differences", h("span.muted", advice), differing.map(difference)),
+    differing.length > 0 && card("Differences", h("span.muted", advice), differing.map((item) => difference(server, item))),
+    explained.length > 0 && card("Explained", h("span.muted", "Each opens again if it changes."), explained.map((item) => difference(server, item))),
     h(
       ".columns",
       card("Tools", null, tools.length ? table(["Tool", "Offered to", "Called from", ">Calls"], tools) : empty("servers", "No listing has arrived", "Tools appear once a client lists them through a recorder that sends here.")),

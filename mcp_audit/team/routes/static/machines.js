@@ -3,6 +3,7 @@ import { h } from "/static/dom.js";
 import { count, sentence, words } from "/static/format.js";
 import { action, badge, card, empty, header, table, tile, when } from "/static/parts.js";
 import { link } from "/static/route.js";
+import { askReason } from "./reason.js";
 
 const span = ([first, last]) => (first === last ? count(first) : `${count(first)}–${count(last)}`);
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
@@ -13,7 +14,19 @@ const reasons = new Map();
 function state(machine) {
   const chain = machine.chain !== "silent" ? badge(machine.chain) : machine.last_at ? badge("medium", "silent") : badge("", "not heard yet");
   const acknowledged = machine.closed.filter((found) => found.rule !== "machine_silent" && (found.closed_by || !found.reason)).length;
-  return h(".line", chain, acknowledged > 0 && badge("medium", `${count(acknowledged)} acknowledged`), machine.revoked && badge("", "token revoked"));
+  return h(".line", chain, acknowledged > 0 && badge("medium", `${count(acknowledged)} acknowledged`), machine.revoked && badge("", "token revoked"), machine.retired && badge("retired"));
+}
+
+function retiring({ name, retired }) {
+  const path = `machines/${encodeURIComponent(name)}`;
+  if (retired) return action("", "Bring back", () => post(`${path}/bring-back`).then(() => `${name} is back in use`), { "data-key": "bring back" });
+  const retire = (reason) => post(`${path}/retire`, { reason }).then(() => `Retired ${name}`);
+  const advice = "It leaves the fleet, and its silence raises nothing. Its records and its token stay, and it comes back if it sends again.";
+  return h("button.button", { type: "button", "data-key": "retire", onclick: () => askReason(`Retire ${name}?`, advice, "Retire", retire) }, "Retire");
+}
+
+function retiredRow({ name, retired }) {
+  return [h("a.row-link", { href: link("machines", name), "data-row": true }, name), retired.by, h("span.wrap", retired.reason), h("span.muted", when(retired.at))];
 }
 
 function finding(machine, found, tone, ...more) {
@@ -93,7 +106,7 @@ function logs(machine) {
 function oneMachine(machine) {
   return h(
     "",
-    header(machine.name, [h("a", { href: link("machines") }, "Machines"), " / what has arrived from this one"], h(".line", state(machine), h("a.button", { href: link("calls", "", { machine: machine.name }) }, "Open in the timeline"))),
+    header(machine.name, [h("a", { href: link("machines") }, "Machines"), " / what has arrived from this one"], h(".line", state(machine), retiring(machine), h("a.button", { href: link("calls", "", { machine: machine.name }) }, "Open in the timeline"))),
     h(
       ".tiles",
       tile("Events", count(machine.events), machine.last_at ? ["last heard ", when(machine.last_at)] : "none yet"),
@@ -114,7 +127,8 @@ export async function machines({ id, params }, pulse) {
     return machine ? oneMachine(machine) : empty("search", "There is no such machine", "Choose one under Machines.");
   }
   const shown = all.filter(({ name }) => !params.machine || name === params.machine);
-  const rows = shown.map((machine) => [
+  const retired = shown.filter((machine) => machine.retired);
+  const rows = shown.filter((machine) => !machine.retired).map((machine) => [
     h("a.row-link", { href: link("machines", machine.name), "data-row": true }, machine.name),
     state(machine),
     ownCheck(machine),
@@ -130,6 +144,7 @@ export async function machines({ id, params }, pulse) {
     "",
     header("Machines", "Each log's chain is followed as it arrives, and each machine verifies its own log daily. Open a machine to see what was checked.", signOut),
     shown.filter((machine) => machine.breaks.length).map(breaks),
-    h(".card", rows.length ? table(["Machine", "Chain", "Verified on the machine", "Last signature", ">Logs", ">Events", ">Unchained", ">Last heard"], rows) : empty("chain", "No machine has a token yet", advice, "mcp-audit tokens create NAME --role agent")),
+    h(".card", rows.length ? table(["Machine", "Chain", "Verified on the machine", "Last signature", ">Logs", ">Events", ">Unchained", ">Last heard"], rows) : empty("chain", retired.length ? "No machine is in use" : "No machine has a token yet", advice, "mcp-audit tokens create NAME --role agent")),
+    retired.length > 0 && card("Retired", h("span.muted", "One that sends again comes back."), table(["Machine", "By", "Reason", ">When"], retired.map(retiredRow))),
   );
 }

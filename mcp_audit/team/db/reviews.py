@@ -1,0 +1,67 @@
+"""An admin's review of a finding.
+
+It is stored as a `review` line among the machine's lines, so the index folds it in like one made on the machine,
+also when it is rebuilt. The line belongs to no chain, and does not count as something that the machine sent.
+"""
+
+from sqlalchemy import Connection
+
+from mcp_audit.detection.reviews import ReviewStatus, review_event
+from mcp_audit.errors import AuditError
+from mcp_audit.index import findings
+from mcp_audit.index.filters import now
+from mcp_audit.index.findings import FoldedFinding
+from mcp_audit.index.ingest import insert_rows
+from mcp_audit.index.view import View
+from mcp_audit.team.db import oversight
+from mcp_audit.team.db.database import Database
+from mcp_audit.team.db.indexing import StoredLines
+from mcp_audit.team.db.remarks import masked
+from mcp_audit.team.db.tables import backlog, lines
+from mcp_audit.wire import exact
+
+
+def review(
+    database: Database,
+    id_start: str,
+    machines: tuple[str, ...],
+    status: ReviewStatus,
+    by: str,
+    reason: str,
+    last_seen_evidence: str = "",
+) -> list[FoldedFinding]:
+    """Review a finding on these machines, or on all that have it. Returns it as it was on each."""
+    with database.reading() as connection:
+        view = View(connection, StoredLines(connection))
+        found = findings.findings_named(view, id_start, machines)
+        reviewed = [findings.to_review(view, one["id"], one["machine"], last_seen_evidence) for one in found]
+    events = [review_event(one, status, by, reason) for one in reviewed]
+    # One machine's false alarm must not hide other text that the same rule found on another.
+    if status == "dismissed" and not machines and len({one.evidence[0] for one in reviewed}) > 1:
+        names = ", ".join(sorted(one["machine"] for one in found)[:20])
+        raise AuditError(f"the evidence differs between {names}; look at each, and name it with --machine")
+    if not found[0]["place"]:
+        _acknowledge(database, found[0], status, by, reason)
+        return found
+    with database.writing(*(f"machine {one['machine']}" for one in found)) as connection:
+        for one, event in zip(found, events, strict=True):
+            if "reason" in event:
+                event["reason"] = masked(reason)
+            _store(database, connection, one["machine"], event["event_id"], exact.dumps(event))
+    return found
+
+
+def _store(database: Database, connection: Connection, machine: str, event_id: str, line: bytes) -> None:
+    ref, at = database.next_ref(connection), now()
+    database.insert(connection, lines, [(ref, machine, event_id, at, 0, 0, line)])
+    insert_rows(connection, backlog, [(ref, machine, 1, len(line), at)])
+
+
+def _acknowledge(
+    database: Database, found: FoldedFinding, status: ReviewStatus, by: str, reason: str
+) -> None:
+    if status == "open" or found["status"] != "open":
+        raise AuditError(
+            f"finding {found['id']} is the server's own: it is closed once, and that is kept as it is"
+        )
+    oversight.acknowledge(database, found["machine"], by, reason, public_id=found["id"])
