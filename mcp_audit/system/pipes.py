@@ -18,6 +18,14 @@ if sys.platform == "win32":
     def widen(fd: int) -> None:
         pass
 
+    def wide_pipe() -> tuple[int, int]:
+        """Windows sizes a pipe when it is made, and the 4 KiB of `os.pipe` would hold up the first large message."""
+        reading, writing = _winapi.CreatePipe(None, WIDE)
+        return (
+            msvcrt.open_osfhandle(reading, os.O_RDONLY | os.O_NOINHERIT),
+            msvcrt.open_osfhandle(writing, os.O_WRONLY | os.O_NOINHERIT),
+        )
+
     def make_nonblocking(fd: int) -> bool:
         return False
 
@@ -48,6 +56,11 @@ else:
         if sys.platform == "linux":
             with suppress(OSError):
                 fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, WIDE)
+
+    def wide_pipe() -> tuple[int, int]:
+        reading, writing = os.pipe()
+        widen(writing)
+        return reading, writing
 
     def make_nonblocking(fd: int) -> bool:
         os.set_blocking(fd, False)

@@ -141,9 +141,8 @@ class RecorderPipe:
             self._fd, self._sent, self._reports, self._stalled = -1, 0, 0, False
             self._why_failed = ""
             try:
-                theirs, self._fd = os.pipe()
+                theirs, self._fd = pipes.wide_pipe()
                 try:
-                    pipes.widen(self._fd)
                     command = processes.own_command(self._module)
                     # If we are killed now, the new recorder accounts for the traffic, so no other writer may.
                     held = self._shortfall[0].descriptors_to_share() if self._shortfall else ()
