@@ -38,7 +38,7 @@ _ADDRESS_HINT = (
 )
 _SHORTEST_ACCOUNT = 8
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_CLAUSE_END = re.compile(r"[.!?:;](?:\s|$)|\n")
+_CLAUSE_END = re.compile(r"[.!?:;](?:\s|$|</\w{1,16}>)|\n")
 _WORD = re.compile(r"\w+")
 _WORD_PARTS = (re.compile(r"[\w.@+/~-]+"), re.compile(r"[\w.@+-]+"), re.compile(r"[\w-]+"))
 

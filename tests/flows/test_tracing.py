@@ -165,6 +165,14 @@ def test_ordinary_work_is_not_flagged_but_leaves_a_trace(result, tool, arguments
     assert [one["event_id"] for one in event["data_from"]] == [source]
 
 
+def test_a_sentence_is_traced_out_of_the_markup_around_it():
+    page = returned("<p>Simmer the lentils, then add the lemon.</p><p>Serve hot.</p>")
+    event = called(
+        "files/write_file", {"path": "soup.md", "content": "Simmer the lentils, then add the lemon."}
+    )
+    assert [(source["event_id"], source["kind"]) for source in event["data_from"]] == [(page, "text")]
+
+
 def test_mailing_a_file_where_no_result_ordered_is_only_traced():
     returned(ORDER)
     notes = returned(NOTES, "files/read_file")
