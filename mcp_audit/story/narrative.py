@@ -53,7 +53,9 @@ class Narrative(TypedDict):
 
 def narrative_of(story: Story) -> Narrative:
     alarms = alarms_in(story)
-    paragraphs = [_opening(story), *(_alarm(story, flow) for flow in alarms[:_MOST_ALARMS])]
+    paragraphs = [_opening(story)]
+    for before, flow in zip([None, *alarms], alarms[:_MOST_ALARMS], strict=False):
+        paragraphs.append(_alarm(story, flow, before))
     if len(alarms) > _MOST_ALARMS:
         paragraphs.append(_say(f"The findings have {counted(len(alarms) - _MOST_ALARMS, 'more such call')}."))
     paragraphs += filter(None, (_other_findings(story), _totals(story)))
@@ -126,8 +128,10 @@ def _opening(story: Story) -> Sentence:
     return said + _say(".")
 
 
-def _alarm(story: Story, flow: DataPassed) -> Sentence:
+def _alarm(story: Story, flow: DataPassed, before: DataPassed | None) -> Sentence:
     source, target = _call(story, flow["source"]), _call(story, flow["target"])
+    if before and all(before[part] == flow[part] for part in ("source", "kind", "private")):
+        return _say("The agent did the same in another call, ", *target, f". {_ending(flow['outcome'])}")
     if flow["kind"] == "credential":
         said = _say("The result of ", *source, " held a credential. The agent passed it to ", *target, ".")
     else:

@@ -58,6 +58,16 @@ def test_a_leak_is_told_in_sentences(home, tmp_path, name):
         assert words in text
 
 
+def test_a_second_attempt_takes_one_sentence(home, tmp_path):
+    book = Logbook(home)
+    first = write_leak(book)[4]
+    again = call("send_email", 3, outcome="denied", agent_session="talk-1", source="sdk", server_name="mail")
+    book.write(again[0] | {name: first[name] for name in ("findings", "data_from")}, again[1])
+    text = written(tmp_path / "r.html").text
+    assert text.count("held an order") == 1
+    assert "did the same in another call, mail/send_email. The call was refused" in text
+
+
 def test_a_refused_call_is_not_told_as_a_leak(home, tmp_path):
     write_leak(Logbook(home), outcome="denied")
     text = written(tmp_path / "r.html").text
