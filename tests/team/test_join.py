@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from playwright.sync_api import expect
 
 import mcp_audit
 from mcp_audit.config.load import load_settings
@@ -19,6 +20,7 @@ from mcp_audit.team.db.migrations import open_database
 from tests.hooks.agents import Claude
 from tests.sinks.examples import shippers
 from tests.support import tap
+from tests.support.browser import browser, page  # noqa: F401
 from tests.support.inprocess import audit, put
 from tests.support.product import cli, events, free_port, wait_for, write_config
 from tests.team.examples import Replica, Team, call, chained, serving, stored
@@ -157,6 +159,24 @@ def test_what_is_served_stands_alone():
     assert mcp_audit.verify_intent("read_file", {"path": "a/.env"}, policy=copy).verdict == "ask"
     with pytest.raises(AuditError, match=r"team\.yaml:3.*\./out starts from this file"):
         served_text(str(put("team.yaml", ALLOW + "rules: [{decision: deny, path: ./out}]\n")))
+
+
+def test_the_machines_page_shows_who_runs_which_version(sqlite, page):  # noqa: F811
+    version = version_of(NO_WIPE.encode())
+    with serving(sqlite, policy=NO_WIPE) as team:
+        team.token("old")
+        team.request("new", "POST", "/v1/policy", json={"version": version})
+        team.request("slow", "POST", "/v1/policy", json={"version": "0123456789ab", "problem": "<b>no</b>"})
+        team.request("gone", "POST", "/v1/leave", json={})
+        page.goto(f"{team.url}/#/machines")
+        page.get_by_label("Admin token").fill(team.token("admin"))
+        page.get_by_role("button", name="Sign in").click()
+        for name, shown in {"old": "not joined", "new": version, "slow": "outdated", "gone": "left"}.items():
+            expect(page.get_by_role("row").filter(has=page.get_by_role("link", name=name))).to_contain_text(
+                shown
+            )
+        page.get_by_role("link", name="slow").click()
+        expect(page.get_by_text("<b>no</b>")).to_be_visible()
 
 
 def test_a_policy_that_does_not_load_stops_the_start():

@@ -103,7 +103,19 @@ function logs(machine) {
   );
 }
 
-function oneMachine(machine) {
+// What the machine last said about the team's policy; `member` is missing if it never joined.
+function policyBadge(member) {
+  if (!member) return h("span.muted", "not joined");
+  if (member.state === "left") return badge("broken", "left the team");
+  return h(".line", member.version ? h("code", member.version) : h("span.muted", "none"), member.state === "outdated" && badge("partial", "outdated"));
+}
+
+function policyCard(member, served) {
+  const offered = served ? ["The server hands out version ", h("code", served), "."] : "The server hands out no policy.";
+  return card("The team's policy", h("span.muted", member && ["last said ", when(member.at)]), h(".body", policyBadge(member), member?.problem && h("p", member.problem), h("p.muted", offered)));
+}
+
+function oneMachine(machine, policy) {
   return h(
     "",
     header(machine.name, [h("a", { href: link("machines") }, "Machines"), " / what has arrived from this one"], h(".line", state(machine), retiring(machine), h("a.button", { href: link("calls", "", { machine: machine.name }) }, "Open in the timeline"))),
@@ -115,16 +127,18 @@ function oneMachine(machine) {
     ),
     machine.breaks.length > 0 && breaks(machine),
     checked(machine),
+    policyCard(policy.members.get(machine.name), policy.version),
     logs(machine),
     machine.closed.length > 0 && closed(machine),
   );
 }
 
 export async function machines({ id, params }, pulse) {
-  const all = (await get("machines")).machines;
+  const [{ machines: all }, served] = await Promise.all([get("machines"), get("policy")]);
+  const policy = { version: served.version, members: new Map(Object.entries(served.machines)) };
   if (id) {
     const machine = all.find(({ name }) => name === id);
-    return machine ? oneMachine(machine) : empty("search", "There is no such machine", "Choose one under Machines.");
+    return machine ? oneMachine(machine, policy) : empty("search", "There is no such machine", "Choose one under Machines.");
   }
   const shown = all.filter(({ name }) => !params.machine || name === params.machine);
   const retired = shown.filter((machine) => machine.retired);
@@ -133,6 +147,7 @@ export async function machines({ id, params }, pulse) {
     state(machine),
     ownCheck(machine),
     signatures(machine),
+    policyBadge(policy.members.get(machine.name)),
     count(machine.logs.length),
     count(machine.events),
     count(machine.unchained),
@@ -144,7 +159,7 @@ export async function machines({ id, params }, pulse) {
     "",
     header("Machines", "Each log's chain is followed as it arrives, and each machine verifies its own log daily. Open a machine to see what was checked.", signOut),
     shown.filter((machine) => machine.breaks.length).map(breaks),
-    h(".card", rows.length ? table(["Machine", "Chain", "Verified on the machine", "Last signature", ">Logs", ">Events", ">Unchained", ">Last heard"], rows) : empty("chain", retired.length ? "No machine is in use" : "No machine has a token yet", advice, "mcp-audit tokens create NAME --role agent")),
+    h(".card", rows.length ? table(["Machine", "Chain", "Verified on the machine", "Last signature", "Policy", ">Logs", ">Events", ">Unchained", ">Last heard"], rows) : empty("chain", retired.length ? "No machine is in use" : "No machine has a token yet", advice, "mcp-audit tokens create NAME --role agent")),
     retired.length > 0 && card("Retired", h("span.muted", "One that sends again comes back."), table(["Machine", "By", "Reason", ">When"], retired.map(retiredRow))),
   );
 }
