@@ -11,7 +11,7 @@ from mcp_audit.index.membership import members_of
 from mcp_audit.index.questions import one_session
 from mcp_audit.index.sessions import line_refs
 from mcp_audit.index.view import Lines, View
-from mcp_audit.log.event import decode
+from mcp_audit.log.event import decode, only
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import Settings, defaults
 from mcp_audit.story.building import story_of, timeline
@@ -24,6 +24,8 @@ _WHOLE_TIMELINE = 200  # a session of up to this many rows is listed in full
 _ROWS_AT_EACH_END = 20
 _MOST_FLAGGED_ROWS = 40
 _NEIGHBOURS = 2
+# Their names look like those of secrets, so with them every line would take the slow path.
+_SESSION_FIELDS = frozenset({"session_id", "agent_session"})
 _LONGEST_ARGUMENTS = 240
 
 
@@ -59,7 +61,8 @@ class _MaskedLines:
         self, refs: Iterable[int], wanted: Callable[[bytes], object] | None = None
     ) -> Iterator[tuple[int, bytes]]:
         for ref, line in self._lines.read(refs, wanted):
-            if self._redactor.may_hold_secret(line) and (event := decode(line)):
+            event = decode(line) or {}
+            if self._redactor.may_hold_secret(exact.dumps(only(event, event.keys() - _SESSION_FIELDS))):
                 before = exact.dumps(event)
                 self._redactor.event(event)
                 line = exact.dumps(event)
