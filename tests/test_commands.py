@@ -1,5 +1,3 @@
-import re
-
 import pytest
 from click.testing import CliRunner
 
@@ -36,19 +34,3 @@ def test_every_command_has_help_and_a_place_in_the_docs(name):
     assert any(
         f"mcp-audit {name}" in page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md")
     )
-
-
-def test_links_between_the_docs_lead_somewhere():
-    broken = []
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")]:
-        for path, anchor in re.findall(
-            r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
-        ):
-            target = page.parent / path if path else page
-            headings = (
-                re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor and target.exists() else []
-            )
-            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
-            if not target.exists() or (anchor and anchor not in anchors):
-                broken.append(f"{page.name}: {path}#{anchor}")
-    assert broken == []

@@ -25,10 +25,6 @@ def command(
 
     An agent token has this machine send its log, sign it, and follow the team's policy. An admin token sets up
     reading with --team.
-
-    \b
-    Example:
-        mcp-audit join https://audit.example.com:7879 < token.txt
     """
     if leave:
         _say(*setup.leave(config), "Left the team. The log and the signing key stay on this machine.")

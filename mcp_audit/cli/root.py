@@ -9,6 +9,7 @@ import click
 
 from mcp_audit import diagnostics
 from mcp_audit._version import __version__
+from mcp_audit.cli.examples import add_examples
 from mcp_audit.errors import AuditError
 from mcp_audit.system.pipes import prepare_text_output
 from mcp_audit.text import visible
@@ -73,6 +74,7 @@ class LazyGroup(click.Group):
             return None
         module = {"import": "import_"}.get(cmd_name, cmd_name.replace("-", "_"))
         command: click.Command = importlib.import_module(f"mcp_audit.cli.{module}").command
+        add_examples(command, cmd_name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -81,7 +83,11 @@ class LazyGroup(click.Group):
                 formatter.write_dl([(name.ljust(11), summary) for name, summary in section.items()])
 
 
-@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Begin with `mcp-audit demo`, then `mcp-audit wrap`. Each command's --help ends with an example.",
+)
 @click.version_option(__version__, "-v", "-version", "--version", message="mcp-audit %(version)s")
 def root() -> None:
     """A flight recorder for AI agents."""
