@@ -35,7 +35,7 @@ def launcher_warning() -> str | None:
         return None
     return (
         "this mcp-audit runs from a cache that may be cleared, and clients would then fail to start it; "
-        "install it with `uv tool install mcp-audit` or `pipx install mcp-audit` and repeat this command"
+        "install it for good, with `pipx install .` or `uv tool install .` in a clone, and repeat this command"
     )
 
 
