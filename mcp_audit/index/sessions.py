@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 
 from sqlalchemy import select
 
+from mcp_audit.errors import AuditError
 from mcp_audit.index import listing
 from mcp_audit.index.detail import find_entry
 from mcp_audit.index.entry import refs_of
@@ -70,7 +71,13 @@ def lines_of(view: View, wanted: Filter) -> Iterator[bytes]:
     """Every line of the filter's sessions, in the order of the log."""
     refs = line_refs(view, wanted)
     while some := list(islice(refs, _LINES_AT_ONCE)):
-        yield from (line for _, line in sorted(view.lines.read(some)))
+        lines = sorted(view.lines.read(some))
+        if not set(some).isdisjoint(view.changed_refs):
+            raise AuditError(
+                "some of the session's lines are not what was indexed; run `mcp-audit verify`, "
+                "and delete state/index in the home to read the log as it is now"
+            )
+        yield from (line for _, line in lines)
 
 
 def line_refs(view: View, wanted: Filter) -> Iterator[int]:

@@ -9,9 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from mcp_audit.errors import AuditError
 from mcp_audit.index import local, overview
 from mcp_audit.index.detail import detail
+from mcp_audit.index.filters import Filter
 from mcp_audit.index.findings import FindingFilter, list_findings
+from mcp_audit.index.sessions import lines_of
 from mcp_audit.log import seekable, segments
 from mcp_audit.wire import exact
 from tests.support.logbook import Logbook, call
@@ -195,6 +198,8 @@ def test_a_line_that_is_not_what_was_indexed_is_never_shown(book, edit, is_packe
     assert "not what was indexed" in edited["remarks"][0]
     assert calls[1][0]["event_id"] not in book.rows("event_id", text="note-c")
     assert book.index.path in capfd.readouterr().err
+    with pytest.raises(AuditError, match="not what was indexed"):
+        book.ask(lambda view: list(lines_of(view, Filter())))
 
 
 def test_a_line_that_was_edited_before_it_was_indexed_says_so(book):
