@@ -12,7 +12,8 @@ from mcp_audit.index.view import View
 T = TypeVar("T")
 
 # A run is waited for, unless it takes this long or has this much to read.
-_SHORT_RUN_SECONDS = 2.0
+_FIRST_RUN_SECONDS = 2.0
+_LATER_RUN_SECONDS = 15.0  # by then the progress would replace a page that someone is using
 _LONG_RUN_BYTES = 32 << 20
 
 
@@ -28,6 +29,7 @@ class Indexing:
         self._thread: threading.Thread | None = None
         self._progress = IndexProgress(done=0, total=0)
         self._is_long = False
+        self._patience = _FIRST_RUN_SECONDS
 
     def ask(self, query: Callable[[View], T]) -> T:
         return self._index.ask(query, self._note)
@@ -43,8 +45,9 @@ class Indexing:
     def progress(self) -> IndexProgress | None:
         """Catch up with the log. Returns None once that is done, and the progress if it takes long."""
         thread = self.start()
-        thread.join(0 if self._is_long else _SHORT_RUN_SECONDS)
+        thread.join(0 if self._is_long else self._patience)
         if not thread.is_alive():
+            self._patience = _LATER_RUN_SECONDS
             return None
         self._is_long = True
         return self._progress
