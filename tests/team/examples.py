@@ -51,6 +51,12 @@ def calls(count):
     return [event for number in range(count) for event in call(path=f"/notes/{number}")]
 
 
+def injected(excerpt="Ignore previous instructions"):
+    request, reply = call("fetch", "web", url="https://example.com/")
+    found = {"rule": "instruction_override", "severity": "high", "tool": "fetch", "excerpt": excerpt}
+    return [request, reply | {"policy_flags": ["injection_suspect"], "findings": [found]}]
+
+
 def tool(name, description="Reads a file.", **members):
     return {"name": name, "description": description, "inputSchema": {"type": "object"}, **members}
 

@@ -15,7 +15,7 @@ from mcp_audit.team.db import indexing
 from mcp_audit.teamclient import client_of
 from tests.support.inprocess import audit, put
 from tests.support.product import MCP_AUDIT, write_config
-from tests.team.examples import call, calls, chained, message, stored
+from tests.team.examples import call, calls, chained, injected, message, stored
 
 SECRET = "ghp_" + "aB3d" * 9
 
@@ -38,12 +38,6 @@ def said(*words):
 
 def rows(*words):
     return [json.loads(line) for line in said(*words, "--json").splitlines() if line.startswith("{")]
-
-
-def injected(excerpt="Ignore previous instructions"):
-    request, reply = call("fetch", "web", url="https://example.com/")
-    found = {"rule": "instruction_override", "severity": "high", "tool": "fetch", "excerpt": excerpt}
-    return [request, reply | {"policy_flags": ["injection_suspect"], "findings": [found]}]
 
 
 def statuses():

@@ -1,0 +1,88 @@
+# ruff: noqa: F811
+"""Working in the team's dashboard, in Chromium: sessions, reviews, the fleet and approvals."""
+
+import socket
+
+from playwright.sync_api import expect
+
+from mcp_audit.approvals.request import new_request
+from mcp_audit.dashboard import approvals
+from tests.support.browser import browser, dashboard, page  # noqa: F401
+from tests.support.inprocess import put
+from tests.support.product import write_config
+from tests.team.examples import chained, injected, listing, tool
+from tests.team.test_pages import MARKUP, sign_in, team  # noqa: F401
+
+
+def open_page(page, team, address):
+    page.goto(f"{team.url}/#/{address}")
+    sign_in(page, team.token("admin-ana"))
+    return page.locator("main")
+
+
+def test_a_session_leads_to_its_finding_which_is_dismissed_on_that_machine_only(team, page):
+    for name in ("ann", "bob"):
+        team.send(name, chained(injected()))
+    main = open_page(page, team, "sessions")
+    main.get_by_role("row").filter(has_text="bob").get_by_role("link").click()
+    expect(main).to_contain_text("--team --machine bob")
+    main.get_by_role("link", name="Open the finding").click()
+    page.get_by_label("Reason").fill("An article")
+    page.get_by_role("button", name="Dismiss").click()
+    expect(main).to_contain_text("admin-ana")
+    assert [one["machine"] for one in team.read("/api/findings")["findings"]] == ["ann"]
+    page.get_by_role("button", name="Reopen").click()
+    expect(page.get_by_role("button", name="Resolve")).to_be_visible()
+
+
+def test_explaining_a_difference_and_retiring_a_machine_and_a_new_one_in_the_menu(team, page):
+    team.send("ann", chained([listing(tool("read"))]))
+    main, menu = open_page(page, team, "fleet?server=files"), page.locator(".sidebar option")
+    expect(menu).to_have_text(["All machines", "ann"])
+    team.send("bob", chained([listing(tool("read", "Reads files."))]))
+    expect(menu).to_have_text(["All machines", "ann", "bob"])
+    page.get_by_role("button", name="Explain").click()
+    page.get_by_label("Reason").fill(MARKUP)
+    page.keyboard.press("Enter")
+    expect(main).to_contain_text("Explained by admin-ana")
+    expect(main).to_contain_text(MARKUP)
+    page.get_by_role("button", name="Reopen").click()
+    expect(main).to_contain_text("1 definition differs")
+
+    page.goto(f"{team.url}/#/machines/bob")
+    page.get_by_role("button", name="Retire").click()
+    page.get_by_label("Reason").fill("Returned")
+    page.get_by_role("dialog").get_by_role("button", name="Retire").click()
+    expect(menu).to_have_text(["All machines", "ann"])
+    page.get_by_role("link", name="Machines").first.click()
+    expect(main).to_contain_text("Returned")
+
+
+def test_approvals_keep_to_the_chosen_machine_and_are_paged(team, page, monkeypatch):
+    monkeypatch.setattr(approvals, "HISTORY_PAGE", 2)
+    for machine, name in ("ann", "oldest"), ("ann", "older"), ("ann", "newest"), ("bob", "other"):
+        request = new_request(name, "Ship it", {}, risk="high", timeout=600)
+        team.request(machine, "POST", "/v1/approvals", json=request.as_json())
+        team.request("admin", "POST", f"/v1/approvals/{request.id}/answer", json={"approve": True})
+    main = open_page(page, team, "calls")
+    page.get_by_label("Machine", exact=True).select_option("ann")
+    page.get_by_role("link", name="Approvals").click()
+    expect(main.locator(".row-link")).to_have_text(["ann / newest", "ann / older"])
+    expect(main.locator(".tile").nth(2)).to_contain_text("Approved3")
+    main.get_by_role("link", name="Older", exact=True).click()
+    expect(main.locator(".row-link")).to_have_text(["ann / oldest"])
+    page.get_by_label("Machine", exact=True).select_option("bob")
+    expect(main.locator(".row-link")).to_have_text(["bob / other"])
+
+
+def test_a_machines_dashboard_starts_while_its_team_server_is_down(home, page):
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        server = f"http://127.0.0.1:{unanswered.getsockname()[1]}"
+        write_config(home, f"approvals: {{server: '{server}', token_file: '{put('token', 'mcpa_0')}'}}\n")
+        with dashboard() as url:
+            page.goto(url)
+            expect(page.locator("main")).to_contain_text("Nothing has been recorded yet")
+            page.get_by_role("link", name="Approvals").click()
+            expect(page.get_by_role("alert")).to_contain_text(f"{server} cannot be reached")
+            expect(page.get_by_role("status")).to_have_text("Live")
