@@ -23,7 +23,8 @@ async function draw() {
   const route = currentRoute();
   const chosen = pages.find(({ path }) => path === route.page);
   const page = pulse.indexing && !chosen?.needsNoIndex ? INDEXING : chosen;
-  const moved = shown.hash !== location.hash;
+  const { hash } = location; // it may change while the page loads
+  const moved = shown.hash !== hash;
   shell.update(chosen, pulse, trouble);
   if (shown.page !== page) stopHolding();
   let node = shown.page === page && shown.node?.update ? shown.node : null;
@@ -42,7 +43,7 @@ async function draw() {
       scrollTo(0, 0);
     } else if (getSelection().isCollapsed) redrawWhenUnread(shell.main, node);
   }
-  shown = { page, node, hash: location.hash, at: Date.now() };
+  shown = { page, node, hash, at: Date.now() };
   dispatchEvent(new Event("drawn"));
 }
 
