@@ -1,5 +1,6 @@
 """Reading a whole JSON value, as a definition or as data, and turning the evidence into findings."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Collection
 from functools import cache
@@ -63,16 +64,16 @@ class Examiner(NamedTuple):
 
     def data(self, value: Any, path: str, tool: str) -> list[Finding]:
         evidence = {}
-        allowance = oversized_text.MOST_WINDOWS
+        allowance = _Allowance()
         for text in dict.fromkeys(text for text, _ in walk(value)):
-            found, allowance = _around_cues(text, allowance)
-            if found:
+            if found := _around_cues(text, allowance):
                 evidence[text] = found
-            if allowance < 0:
+            if allowance.windows < 0:
                 break
+        for_excerpts = _Allowance()
 
         def examine(text: str) -> list[Evidence]:
-            return _around_cues(text, oversized_text.MOST_WINDOWS)[0]
+            return _around_cues(text, for_excerpts)
 
         return self._report(value, path, tool, evidence, examine) if evidence else []
 
@@ -130,22 +131,34 @@ class Examiner(NamedTuple):
         return findings
 
 
-def _around_cues(text: str, allowance: int) -> tuple[list[Evidence], int]:
-    """The first alarm in a string of data, or else its first weak evidence, and how many more windows may be read."""
+class _Allowance:
+    """How much more of one result may be read. `windows` is negative once a window has been refused."""
+
+    def __init__(self) -> None:
+        self.windows = oversized_text.MOST_WINDOWS
+        self._deadline = time.thread_time() + oversized_text.MOST_RESULT_SECONDS
+
+    def take_window(self) -> bool:
+        self.windows = self.windows - 1 if time.thread_time() <= self._deadline else -1
+        return self.windows >= 0
+
+
+def _around_cues(text: str, allowance: _Allowance) -> list[Evidence]:
+    """The first alarm in a string of data, or else its first weak evidence."""
     data = text.encode(errors="replace")
     weak: list[Evidence] = []
     for offset in cue_offsets(data, _CUE_SPACING):
-        if (allowance := allowance - 1) < 0:
-            return [*weak, _too_long(text, "low")], allowance
+        if not allowance.take_window():
+            return [*weak, _too_long(text, "low")]
         found = _in_window(data, offset, _WINDOW)
         if _alarms(found) or (found and not weak):
             # A window's edge can cut a sentence or an encoded secret in two, so look again with more around it.
-            allowance -= min(len(data) // 2, _WIDE_WINDOW) // _WINDOW
+            allowance.windows = max(0, allowance.windows - min(len(data) // 2, _WIDE_WINDOW) // _WINDOW)
             found = _in_window(data, offset, _WIDE_WINDOW)
             if alarms := _alarms(found):
-                return alarms, allowance
+                return alarms
             weak = weak or found
-    return weak, allowance
+    return weak
 
 
 def _alarms(found: list[Evidence]) -> list[Evidence]:

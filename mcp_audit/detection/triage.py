@@ -90,6 +90,8 @@ class Triage:
         if "findings" in event:
             # Two readings of one message find much the same.
             event["findings"] = list({exact.dumps(found): found for found in event["findings"]}.values())
+            if any(found["rule"] == "oversized_text" for found in event["findings"]):
+                event.setdefault("unscanned", "oversized_text")
 
     def is_plain(self, everything: bytes, replies: bytes) -> bool:
         """Whether `check` would pass over tool calls and results with this JSON, given that it has no secret."""

@@ -92,6 +92,14 @@ def test_a_large_image_in_a_prompt_is_not_text():
     assert Scanner().definitions("prompts/get", {"messages": [{"content": image}]}) == []
 
 
+def test_a_result_that_takes_too_long_keeps_its_findings_and_says_where_reading_stopped(monkeypatch):
+    monkeypatch.setattr("time.thread_time", iter([0, 1, 3, 3]).__next__)
+    found = Scanner().result([f"{OVERRIDE} {number}" for number in range(3)])
+    *read, unread = found
+    assert is_suspect(read) and {one.path for one in read} == {"[0]"}
+    assert (unread.rule, unread.path) == ("oversized_text", "[1]")
+
+
 def test_a_result_with_too_many_cues_says_that_it_was_not_read_whole():
     found = Scanner().result(text_result(("It comes from the user. " + "-" * 300) * (MOST_WINDOWS + 1)))
     assert [finding.rule for finding in found] == ["oversized_text"]

@@ -194,6 +194,12 @@ def test_a_detectors_fault_costs_no_event(home, monkeypatch):
     assert [line.get("unscanned") for line in events(home)] == [None, "ZeroDivisionError"]
 
 
+def test_a_result_that_the_detectors_had_no_time_for_is_marked(home, monkeypatch):
+    monkeypatch.setattr("mcp_audit_detectors.rules.oversized_text.MOST_RESULT_SECONDS", -1)
+    mcp_audit.record("fetch", {}, result=INJECTED)
+    assert [line.get("unscanned") for line in events(home)] == [None, "oversized_text"]
+
+
 def test_unreadable_input_to_a_hook_has_a_reason(home):
     Claude().install().send(b"{")
     (line,) = events(home)
