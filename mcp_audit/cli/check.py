@@ -1,10 +1,14 @@
+import json
 import sys
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from tempfile import TemporaryFile
+from typing import IO
 
 import click
 
 from mcp_audit import diagnostics
-from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
+from mcp_audit.cli.options import config_option, json_option, log_option, settings_for
 from mcp_audit.cli.views.findings import count_of
 from mcp_audit.config.load import Sources, resolve_here
 from mcp_audit.errors import AuditError
@@ -14,6 +18,7 @@ from mcp_audit.replay.check import Checked, check
 from mcp_audit.settings import absolute
 from mcp_audit.teamclient import admin_client
 from mcp_audit.text import shorten, visible
+from mcp_audit.wire import exact
 
 _COLOURS = {"allow": "green", "ask": "yellow", "deny": "red"}
 
@@ -72,35 +77,60 @@ def command(
         entries, origin = read_calls(calls, settings.log_path), calls or settings.log_path
     if settings.access is None:
         raise AuditError("there are no access rules to try; name a file with --policy")
-    results = list(check(entries, settings, client_id, server_name))
-    if results and not any(result.is_call for result in results):
-        raise AuditError(f"{origin}: no line is a call; {results[0].id}: {results[0].reason}")
-    if not results:
-        diagnostics.say("warning", f"{origin} holds no calls")
-    if as_json:
-        echo_json([result.as_json() for result in results])
-    else:
-        _print_table(results)
-    sys.exit(1 if any(result.decision in fail_on for result in results) else 0)
+    with TemporaryFile("w+") as file:
+        results = _Results(check(entries, settings, client_id, server_name), file)
+        first = next(iter(results), None)
+        if first is None:
+            diagnostics.say("warning", f"{origin} holds no calls")
+        elif not any(result.is_call for result in results):
+            raise AuditError(f"{origin}: no line is a call; {first.id}: {first.reason}")
+        if as_json:
+            _print_array(results)
+        else:
+            _print_table(results)
+    sys.exit(1 if fail_on & results.decisions.keys() else 0)
 
 
-def _print_table(results: list[Checked]) -> None:
-    rows = [("ID", "TOOL", "DECISION", "REASON")] if results else []
-    rows += [
-        (
-            visible(f"{one.machine} {shorten(one.id, 36)}".strip()),
-            visible(shorten(one.tool, 40)),
-            one.decision,
-            visible(one.reason),
-        )
-        for one in results
-    ]
-    id_width, tool_width = (max((len(row[column]) for row in rows), default=0) for column in (0, 1))
-    for id_, tool, decision, reason in rows:
+class _Results:
+    """Verdicts kept in a file, since a log may hold millions and nothing is printed until all are known."""
+
+    def __init__(self, results: Iterable[Checked], file: IO[str]) -> None:
+        self._file = file
+        self.decisions = Counter[str]()
+        self.left_open = 0
+        for result in results:
+            file.write(json.dumps(result) + "\n")
+            self.decisions[result.decision] += 1
+            self.left_open += bool(result.masked)
+
+    def __iter__(self) -> Iterator[Checked]:
+        self._file.seek(0)
+        return (Checked(*json.loads(line)) for line in self._file)
+
+
+def _print_array(results: _Results) -> None:
+    sys.stdout.write("[")
+    for number, result in enumerate(results):
+        sys.stdout.write(("," if number else "") + exact.dumps_ascii(result.as_json()))
+    click.echo("]")
+
+
+def _rows(results: _Results) -> Iterator[tuple[str, str, str, str]]:
+    if results.decisions:
+        yield "ID", "TOOL", "DECISION", "REASON"
+    for one in results:
+        id_ = f"{one.machine} {shorten(one.id, 36)}".strip()
+        yield visible(id_), visible(shorten(one.tool, 40)), one.decision, visible(one.reason)
+
+
+def _print_table(results: _Results) -> None:
+    id_width = tool_width = 0
+    for id_, tool, _, _ in _rows(results):
+        id_width, tool_width = max(id_width, len(id_)), max(tool_width, len(tool))
+    for id_, tool, decision, reason in _rows(results):
         shown = click.style(f"{decision:<8}", fg=_COLOURS.get(decision))
         click.echo(f"{id_:<{id_width}}  {tool:<{tool_width}}  {shown}  {reason}")
-    counts = Counter(result.decision for result in results)
-    parts = [f"{counts[decision]} {decision}" for decision in STRICTNESS]
-    if left_open := sum(bool(result.masked) for result in results):
-        parts.append(f"{left_open} left open by masking")
-    click.echo(f"{count_of(len(results), 'call')}: {', '.join(parts)}")
+    parts = [f"{results.decisions[decision]} {decision}" for decision in STRICTNESS]
+    if results.left_open:
+        parts.append(f"{results.left_open} left open by masking")
+    click.echo(f"{count_of(results.decisions.total(), 'call')}: {', '.join(parts)}")
