@@ -19,17 +19,19 @@ log_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def settings_for(config: str | None, log: str | None = None, policy: str | None = None) -> Settings:
-    settings = load_settings(config, log=log, policy=policy)
+def settings_for(
+    config: str | None, log: str | None = None, policy: str | None = None, cached: bool = False
+) -> Settings:
+    settings = load_settings(config, log=log, policy=policy, cached=cached)
     for warning in settings.warnings:
         diagnostics.say("warning", warning)
     return settings
 
 
-def reading_settings(config: str | None, log: str | None = None) -> Settings:
+def reading_settings(config: str | None, log: str | None = None, cached: bool = False) -> Settings:
     """For a command that only reads: a mistake in a config is a warning, and the rest of that config still counts."""
     try:
-        return settings_for(config, log)
+        return settings_for(config, log, cached=cached)
     except AuditError as error:
         settings = salvage_settings(config, log)
         for line in str(error).splitlines():

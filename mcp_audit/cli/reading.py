@@ -85,7 +85,7 @@ def output_format(as_json: bool, as_csv: bool) -> str:
 
 def settings_for_log(config: str | None, log: str | None, may_appear: bool = False) -> Settings:
     """A log named by flag must exist, unless it `may_appear`."""
-    settings = reading_settings(config, log)
+    settings = reading_settings(config, log, cached=True)
     path = settings.log_path
     if log and not (may_appear or os.path.exists(path) or list_segments(path)):
         raise AuditError(f"there is no log at {path}; check --log")

@@ -20,7 +20,8 @@ def _column(name: str, kind: Any) -> Column[Any]:
 
 
 def _partial(name: str, *columns: str, where: str) -> Index:
-    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+    # The team's migrations make these in PostgreSQL. Naming that dialect here would have every command import it.
+    return Index(name, *columns, sqlite_where=text(where))
 
 
 # Columns are those of `entry.Entry`, which explains them, in the same order.
