@@ -95,9 +95,13 @@ def use_hook(text):
     assert claude.shell(f"curl {text}") == "deny" and "no-curl" in claude.reason
 
 
-def ship_to_team_server(home, port, admin_token):
+def ship_to_team_server(home, port, admin_token, is_upgraded=False):
     """Starts the team server on the home's database, sends it the log, and returns what it then knows."""
-    with Replica(home, port=port) as server:
+    with pytest.MonkeyPatch.context() as patch:
+        if is_upgraded:
+            patch.delenv("PYTHONPATH")
+        server = Replica(home, port=port)
+    with server:
         server.wait_until_up()
         succeeds("ship", "--config", home / "team.yaml")
         headers = {"Authorization": f"Bearer {admin_token}"}
@@ -130,7 +134,13 @@ def test_what_the_release_made_opens_and_runs(home, tmp_path):
         admin_token = succeeds("tokens", "create", "security", "--role", "admin").strip()
         old_machine = ship_to_team_server(home, port, admin_token)
         old_log = json.loads(succeeds(*verify))
-    assert old_log["files"] > 1 and old_machine["events"] == old_log["lines"]
+        assert old_log["files"] > 1 and old_machine["events"] == old_log["lines"]
+
+        # The server is upgraded first, and the machine goes on sending to it.
+        use_wrapped_server("not upgraded yet")
+        machine = ship_to_team_server(home, port, admin_token, is_upgraded=True)
+        assert (machine["chain"], machine["check"], machine["key"]) == ("intact", None, None)
+        assert machine["events"] == json.loads(succeeds(*verify))["lines"]
 
     # The change comes first, since pins that were silently made afresh would not notice it.
     put(tools, json.dumps([mock_server.ECHO | {"description": "Repeats its input twice."}]))
@@ -147,10 +157,11 @@ def test_what_the_release_made_opens_and_runs(home, tmp_path):
     assert new_log["files"] > old_log["files"] and new_log["unsigned_lines"] == 0
     servers = json.loads(succeeds("stats", "--json"))["servers"]
     counts = {server["server_name"]: (server["calls"], server["denied"]) for server in servers}
-    assert counts == {"notes": (30, 0), "builtin": (4, 2)}
+    assert counts == {"notes": (40, 0), "builtin": (4, 2)}
     machine = ship_to_team_server(home, port, admin_token)
     assert (machine["chain"], machine["events"]) == ("intact", new_log["lines"])
     assert [log["head"] for log in machine["logs"]] == [new_log["head"]]
+    assert (machine["check"]["lines"], machine["check"]["failure"]) == (new_log["lines"], "")
 
     succeeds("unwrap", "--yes")
     assert client_config.read_text() == unwrapped

@@ -64,10 +64,18 @@ def test_the_machine_filter_the_fleet_and_a_broken_chain(team, page):  # noqa: F
 
     page.get_by_role("link", name="Machines").click()
     expect(main).to_contain_text("Lines 4 to 5 of the log never arrived.")
+    page.get_by_label("Reason for odd").fill(f"Pruned {MARKUP}")
     page.get_by_role("button", name="Acknowledge").click()
     expect(main).not_to_contain_text("never arrived")
     page.get_by_role("link", name="odd").click()
-    expect(main).to_contain_text("4–5")
+    for text in (
+        "4–5",
+        "Acknowledged by admin",
+        f"Pruned {MARKUP}",
+        "has enrolled no key",
+        "No result has arrived",
+    ):
+        expect(main).to_contain_text(text)
     page.get_by_role("link", name="Machines").first.click()
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_label("Admin token")).to_be_visible()
