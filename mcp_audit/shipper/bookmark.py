@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Iterator
 from hashlib import sha256
+from io import BufferedReader
 from typing import NamedTuple
 
 import orjson
@@ -108,9 +109,10 @@ class UnreadLines:
             if start.segment != found.start.segment:
                 self.was_interrupted = True
                 return
+            is_plain = isinstance(found.file, BufferedReader)
             for block in reading.blocks_of(found.path, found.file, offset):
                 # A slow sink leaves time for the file to be cut and to grow again between two reads.
-                if mark and found.path == self._log_path and _mark_on_disk(found, offset) != mark:
+                if mark and is_plain and _mark_on_disk(found, offset) != mark:
                     self.was_interrupted = True
                     return
                 if block.endswith(b"\n"):
@@ -215,7 +217,7 @@ def _mark_before(found: LogFile, offset: int) -> str | None:
 
 
 def _mark_on_disk(found: LogFile, offset: int) -> str | None:
-    """`_mark_before` for the current file while it is being read: it neither uses nor disturbs the buffer."""
+    """`_mark_before` for an uncompressed file while it is being read: it neither uses nor disturbs the buffer."""
     fd, size = found.file.fileno(), min(offset, _ENDING)
     reached = os.lseek(fd, 0, os.SEEK_CUR)
     ending = read_at(fd, offset - size, size)

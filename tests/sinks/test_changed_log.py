@@ -19,7 +19,7 @@ from mcp_audit.shipper.status import sink_statuses
 from mcp_audit.units import format_time
 from tests.sinks.examples import append, call, configure, ship
 from tests.support.inprocess import audit
-from tests.support.product import events, wait_for
+from tests.support.product import ROOT, events, wait_for
 
 
 def calls(count):
@@ -166,6 +166,15 @@ def test_a_cursor_of_the_last_release_skips_nothing_either(home, receiver, later
     new = append(config, calls(later))
     ship(config)
     assert service.ids()[-later:] == new
+
+
+def test_a_stored_bookmark_and_check_open(home):
+    config = configure(home, {"url": "http://127.0.0.1:1"})
+    shutil.copytree(ROOT / "tests" / "samples" / "bookmarks-v1", home / "logs")
+    assert (sink_statuses(config)[0].lag_events, log_check.latest(config.log_path).lines) == (0, 3)
+    cut(config.log_path, 1)
+    append(config, calls(2))
+    assert sink_statuses(config)[0].lag_events == 2
 
 
 def edit(log_path, old, new):

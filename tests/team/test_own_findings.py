@@ -164,6 +164,7 @@ def test_silence_is_one_finding_that_ends_when_the_machine_sends(team, monkeypat
         oversight.find_overdue(team.database, silence)
     assert (team.machine("laptop")["chain"], breaks(team)) == ("silent", ["machine_silent"])
     assert breaks(team, "revoked") == []
+    assert team.read("/api/finding", id=team.machine("laptop")["breaks"][0]["id"])["status"] == "open"
     monkeypatch.setattr(oversight, "now", now)
     team.send("laptop", log[2:])
     oversight.find_overdue(team.database, DAY)
