@@ -201,6 +201,18 @@ def test_a_mistake_in_the_config_stops_taps_but_not_reading(home, mistake):
     assert cli("run", "--", *mock_server.COMMAND).returncode == 2
 
 
+def test_reading_sees_a_changed_config_and_validates_it_only_once(home):
+    Logbook(home, log_path=str(home / "moved.jsonl")).write(*call("found_me"))
+    write_config(home, "sinks: {jsonl: {path: other.jsonl}}")
+    assert "found_me" not in cli("log").stdout
+    write_config(home, "sinks: {jsonl: {path: moved.jsonl}}")
+    assert "found_me" in cli("log").stdout
+    command = [sys.executable, "-X", "importtime", "-m", "mcp_audit", "findings"]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "dialects.sqlite" in imported
+    assert "pydantic" not in imported and "dialects.postgresql" not in imported
+
+
 def test_a_config_that_is_not_yaml_does_not_stop_reading(book, home):
     book.write(*call("found_me"))
     write_config(home, "sinks: [")

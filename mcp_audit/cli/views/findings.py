@@ -5,7 +5,6 @@ import json
 from rich.console import Console
 from rich.text import Text
 
-from mcp_audit.config.detectors import SILENCE_DIGITS
 from mcp_audit.text import visible
 from mcp_audit_detectors import Finding
 
@@ -18,6 +17,8 @@ def print_finding(console: Console, finding: Finding, fingerprint: str | None) -
     console.print(Text.assemble("  ", severity, " ", (finding.rule, "bold"), "  ", visible(place)))
     details = [(f'"{finding.excerpt}"', ""), (finding.why, "dim")]
     if fingerprint:
+        from mcp_audit.config.detectors import SILENCE_DIGITS  # it brings in pydantic
+
         tool = json.dumps(finding.tool or "instructions")
         entry = f"{{tool: {tool}, rule: {finding.rule}, fingerprint: {fingerprint[:SILENCE_DIGITS]}}}"
         details.append((f"To silence: {entry}", "dim"))
