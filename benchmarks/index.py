@@ -1,16 +1,18 @@
 """What the index costs to build, and whether answers stay quick as the log grows.
 
-    python benchmarks/index.py [--events 1000000] [--rounds 2]
+    python benchmarks/index.py [--events 1000000] [--rounds 2] [--start-only]
 
 Both logs hold invented calls spread over the same 30 days. Building is timed on uncompressed segments, against
 reading the same files with orjson; the segments are then compressed, as in use. `log` is the whole command, in
 CPU time. A dashboard page is the time from a change of address to the finished page, in Chromium. Each is the
-best of several rounds. Exits 1 if a goal is missed. One miss is known, and is held to a ceiling: a search for
-rare text reads the whole log, since an index of its words would cost the build about one more orjson pass.
+best of several rounds. Exits 1 if a goal is missed. Two misses are known, and are held to ceilings. A search for
+rare text reads the whole log, since an index of its words would cost the build about one more orjson pass. And
+importing SQLAlchemy alone takes longer than a reading command is meant to.
 """
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -34,7 +36,8 @@ from tests.support.product import MCP_AUDIT
 SMALL = 10_000
 SPAN = 30 * 86400 * 10**9
 RARE = "quarantine"
-CEILINGS = {"log, rare text": 7}
+READING = ("log", "show", "stats", "sessions", "findings")
+CEILINGS = {"log, rare text": 7} | {f"{name}, small log": 40 for name in READING}
 FINDING = {
     "rule": "instruction_override",
     "severity": "high",
@@ -141,11 +144,27 @@ def report(name, baseline, measured, goal, unit=" s"):
     print(f"  {name:24}{figures}  {verdict}", flush=True)
 
 
+def time_starts(rounds):
+    print("Reading commands on 200 events, with a config, against `python -c pass`")
+    with tempfile.TemporaryDirectory() as home:
+        old = write_log(home, 200)
+        Path(home, "config.yaml").write_text("policy: {rbac: {rules: [{client: '*', allow: ['*']}]}}")
+        build(home)
+        for name in READING:
+            ours = [MCP_AUDIT, name, *([old["event_id"]] if name == "show" else [])]
+            times = [[run(each, home)[0] for each in ([sys.executable, "-c", "pass"], ours)] for _ in rounds]
+            report(f"{name}, small log", *map(statistics.median, zip(*times, strict=True)), 12)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--start-only", action="store_true", help="only the commands on a small log")
     options = parser.parse_args()
+    time_starts(range(2 * options.rounds + 1))
+    if options.start_only:
+        sys.exit(goals.exit_status)
     rounds = range(options.rounds)
     with tempfile.TemporaryDirectory() as folder:
         small, tenth, large = (os.path.join(folder, name) for name in ("small", "tenth", "large"))

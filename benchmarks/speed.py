@@ -22,9 +22,9 @@ KIB, MIB = 2**10, 2**20
 goals = Goals()
 
 
-def row(measure, ours, baseline, goal=None, unit="µs", scale=1e6):
+def row(measure, ours, baseline, goal=None, unit="µs", scale=1e6, ceiling=None):
     ratio = ours / baseline
-    verdict = "" if goal is None else goals.at_most(ratio, goal)
+    verdict = "" if goal is None else goals.at_most(ratio, goal, ceiling)
     print(
         f"| {measure} | {ours * scale:,.0f} {unit} | {baseline * scale:,.0f} {unit} | {ratio:.2f} | {verdict} |"
     )
@@ -139,6 +139,21 @@ def start(_):
     row("start to first forwarded byte, against `python -c pass`", *times, 6, "ms", 1e3)
 
 
+def connect(_):
+    def first_reply(command):
+        began = time.perf_counter()
+        with Stdio(command) as contender:
+            contender.is_ours = command is TAPPED  # `connect` alone records nothing
+            assert b'"result"' in contender.call(calls(1, 200)[0])
+            return time.perf_counter() - began
+
+    with http_server() as (server, _, _):
+        bridged = [MCP_AUDIT, "connect", f"http://127.0.0.1:{server.port}/mcp"]
+        rounds = [(first_reply(bridged), first_reply(TAPPED)) for _ in range(9)]
+    times = map(statistics.median, zip(*rounds, strict=True))
+    row("`connect` until its first reply, against `run`", *times, 2, "ms", 1e3, ceiling=5)
+
+
 def pss(tap):
     time.sleep(1)
     own = [psutil.Process(tap.process.pid), *psutil.Process(tap.process.pid).children()]
@@ -155,7 +170,7 @@ def memory(_):
         print(f"| memory (PSS), {measure} | {size / 1e6:.0f} MB | | | {verdict} |")
 
     with Stdio(TAPPED) as tap:
-        show("idle", pss(tap), 45)
+        show("idle", pss(tap), 30)
         spent, sizes = [], []
         for _ in range(10):
             requests, began = calls(50_000, 200), time.perf_counter()
@@ -177,7 +192,8 @@ def memory(_):
 
 
 if __name__ == "__main__":
-    rows = {f.__name__: f for f in (small, medium, large, burst, rbac, http, start, memory, connections)}
+    measures = (small, medium, large, burst, rbac, http, start, connect, memory, connections)
+    rows = {measure.__name__: measure for measure in measures}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(rows)}; default: all")
     parser.add_argument("--mcp-proxy", metavar="PATH", help="PyPI's mcp-proxy, in an environment of its own")
