@@ -9,8 +9,9 @@ from sqlalchemy import select
 
 from mcp_audit.index import listing
 from mcp_audit.index.entry import ERRORS, rank_of, refs_of
-from mcp_audit.index.envelope import storable
+from mcp_audit.index.envelope import read_envelope, storable
 from mcp_audit.index.filters import Filter
+from mcp_audit.index.finding_rows import findings_in
 from mcp_audit.index.joining import AgentSession
 from mcp_audit.index.listing import Row
 from mcp_audit.index.membership import members_of
@@ -167,8 +168,10 @@ class _Builder:
             self._add_effects(row, event)
         self._add_secrets(row, event, line)
         findings = _objects(event.get("findings"))
-        for finding in findings:
-            self._add_finding(row, finding)
+        # The lines of an earlier release name no ids, so these are worked out as the index does.
+        ids = {at: identity.id for identity, _, at in findings_in(read_envelope(line))} if findings else {}
+        for position, finding in enumerate(findings):
+            self._add_finding(row, {"id": ids.get(position), **finding})
         if not findings and is_own and row["outcome"] != "denied" and not row["severity"]:
             for flag in row["policy_flags"]:  # the Go tool's, and `would_deny`
                 self._add_finding(row, {"rule": flag, "severity": "medium"})

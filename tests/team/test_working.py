@@ -44,7 +44,7 @@ def statuses():
     return {row["machine"]: row["status"] for row in rows("findings", "--team", "--all")}
 
 
-def test_each_command_prints_what_it_prints_of_the_same_log_on_the_machine(joined):
+def test_each_command_prints_what_it_prints_of_the_same_log_on_the_machine(joined, capfd):
     events = [*calls(3), *injected(), *call("write", big=2**70, odd="\ud800\0")]
     log = chained(events)
     joined.send("ann", log)
@@ -76,7 +76,8 @@ def test_each_command_prints_what_it_prints_of_the_same_log_on_the_machine(joine
         assert {row["machine"] for row in csv.DictReader(printed.splitlines())} == {"ann", "bob"}
     assert rows("show", some_call, "--team", "--machine", "bob", "--machine", "ann")[0]["machine"] == "ann"
     assert audit("show", some_call, "--team", "--machine", "bob")[0] == 2
-    assert "it has: ann, bob" in said("log", "--team", "--machine", "anne")
+    said("log", "--team", "--machine", "anne")
+    assert "it has: ann, bob" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("key", ["token_file", "admin_token_file"])
