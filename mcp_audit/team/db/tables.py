@@ -152,5 +152,6 @@ approvals = Table(
     *_columns(BigInteger, "requested_at", "expires_at", "held_until", "decided_at"),
     *_columns(LargeBinary, "question"),
     Index("approvals_by_status", "status", "machine"),
+    Index("approvals_by_lease", "status", "held_until"),
     Index("approvals_by_decision", "decided_at"),
 )

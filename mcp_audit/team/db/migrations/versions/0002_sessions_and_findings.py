@@ -108,6 +108,7 @@ def _add_fleet_reviews() -> None:
     )
     # Nor does anything say that an earlier approval came too late.
     op.execute("UPDATE approvals SET held_until = 0 WHERE status = 'approved'")
+    op.create_index("approvals_by_lease", "approvals", ["status", "held_until"])
 
 
 def _queue_all_lines() -> None:
