@@ -73,7 +73,13 @@ def test_a_hanging_sink_holds_back_neither_run_nor_another_sink(home, receiver):
 def test_a_receiver_down_for_10000_events_gets_them_all_though_the_shipper_is_killed(home, receiver):
     port = free_port()
     configure(
-        home, hosted={"enabled": True, "endpoint": f"http://127.0.0.1:{port}/v1/events", "api_key": "k"}
+        home,
+        hosted={
+            "batch_size": 50,
+            "enabled": True,
+            "endpoint": f"http://127.0.0.1:{port}/v1/events",
+            "api_key": "k",
+        },
     )
     command = [MCP_AUDIT, "run", "--", *mock_server.COMMAND]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True) as tap:
