@@ -84,18 +84,18 @@ class Delivery:
 
     def send_one(self, entry: Entry) -> str:
         """One attempt, outside the log's order. Returns the receiver's answer or raises its `Failure`."""
-        receipt = self._send([self.sink.fit(entry)[0]])
-        if receipt.failures:
-            raise receipt.failures[0]
-        if receipt.lost:
-            raise Refused(receipt.answer)
-        return receipt.answer
+        result = self._send([self.sink.fit(entry)[0]])
+        if result.failures:
+            raise result.failures[0]
+        if result.lost:
+            raise Refused(result.answer)
+        return result.answer
 
     def _offer(self, items: list[Item]) -> None:
         if not items:
             return
         try:
-            receipt = self._send([item.record for item in items])
+            result = self._send([item.record for item in items])
         except Refused as refusal:
             if len(items) == 1:
                 self._shrink(items[0].entry, refusal)
@@ -106,12 +106,12 @@ class Delivery:
             self._offer(items[len(items) // 2 :])
             return
         for position, (entry, _, was_cut) in enumerate(items):
-            if position not in receipt.failures:
+            if position not in result.failures:
                 self._settle(entry, was_cut)
-        if receipt.lost:
-            self.sent -= receipt.lost
-            self.losses.append(Loss("skipped", receipt.answer, [item.entry for item in items], receipt.lost))
-        for position, failure in receipt.failures.items():
+        if result.lost:
+            self.sent -= result.lost
+            self.losses.append(Loss("skipped", result.answer, [item.entry for item in items], result.lost))
+        for position, failure in result.failures.items():
             if not isinstance(failure, Refused):
                 raise failure
             self._shrink(items[position].entry, failure)

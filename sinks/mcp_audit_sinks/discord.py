@@ -51,7 +51,7 @@ class Discord(Chat):
         block = f"```\n{evidence}\n```\n" if evidence else ""
         return {"content": head + block + tail, "allowed_mentions": {"parse": []}, "flags": _SUPPRESS_EMBEDS}
 
-    def receipt(self, reply: Reply, count: int) -> SendResult:
+    def read_reply(self, reply: Reply, count: int) -> SendResult:
         spent = reply.headers.get("X-RateLimit-Remaining") == "0"
         self.interval = (
             min(seconds_to_wait(reply.headers.get("X-RateLimit-Reset-After")), 60) if spent else 0.0

@@ -68,7 +68,7 @@ class Elasticsearch(HttpSink):
     def body(self, records: list[bytes]) -> bytes:
         return b"".join(records)
 
-    def receipt(self, reply: Reply, count: int) -> SendResult:
+    def read_reply(self, reply: Reply, count: int) -> SendResult:
         answer = reply.json()
         items = member(answer, "items")
         if not isinstance(items, list) or len(items) != count:

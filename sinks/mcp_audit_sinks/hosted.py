@@ -41,9 +41,9 @@ class Hosted(HttpSink):
             self._grown_size = min(self._grown_size * _GROWTH, _LARGEST_BATCH)
         return result
 
-    def receipt(self, reply: Reply, count: int) -> SendResult:
+    def read_reply(self, reply: Reply, count: int) -> SendResult:
         self.memory["takes_checks"] = "checks" in reply.headers.get(ACCEPTS_HEADER, "")
-        return super().receipt(reply, count)
+        return super().read_reply(reply, count)
 
     @property
     def takes_checks(self) -> bool:

@@ -87,7 +87,7 @@ class HttpSink(Sink):
     def body(self, records: list[bytes]) -> bytes:
         return b"\n".join(records)
 
-    def receipt(self, reply: Reply, count: int) -> SendResult:
+    def read_reply(self, reply: Reply, count: int) -> SendResult:
         """What a 2xx says of the `count` events that were sent."""
         return SendResult(self.describe(reply), {})
 
@@ -107,7 +107,7 @@ class HttpSink(Sink):
         reply = self.request("POST", self._url, self.body(records))
         if not 200 <= reply.status < 300:
             raise self.failure(reply)
-        return self.receipt(reply, len(records))
+        return self.read_reply(reply, len(records))
 
     def describe(self, reply: Reply) -> str:
         said = self.quote(reply.body.decode(errors="replace"))

@@ -118,7 +118,7 @@ class Otlp(HttpSink):
     def body(self, records: list[bytes]) -> bytes:
         return self._head + b",".join(records) + b"]}]}]}"
 
-    def receipt(self, reply: Reply, count: int) -> SendResult:
+    def read_reply(self, reply: Reply, count: int) -> SendResult:
         # The protocol forbids sending a partly accepted request again.
         rejected = str(member(reply.json(), "partialSuccess", "rejectedLogRecords"))
         lost = min(int(rejected), count) if re.fullmatch("[0-9]{1,18}", rejected) else 0

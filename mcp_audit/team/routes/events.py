@@ -29,15 +29,15 @@ class Events:
             body = bytearray()
             try:
                 encoding = request.headers.get("content-encoding", "")
-                receipt = await run_in_threadpool(self._store, machine, sent, encoding, body, is_filtered)
+                result = await run_in_threadpool(self._store, machine, sent, encoding, body, is_filtered)
             finally:
                 # Charge for a batch even if we refuse it, since reading it was work.
                 self._rate_limiter.charge(machine, max(len(sent), len(body)) / limits.BYTES_PER_EVENT)
-            self._rate_limiter.charge(machine, receipt.stored + receipt.repeated)
-        self._metrics.received(receipt)
-        for found in receipt.breaks:
+            self._rate_limiter.charge(machine, result.stored + result.repeated)
+        self._metrics.received(result)
+        for found in result.breaks:
             own_findings.alert(found)
-        response = json_reply({"stored": receipt.stored, "repeated": receipt.repeated})
+        response = json_reply({"stored": result.stored, "repeated": result.repeated})
         response.headers[ACCEPTS_HEADER] = "checks"
         return response
 

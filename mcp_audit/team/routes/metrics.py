@@ -28,9 +28,9 @@ class TeamMetrics:
         self.responses = Counter(f"{_PREFIX}responses", "HTTP responses.", ["status"], registry=registry)
         self.batches = Histogram(f"{_PREFIX}batch_seconds", "Time to store a batch.", registry=registry)
 
-    def received(self, receipt: BatchResult) -> None:
-        self._events.labels("stored").inc(receipt.stored)
-        self._events.labels("repeated").inc(receipt.repeated)
+    def received(self, result: BatchResult) -> None:
+        self._events.labels("stored").inc(result.stored)
+        self._events.labels("repeated").inc(result.repeated)
 
     def scrape(self, request: Request) -> Response:
         return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
