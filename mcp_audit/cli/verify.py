@@ -52,7 +52,8 @@ def _print(report: Verification) -> None:
     if not report.ok:
         click.secho(f"FAILED: {size}", fg="red", bold=True)
     else:
-        signed = f", {report.checkpoints} signed checkpoints" if report.checkpoints else ""
+        plural = "s" * (report.checkpoints > 1)
+        signed = f", {report.checkpoints} signed checkpoint{plural}" if report.checkpoints else ""
         state = "the chain is intact" if report.head else "none is chained"
         click.secho(
             f"{'PARTIAL' if report.partial else 'OK'}: {size}, {state}{signed}", fg="green", bold=True
