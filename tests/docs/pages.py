@@ -1,18 +1,26 @@
 """Reading the project's Markdown files, and the commands in them."""
 
+import os
 import re
-import subprocess
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
 from tests.support.product import ROOT
 
-_LISTED = subprocess.check_output(
-    ["git", "ls-files", "-co", "--exclude-standard", "*.md"], cwd=ROOT, text=True
-)
-PAGES = [name for name in _LISTED.splitlines() if (ROOT / name).exists()]
+
+def markdown_files():
+    """The project's own, and not those of installed packages."""
+    for folder, subfolders, files in os.walk(ROOT):
+        is_environment = "pyvenv.cfg" in files
+        skipped = (".git", ".pytest_cache", "node_modules")
+        subfolders[:] = [name for name in subfolders if name not in skipped and not is_environment]
+        yield from (Path(folder, name).relative_to(ROOT).as_posix() for name in files if name.endswith(".md"))
+
+
+PAGES = sorted(markdown_files())
 
 
 class Step(NamedTuple):
