@@ -59,7 +59,9 @@ class DashboardGuard:
             return problem(403, "the dashboard answers only to localhost and loopback addresses")
         if headers.get("origin", f"http://{host}").lower() != f"http://{host}":
             return problem(403, "the dashboard takes no requests from other sites")
-        if scope["path"] in ("/", SIGN_IN) or scope["path"].startswith("/static/"):
+        # Only a POST signs in: a GET of the same path reads an agent's session.
+        is_sign_in = (scope["method"], scope["path"]) == ("POST", SIGN_IN)
+        if is_sign_in or scope["path"] == "/" or scope["path"].startswith("/static/"):
             return None  # the page itself holds no data
         if not _same(headers.get("authorization", ""), f"Bearer {self._keys.token}"):
             return problem(
