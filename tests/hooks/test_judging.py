@@ -130,6 +130,7 @@ def test_protected_files_are_refused_whatever_the_policy_allows(path):
         "mcp-audit hook uninstall",
         "mcp-audit pins accept files",
         "mcp-audit findings dismiss 1a2b --reason fine",
+        "mcp-audit findings --team --machine ann dismiss 1a2b --reason fine",
         "mcp-audit findings --log events.jsonl resolve 1a2b",
         "python3 -m mcp_audit findings --all reopen 1a2b",
         "mv .claude .claude-off",
