@@ -91,7 +91,7 @@ def test_a_credential_from_a_result_is_noticed_in_later_arguments(said):
     event = connection.calls("post", {"to": "x", "body": {"lines": [f"see {TOKEN}"]}})
     assert rules(event) == [("data_flow", "post")]
     assert (event["findings"][0]["path"], event["policy_flags"]) == (
-        "params.arguments.body",
+        "params.arguments.body.lines[0]",
         ["data_flow"],
     )
     assert 'tool "read"' in said[0]
