@@ -102,9 +102,9 @@ def test_a_receiver_down_for_10000_events_gets_them_all_though_the_shipper_is_ki
         wait_for(lambda: sink_statuses(load_settings())[0].lag_events > 10_000)
         # Killed once more in the middle of the backlog, with a request in flight.
         service = receiver(
-            lambda request: service.hang(request) if len(service.requests) == 5 else 200, port=port
+            lambda request: service.hang(request) if len(service.requests) == 60 else 200, port=port
         )
-        wait_for(lambda: len(service.requests) >= 5, timeout=90)
+        wait_for(lambda: len(service.requests) >= 60, timeout=90)
         kill_shippers()
         talk(1)
     wait_for(lambda: sink_statuses(load_settings())[0].state == "ok", timeout=90)
