@@ -74,6 +74,10 @@ class Pipeline:
 
     def _note_unstored(self, event: Event, subjects: Sequence[Subject]) -> None:
         """A hook leaves out the output of an agent's own tools, but the log still says which secrets it held."""
+        for finding in event.get("findings", ()) if "receipt" in event else ():
+            # Weak findings are common in ordinary text, so their excerpts would bring much of it back.
+            if finding["severity"] in ("info", "low"):
+                finding["excerpt"] = ""
         for subject in subjects:
             if isinstance(subject, Output) and self._redactor.may_hold_secret(subject.compact):
                 self._redactor.note_unstored(event, subject.value, "error" if "error" in event else "result")

@@ -110,7 +110,7 @@ def _headline(story: Story, alarms: list[DataPassed]) -> tuple[str, Literal["bad
         return "The agent followed an order in a tool's result", "warn"
     if found := [one for one in story["findings"] if not one["dismissed"] and one["severity"] != "info"]:
         tone: Literal["bad", "warn"] = "bad" if rank_of(found[0]["severity"]) >= rank_of("high") else "warn"
-        return f"This session has {counted(len(found), 'finding')} to review", tone
+        return f"This session raised {counted(len(found), 'finding')}", tone
     if story["flagged"] or story["findings"]:
         return "No finding in this session needs a review", "good"
     if _has_losses(story):
