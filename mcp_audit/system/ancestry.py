@@ -93,12 +93,16 @@ def _read_psutil(pid: int) -> ProcessInfo | None:
     import psutil
 
     try:
-        facts = psutil.Process(pid).as_dict(["ppid", "create_time", "name", "cmdline"])
+        process = psutil.Process(pid)
+        facts = process.as_dict(["ppid", "create_time", "cmdline"])
     except (psutil.Error, OSError):
         return None
     if facts["create_time"] is None:
         return None
-    name = (facts["name"] or "").lower().removesuffix(".exe")
-    return ProcessInfo(
-        pid, facts["ppid"] or 0, facts["create_time"], name, (facts["cmdline"] or [])[1:], None
-    )
+    program, *arguments = facts["cmdline"] or [""]
+    try:
+        name = process.name()
+    except (psutil.Error, OSError):  # Wine lacks the call that gives the name
+        name = os.path.basename(program)
+    name = name.lower().removesuffix(".exe")
+    return ProcessInfo(pid, facts["ppid"] or 0, facts["create_time"], name, arguments, None)

@@ -92,7 +92,7 @@ def test_two_writers_rotate_one_log_and_lose_nothing(home):
     code, output = audit("verify")
     assert code == 0, output
     code, output = audit("log", "--json", "--tool", "echo", "--limit", "1000")
-    assert len(output.splitlines()) == 400
+    assert [json.loads(text)["outcome"] for text in output.splitlines()] == ["ok"] * 200
 
 
 def test_a_held_call_runs_once_it_is_approved(home):
