@@ -5,6 +5,7 @@ was deleted, moved away or cut short since.
 """
 
 import os
+import stat
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -85,8 +86,10 @@ class LogWriter:
     @contextmanager
     def _open(self, timeout: float | None) -> Iterator[None]:
         timeout = self._settings.stall_timeout if timeout is None else timeout
-        if os.path.exists(self._path) and not os.path.isfile(self._path):
-            raise OSError("it is not a regular file")
+        # This is one call, because another writer may rotate the file away between two.
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            if not stat.S_ISREG(os.stat(self._path).st_mode):
+                raise OSError("it is not a regular file")
         with locked(segments.lock_path(self._path), timeout) as lock:
             self._fd = open_private(self._path, _APPEND)
             try:
