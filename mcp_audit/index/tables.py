@@ -9,9 +9,9 @@ metadata = MetaData()
 HOUR = 3600 * 1_000_000
 
 # In SQLite only an INTEGER key is the rowid, which every index includes as its last column.
-_KEY = BigInteger().with_variant(Integer, "sqlite")
+KEY = BigInteger().with_variant(Integer, "sqlite")
 # Prefixes are looked up as ranges, which needs byte order.
-_ID = Text().with_variant(Text(collation="C"), "postgresql")
+ID = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 def _column(name: str, kind: Any) -> Column[Any]:
@@ -28,13 +28,13 @@ def _partial(name: str, *columns: str, where: str) -> Index:
 entries = Table(
     "entries",
     metadata,
-    Column("ref", _KEY, primary_key=True, autoincrement=False),
+    Column("ref", KEY, primary_key=True, autoincrement=False),
     _column("last_ref", BigInteger),
     _column("machine", Text),
-    _column("event_id", _ID),
+    _column("event_id", ID),
     _column("at", BigInteger),
     _column("series", BigInteger),
-    _column("session", _ID),
+    _column("session", ID),
     _column("origin", BigInteger),
     _column("preview", Text),
     _column("request_bytes", BigInteger),
@@ -43,7 +43,7 @@ entries = Table(
     _column("waits", Text),
     _column("outcome", Text),
     _column("failed", SmallInteger),
-    _column("reply_id", _ID),
+    _column("reply_id", ID),
     _column("reply_bytes", BigInteger),
     _column("duration_ms", Double),
     _column("pace", SmallInteger),
@@ -84,7 +84,7 @@ READ_INDEXES = [
 series = Table(
     "series",
     metadata,
-    Column("id", _KEY, primary_key=True, autoincrement=False),
+    Column("id", KEY, primary_key=True, autoincrement=False),
     *(_column(name, Text) for name in ("machine", "source", "client", "server", "method", "tool", "kind")),
     *(_column(name, BigInteger) for name in ("entries", "calls", "errors", "denied", "flagged", "last_at")),
 )
@@ -93,9 +93,9 @@ series = Table(
 origins = Table(
     "origins",
     metadata,
-    Column("id", _KEY, primary_key=True, autoincrement=False),
+    Column("id", KEY, primary_key=True, autoincrement=False),
     *(_column(name, Text) for name in ("machine", "source")),
-    *(_column(name, _ID) for name in ("connection", "conversation", "process")),
+    *(_column(name, ID) for name in ("connection", "conversation", "process")),
     _column("cwd", Text),
     *(Index(f"origins_by_{name}", name) for name in ("connection", "conversation", "process")),
 )
@@ -114,7 +114,7 @@ hours = Table(
 findings = Table(
     "findings",
     metadata,
-    Column("id", _KEY, primary_key=True, autoincrement=False),
+    Column("id", KEY, primary_key=True, autoincrement=False),
     *(_column(name, Text) for name in ("machine", "server", "tool", "rule", "excerpt", "why", "event_id")),
     _column("severity", SmallInteger),
     _column("in_call", SmallInteger),
@@ -132,7 +132,7 @@ findings = Table(
 sightings = Table(
     "sightings",
     metadata,
-    Column("id", _KEY, primary_key=True, autoincrement=False),
+    Column("id", KEY, primary_key=True, autoincrement=False),
     *(_column(name, Text) for name in ("machine", "evidence")),
     *(_column(name, BigInteger) for name in ("finding", "times", "first_at", "ref", "at")),
     Index("sightings_by_finding", "finding"),

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData, Table, Text, text
+from sqlalchemy import BigInteger, Column, Index, LargeBinary, MetaData, Table, Text, text
+
+from mcp_audit.index.tables import ID, KEY
 
 metadata = MetaData()
-
-_KEY = BigInteger().with_variant(Integer, "sqlite")
-_ID = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 def _columns(kind: Any, *names: str) -> list[Column[Any]]:
@@ -18,8 +17,8 @@ def _columns(kind: Any, *names: str) -> list[Column[Any]]:
 lines = Table(
     "lines",
     metadata,
-    Column("ref", _KEY, primary_key=True, autoincrement=False),
-    *_columns(_ID, "machine", "event_id"),
+    Column("ref", KEY, primary_key=True, autoincrement=False),
+    *_columns(ID, "machine", "event_id"),
     *_columns(BigInteger, "received_at", "chain", "n"),  # `chain` and `n` are 0 for an unchained line
     *_columns(LargeBinary, "body"),
     Index("lines_once", "event_id", "machine", unique=True),
@@ -29,7 +28,7 @@ lines = Table(
 backlog = Table(
     "backlog",
     metadata,
-    Column("ref", _KEY, primary_key=True, autoincrement=False),
+    Column("ref", KEY, primary_key=True, autoincrement=False),
     *_columns(Text, "machine"),
     *_columns(BigInteger, "events", "bytes", "received_at"),
 )
@@ -46,7 +45,7 @@ machines = Table(
 chains = Table(
     "chains",
     metadata,
-    Column("id", _KEY, primary_key=True, autoincrement=False),
+    Column("id", KEY, primary_key=True, autoincrement=False),
     *_columns(Text, "machine", "log_id", "spans"),
     *_columns(BigInteger, "pruned", "last_at"),
     # The last line that the enrolled key signed, and when the first line after it arrived; 0 for none.
@@ -75,7 +74,7 @@ log_checks = Table(
 announcements = Table(
     "announcements",
     metadata,
-    Column("id", _KEY, primary_key=True, autoincrement=False),
+    Column("id", KEY, primary_key=True, autoincrement=False),
     *_columns(BigInteger, "claimed_until", "sent_at"),
 )
 
@@ -145,7 +144,7 @@ sessions = Table(
 approvals = Table(
     "approvals",
     metadata,
-    Column("id", _ID, primary_key=True),
+    Column("id", ID, primary_key=True),
     *_columns(Text, "machine", "status", "decided_by", "note"),
     # `held_until` is when a waiting call counts as gone, unless it asks again; 0 means never, as for `expires_at`.
     # Once it is approved, that is when its machine must have fetched the answer, and 0 when it has.
