@@ -3,8 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-
-from sqlalchemy import create_engine
+from contextlib import closing
 
 from mcp_audit.detection.silences import silence_check
 from mcp_audit.doctor.check import Check, count
@@ -13,6 +12,7 @@ from mcp_audit.index.envelope import read_envelope
 from mcp_audit.index.finding_rows import note_findings
 from mcp_audit.index.findings import count_open
 from mcp_audit.index.loglines import LogLines
+from mcp_audit.index.sqlite import SqliteStore
 from mcp_audit.index.view import View
 from mcp_audit.log.reading import read_blocks
 from mcp_audit.settings import Settings
@@ -34,14 +34,10 @@ def finding_checks(settings: Settings) -> Iterator[Check]:
 
 def _open_by_severity(settings: Settings) -> dict[str, int]:
     """`doctor` writes nothing, so it folds the few lines that matter into an index in memory."""
-    engine = create_engine("sqlite://")
-    try:
-        with engine.connect() as connection:
-            tables.metadata.create_all(connection, [tables.findings, tables.sightings])
-            for block, _ in read_blocks(settings.log_path):
-                if _MAY_MATTER.search(block):
-                    lines = filter(_MAY_MATTER.search, block.split(b"\n"))
-                    note_findings(connection, "", [(1, len(line), read_envelope(line)) for line in lines])
-            return count_open(View(connection, LogLines(settings.log_path, {}, {}), silence_check(settings)))
-    finally:
-        engine.dispose()
+    with closing(SqliteStore(":memory:")) as store:
+        store.create(tables.findings, tables.sightings)
+        for block, _ in read_blocks(settings.log_path):
+            if _MAY_MATTER.search(block):
+                lines = filter(_MAY_MATTER.search, block.split(b"\n"))
+                note_findings(store, "", [(1, len(line), read_envelope(line)) for line in lines])
+        return count_open(View(store, LogLines(settings.log_path, {}, {}), silence_check(settings)))

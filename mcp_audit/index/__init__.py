@@ -7,5 +7,5 @@ no page has to add up the whole log. An *origin* holds the keys by which entries
 
 Lines go in through `envelope` → `pairing` and `duplicates` (all pure) → `ingest`. Answers come out of `listing`,
 `detail`, `overview`, `stats` and `sessions`, which finds its sessions through `membership` and `joining`.
-Those use portable SQL; only `local` and `loglines` know of SQLite and files.
+Those use portable SQL through a `sql.Store`; only `local`, `sqlite` and `loglines` know of SQLite and files.
 """

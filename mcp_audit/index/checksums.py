@@ -4,18 +4,12 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator
 from zlib import crc32
 
-from sqlalchemy import Column, Connection, Integer, LargeBinary, MetaData, Table, select
-
+from mcp_audit.index.sql import Store
+from mcp_audit.index.tables import BYTES, KEY, NUMBER, Table
 from mcp_audit.index.view import Lines
 
 # A row for each run of lines. Each line's CRC-32 is seeded with its ref, so a line that has moved does not pass.
-checksums = Table(
-    "checksums",
-    MetaData(),
-    Column("first_ref", Integer, primary_key=True),
-    Column("end_ref", Integer),
-    Column("sums", LargeBinary),
-)
+checksums = Table("checksums", ("first_ref",), {"first_ref": KEY, "end_ref": NUMBER, "sums": BYTES})
 
 ChecksumRow = tuple[int, int, bytes]
 
@@ -28,9 +22,9 @@ def checksum_row(texts: list[bytes], refs: list[int]) -> ChecksumRow:
 class CheckedLines:
     """Reads lines, and leaves out any that is not what was indexed. `changed` collects the refs of those."""
 
-    def __init__(self, lines: Lines, connection: Connection) -> None:
+    def __init__(self, lines: Lines, store: Store) -> None:
         self.changed: set[int] = set()
-        self._lines, self._connection = lines, connection
+        self._lines, self._store = lines, store
         self._refs = range(0)
         self._sums: set[int] = set()
 
@@ -47,6 +41,6 @@ class CheckedLines:
                 self.changed.add(ref)
 
     def _load_run_at(self, ref: int) -> None:
-        query = select(checksums).where(checksums.c.first_ref <= ref).order_by(checksums.c.first_ref.desc())
-        first_ref, end_ref, sums = self._connection.execute(query.limit(1)).first() or (0, 0, b"")
+        query = "SELECT first_ref, end_ref, sums FROM checksums WHERE first_ref <= ? ORDER BY first_ref DESC"
+        first_ref, end_ref, sums = self._store.first(query, ref) or (0, 0, b"")
         self._refs, self._sums = range(first_ref, end_ref), set(array("I", sums))

@@ -4,18 +4,17 @@ from codecs import BOM_UTF8
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import select
-
 from mcp_audit.errors import AuditError
 from mcp_audit.index.entry import ERRORS, refs_of
 from mcp_audit.index.envelope import read_envelope, storable
 from mcp_audit.index.filters import parse_filter
 from mcp_audit.index.listing import Row, copies_of, entry_at, page, rows_at
-from mcp_audit.index.membership import starting_with
+from mcp_audit.index.membership import on_machines, starting_with
 from mcp_audit.index.outline import Field, outline
 from mcp_audit.index.pairing import role_of
 from mcp_audit.index.search import BOOKKEEPING, IDS
-from mcp_audit.index.tables import entries, origins, series
+from mcp_audit.index.sql import Sql
+from mcp_audit.index.tables import entries
 from mcp_audit.index.view import NotFound, View
 from mcp_audit.log import chain
 from mcp_audit.log.event import Event, decode
@@ -132,16 +131,17 @@ def listed_tools(view: View, server: str, machine: str = "") -> list[dict[str, A
 
 def _stderr_around(view: View, call: Any) -> str:
     """The end of what the server wrote during a call. For a crash, what it wrote before the call counts too."""
-    c = entries.c
-    of_stderr = c.series.in_(select(series.c.id).where(series.c.kind == "stderr"))
-    of_connection = select(origins.c.id).where(
-        origins.c.connection == call.session, origins.c.machine == call.machine
-    )
     until = call.at + round(max(call.duration_ms, 0) * 1000) + _STDERR_LAG
-    where = [c.origin.in_(of_connection), of_stderr, c.at <= until]
-    if call.outcome != "crashed":
-        where.append(c.at >= call.at)
-    refs = view.connection.scalars(select(c.ref).where(*where).order_by(c.at.desc()).limit(_STDERR_EVENTS))
+    refs = view.store.column(
+        """SELECT ref FROM entries
+        WHERE origin IN (SELECT id FROM origins WHERE connection = ? AND machine = ?)
+          AND series IN (SELECT id FROM series WHERE kind = 'stderr') AND ?
+        ORDER BY at DESC LIMIT ?""",
+        call.session,
+        call.machine,
+        Sql("at <= ?", until) if call.outcome == "crashed" else Sql("at BETWEEN ? AND ?", call.at, until),
+        _STDERR_EVENTS,
+    )
     text = ""
     for _, line in sorted(view.lines.read(sorted(refs))):
         event = decode(line) or {}
@@ -159,12 +159,12 @@ def find_entry(view: View, prefix: str, machine: str = "") -> Any:
     prefix = storable(prefix.strip())
     if not prefix:
         raise AuditError("the id is empty; `mcp-audit log` lists ids")
-    scope = [entries.c.machine + "" == machine] if machine else []
+    scope = on_machines([machine] if machine else [])
     for spelling in dict.fromkeys((prefix, prefix.lower())):
         # Listings show the ids of requests, so those come first.
-        for column in entries.c.event_id, entries.c.reply_id:
-            query = select(entries, column.label("matched")).where(starting_with(column, spelling), *scope)
-            found = view.connection.execute(query.order_by(column).limit(_SHOWN_CHOICES)).all()
+        for column in "event_id", "reply_id":
+            query = f"SELECT {entries.names}, {column} AS matched FROM entries WHERE ? AND ? ORDER BY {column} LIMIT ?"
+            found = view.store.rows(query, starting_with(column, spelling), scope, _SHOWN_CHOICES)
             if found and (found[0].matched == spelling or found[0].matched == found[-1].matched):
                 return found[0]
             if found:

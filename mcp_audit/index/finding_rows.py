@@ -4,14 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, delete, func, select, update
 
 from mcp_audit.index.entry import id_of, rank_of
 from mcp_audit.index.envelope import Envelope, Finding, Name, storable
 from mcp_audit.index.loglines import file_of
 from mcp_audit.index.pairing import CALL_METHODS, Line
+from mcp_audit.index.sql import Sql, Store, upsert
 from mcp_audit.index.tables import findings, sightings
-from mcp_audit.index.upsert import upsert
 from mcp_audit.log.event import LoggedFinding
 from mcp_audit.log.findings import Identity, identify
 from mcp_audit.units import format_time
@@ -38,7 +37,7 @@ _IDENTIFYING = (
 )
 _MAX_TEXT = 400
 
-_SAVE_FINDING = upsert(findings, findings.c.keys()[1:])
+_SAVE_FINDING = upsert(findings, list(findings.columns)[1:])
 _ADD_SIGHTING = upsert(sightings, ["ref", "at"], summed=["times"])
 
 
@@ -125,8 +124,8 @@ def findings_in(line: Envelope) -> Iterator[tuple[Identity, Finding, int]]:
         yield identify(line.server_name, line.method, fields), found[position], position
 
 
-def note_findings(connection: Connection, machine: str, lines: list[Line]) -> None:
-    batch = _Batch(connection, machine)
+def note_findings(store: Store, machine: str, lines: list[Line]) -> None:
+    batch = _Batch(store, machine)
     for ref, _, line in lines:
         if (
             not (line.findings or line.policy_flags or line.kind in ("accept", "review"))
@@ -151,26 +150,24 @@ def _decoded(member: msgspec.Raw, shape: type[T]) -> T | None:
         return None
 
 
-def forget_findings(
-    connection: Connection, which: ColumnElement[bool], which_sightings: ColumnElement[bool]
-) -> None:
+def forget_findings(store: Store, which: Sql, which_sightings: Sql) -> None:
     """Delete the findings and sightings whose lines are gone, and count the remaining findings again."""
-    kept = (sightings.c.finding == findings.c.id, ~which_sightings)
-    connection.execute(delete(findings).where(which))
-    connection.execute(
-        update(findings)
-        .where(findings.c.id.in_(select(sightings.c.finding).where(which_sightings)))
-        .values(
-            times=select(func.coalesce(func.sum(sightings.c.times), 1)).where(*kept).scalar_subquery(),
-            first_at=select(func.coalesce(func.min(sightings.c.first_at), 0)).where(*kept).scalar_subquery(),
-        )
+    kept = Sql("FROM sightings WHERE finding = findings.id AND NOT (?)", which_sightings)
+    store.run("DELETE FROM findings WHERE ?", which)
+    store.run(
+        """UPDATE findings
+        SET times = (SELECT coalesce(sum(times), 1) ?), first_at = (SELECT coalesce(min(first_at), 0) ?)
+        WHERE id IN (SELECT finding FROM sightings WHERE ?)""",
+        kept,
+        kept,
+        which_sightings,
     )
-    connection.execute(delete(sightings).where(which_sightings))
+    store.run("DELETE FROM sightings WHERE ?", which_sightings)
 
 
 class _Batch:
-    def __init__(self, connection: Connection, machine: str) -> None:
-        self._connection = connection
+    def __init__(self, store: Store, machine: str) -> None:
+        self._store = store
         self._machine = machine
         self._rows: dict[int, _Row] = {}
         self._sightings: dict[int, _Sighting] = {}
@@ -220,7 +217,7 @@ class _Batch:
         """Close the findings in that one definition, and the changes that now await nothing more."""
         if line.server_name not in self._loaded_servers:
             self._loaded_servers.add(line.server_name)
-            self._load((findings.c.machine == self._machine) & (findings.c.server == line.server_name))
+            self._load(Sql("machine = ? AND server = ?", self._machine, line.server_name))
         for row in self._rows.values():
             if row.server != line.server_name or row.accepted_at:
                 continue
@@ -240,9 +237,9 @@ class _Batch:
                 msgspec.structs.asdict(row) | {"state": msgspec.json.encode(row.state).decode()}
                 for row in self._rows.values()
             ]
-            self._connection.execute(_SAVE_FINDING, rows)
+            self._store.execute_each(_SAVE_FINDING, rows)
         if self._sightings:
-            self._connection.execute(
+            self._store.execute_each(
                 _ADD_SIGHTING, list(map(msgspec.structs.asdict, self._sightings.values()))
             )
 
@@ -251,12 +248,14 @@ class _Batch:
 
     def _row(self, key: int) -> _Row | None:
         if key not in self._rows:
-            self._load(findings.c.id == key)
+            self._load(Sql("id = ?", key))
         return self._rows.get(key)
 
-    def _load(self, which: ColumnElement[bool]) -> None:
+    def _load(self, which: Sql) -> None:
         # A team server's own findings, about a machine's chain, have no place. No line from a machine changes them.
-        for stored in self._connection.execute(select(findings).where(which, findings.c.place != "")):
+        for stored in self._store.rows(
+            f"SELECT {findings.names} FROM findings WHERE ? AND place <> ''", which
+        ):
             if stored.id not in self._rows:
                 fields: dict[str, Any] = stored._asdict() | {"state": read_state(stored.state)}
                 self._rows[stored.id] = _Row(**fields)

@@ -4,15 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, TypedDict
 
-from sqlalchemy import ColumnElement, func, select
-
 from mcp_audit.detection.reviews import Reviewed, ReviewStatus, record_review, saved_review
 from mcp_audit.errors import AuditError
 from mcp_audit.index.entry import rank_of, severity_of
 from mcp_audit.index.envelope import read_envelope, storable
 from mcp_audit.index.filters import format_moment, parse_filter
 from mcp_audit.index.finding_rows import MAX_EVIDENCE, findings_in, read_state
-from mcp_audit.index.tables import findings, sightings
+from mcp_audit.index.sql import Sql, all_of
+from mcp_audit.index.tables import findings
 from mcp_audit.index.view import NotFound, View
 from mcp_audit.log.event import SEVERITIES, LoggedFinding, decode
 from mcp_audit.settings import Settings
@@ -108,10 +107,8 @@ def count_open(view: View, machine: str = "") -> dict[str, int]:
         for finding in _matching(view, wanted):
             counts[finding["severity"]] += 1
         return counts
-    query = (
-        select(findings.c.severity, func.count()).where(*_conditions(wanted)).group_by(findings.c.severity)
-    )
-    for rank, count in view.connection.execute(query):
+    query = "SELECT severity, count(*) FROM findings WHERE ? GROUP BY severity"
+    for rank, count in view.store.rows(query, all_of(_conditions(wanted))):
         counts[severity_of(rank) or "info"] += count
     return counts
 
@@ -181,10 +178,10 @@ def review_locally(
 
 
 def _matching(view: View, wanted: FindingFilter) -> Iterator[FoldedFinding]:
-    c = findings.c
-    order = (c.accepted_at > 0, c.severity.desc(), c.at.desc(), c.rule, c.id)
+    order = "accepted_at > 0, severity DESC, at DESC, rule, id"
+    query = f"SELECT {findings.names} FROM findings WHERE ? ORDER BY {order}"
     silenced = []
-    for row in view.connection.execute(select(findings).where(*_conditions(wanted)).order_by(*order)).all():
+    for row in view.store.rows(query, all_of(_conditions(wanted))):
         folded = _folded(view, row)
         if wanted.status and folded["status"] not in wanted.status:
             continue
@@ -195,19 +192,18 @@ def _matching(view: View, wanted: FindingFilter) -> Iterator[FoldedFinding]:
     yield from silenced
 
 
-def _conditions(wanted: FindingFilter) -> Iterator[ColumnElement[bool]]:
-    c = findings.c
+def _conditions(wanted: FindingFilter) -> Iterator[Sql]:
     for name in ("machine", "server", "tool", "rule"):
         if values := getattr(wanted, name):
-            yield c[name].in_([storable(value) for value in values])
+            yield Sql(f"{name} IN ?", [storable(value) for value in values])
     if list(wanted.status) == ["open"]:
-        yield c.accepted_at == 0
+        yield Sql("accepted_at = 0")
     if wanted.min_severity:
-        yield c.severity >= rank_of(wanted.min_severity)
+        yield Sql("severity >= ?", rank_of(wanted.min_severity))
     if wanted.since is not None:
-        yield c.at >= wanted.since
+        yield Sql("at >= ?", wanted.since)
     if wanted.until is not None:
-        yield c.first_at < wanted.until
+        yield Sql("first_at < ?", wanted.until)
 
 
 def _folded(view: View, row: Any) -> FoldedFinding:
@@ -252,10 +248,9 @@ def _rows_named(view: View, id_start: str, machines: Sequence[str]) -> Sequence[
     start = storable(id_start.strip().lower())
     if len(start) < _SHORTEST_ID:
         raise AuditError(f"give at least {_SHORTEST_ID} digits of the id that `mcp-audit findings` lists")
-    c = findings.c
-    query = select(findings).where(c.public_id.startswith(start, autoescape=True))
-    query = query.where(*_conditions(FindingFilter((), machines))).order_by(c.accepted_at > 0, c.at.desc())
-    rows = view.connection.execute(query).all()
+    where = [Sql("substr(public_id, 1, ?) = ?", len(start), start), *_conditions(FindingFilter((), machines))]
+    query = f"SELECT {findings.names} FROM findings WHERE ? ORDER BY accepted_at > 0, at DESC"
+    rows = view.store.rows(query, all_of(where))
     if not rows:
         raise NotFound(f"no finding has the id {start}; `mcp-audit findings --all` lists them")
     if (count := len({row.public_id for row in rows})) > 1:
@@ -265,11 +260,11 @@ def _rows_named(view: View, id_start: str, machines: Sequence[str]) -> Sequence[
 
 def _evidence_of(view: View, row: Any) -> Sequence[Any]:
     """Each piece of evidence, ordered by when it first appeared, the newest first."""
-    c = sightings.c
-    first_at = func.min(c.first_at).label("first_at")
-    query = select(c.evidence, first_at, func.max(c.at).label("at"), func.max(c.ref).label("ref"))
-    query = query.where(c.finding == row.id).group_by(c.evidence).order_by(first_at.desc(), c.evidence)
-    return view.connection.execute(query).all()
+    return view.store.rows(
+        """SELECT evidence, min(first_at) AS first_at, max(at) AS at, max(ref) AS ref FROM sightings
+        WHERE finding = ? GROUP BY evidence ORDER BY min(first_at) DESC, evidence""",
+        row.id,
+    )
 
 
 def _matches_in(line: bytes, public_id: str, evidence: str) -> tuple[str, list[LoggedFinding]]:

@@ -4,14 +4,12 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, false, func, literal_column, select, text, tuple_
-
 from mcp_audit.index import membership
 from mcp_audit.index.entry import FAILURES, pace_of, refs_of, severity_of
 from mcp_audit.index.filters import Filter, Members, format_moment
 from mcp_audit.index.search import Search
-from mcp_audit.index.tables import entries, series
-from mcp_audit.index.upsert import chunks
+from mcp_audit.index.sql import Sql, all_of
+from mcp_audit.index.tables import entries
 from mcp_audit.index.view import View
 from mcp_audit.log.event import decode
 from mcp_audit.wire import exact
@@ -19,12 +17,14 @@ from mcp_audit.wire import exact
 Row = dict[str, Any]
 Place = tuple[int, int]  # at, ref
 
-_NAMES = [series.c[name] for name in ("source", "client", "server", "method", "tool", "kind")]
+_PLACES = "SELECT at, ref, more_refs, last_ref, origin FROM entries"
+_WITH_NAMES = f"""
+    SELECT {", ".join(f"entries.{name}" for name in entries.columns)}, source, client, server, method, tool, kind
+    FROM entries JOIN series ON series.id = entries.series
+"""
 _MOST_PACE = pace_of(1e12)
 _MOST_LISTED_SERIES = 500
 _RARELY_SLOWER = 1000.0
-# SQLite uses a partial index only if the query has the same literal.
-_ONE: ColumnElement[int] = literal_column("1")
 
 
 class Page(NamedTuple):
@@ -65,34 +65,28 @@ def page(
 
 def count_matches(view: View, wanted: Filter, most: int) -> tuple[int, int]:
     """How many calls and how many other entries match, up to `most` in all. A text search is not applied."""
-    some = select(entries.c.counted).where(*conditions(view, wanted)).limit(most).subquery()
-    calls, total = view.connection.execute(select(func.sum(some.c.counted), func.count())).one()
+    some = Sql("SELECT counted FROM entries WHERE ? LIMIT ?", conditions(view, wanted), most)
+    calls, total = view.store.first("SELECT sum(counted), count(*) FROM (?) AS matches", some)
     return int(calls or 0), total - int(calls or 0)
 
 
 def touched(view: View, wanted: Filter, after_ref: int, through_ref: int) -> list[Row]:
     """The matches that gained a line in the given span of the log, in the order of those lines."""
-    span = [entries.c.last_ref > after_ref, entries.c.last_ref <= through_ref]
-    query = _PLACES.where(*span, *conditions(view, wanted, indexed=False)).order_by(entries.c.last_ref)
-    found: Sequence[Any] = view.connection.execute(query).all()
+    query = f"{_PLACES} WHERE last_ref > ? AND last_ref <= ? AND ? ORDER BY last_ref"
+    found: Sequence[Any] = view.store.rows(
+        query, after_ref, through_ref, conditions(view, wanted, indexed=False)
+    )
     if wanted.reads_lines:
         found = _containing(view, found, wanted)
     return rows_at(view, [row.ref for row in found])
 
 
 def newest_ref(view: View) -> int:
-    return (
-        view.connection.scalar(select(entries.c.last_ref).order_by(entries.c.last_ref.desc()).limit(1)) or 0
-    )
+    return view.store.number("SELECT max(last_ref) FROM entries")
 
 
 def rows_at(view: View, refs: list[int]) -> list[Row]:
-    query = select(entries, *_NAMES).join(series, series.c.id == entries.c.series)
-    found = {
-        row.ref: row
-        for some in chunks(refs)
-        for row in view.connection.execute(query.where(entries.c.ref.in_(some)))
-    }
+    found = {row.ref: row for row in view.store.rows(f"{_WITH_NAMES} WHERE ref IN ?", refs)}
     copies: dict[int, list[Any]] = {ref: [] for ref in found}
     for copy in copies_of(view, [ref for ref, row in found.items() if row.flagged or row.owner]):
         copies[copy.twin].append(copy)
@@ -101,14 +95,12 @@ def rows_at(view: View, refs: list[int]) -> list[Row]:
 
 def copies_of(view: View, refs: list[int]) -> list[Any]:
     """The entries in which other sources reported these calls."""
-    query = select(entries).where(text("twin <> 0")).order_by(entries.c.at)
-    return [
-        row for some in chunks(refs) for row in view.connection.execute(query.where(entries.c.twin.in_(some)))
-    ]
+    query = f"SELECT {entries.names} FROM entries WHERE twin <> 0 AND twin IN ? ORDER BY at"
+    return view.store.rows(query, refs) if refs else []
 
 
 def entry_at(view: View, ref: int) -> Any:
-    return view.connection.execute(select(entries).where(entries.c.ref == ref)).first()
+    return view.store.first(f"SELECT {entries.names} FROM entries WHERE ref = ?", ref)
 
 
 def all_matches(view: View, wanted: Filter) -> Iterator[Sequence[Any]]:
@@ -128,82 +120,71 @@ def with_members(view: View, wanted: Filter) -> Filter:
     return wanted._replace(members=Members(origins, tuple(ref for some in found for ref in some.refs)))
 
 
-def conditions(view: View, wanted: Filter, indexed: bool = True) -> list[ColumnElement[bool]]:
-    """The filter as SQL conditions, except for its text search.
+def conditions(view: View, wanted: Filter, indexed: bool = True) -> Sql:
+    """The filter as a condition on `entries`, except for its text search.
 
     SQLite cannot tell which of several indexes is the narrowest, so the conditions are listed narrowest first
     and all but the first are written (`+ 0`) so that no index fits them.
     """
-    where: list[ColumnElement[bool]] = []
+    where: list[Sql] = []
 
-    def column(name: str) -> Any:
-        return entries.c[name] if indexed and not where else entries.c[name] + 0
+    def add(condition: str, *parts: object) -> None:
+        where.append(Sql(condition, *parts))
+
+    def column(name: str) -> str:
+        return name if indexed and not where else f"{name} + 0"
 
     def slow() -> None:
         if wanted.slower_than is not None:
-            where.append(column("pace").in_(range(pace_of(wanted.slower_than), _MOST_PACE + 1)))
+            add(f"{column('pace')} IN ?", range(pace_of(wanted.slower_than), _MOST_PACE + 1))
 
     members = with_members(view, wanted).members
     if members is not None:
         where.append(membership.condition(members, indexed))
     if wanted.flagged or wanted.outcome == ("denied",):
-        where.append(column("flagged") == _ONE)
+        add(f"{column('flagged')} = 1")
     if wanted.errors or (wanted.outcome and FAILURES.issuperset(wanted.outcome)):
-        where.append(column("failed") == _ONE)
+        add(f"{column('failed')} = 1")
     if rarely := (wanted.slower_than or 0) >= _RARELY_SLOWER:
         slow()
-    if named := series_conditions(wanted):
-        query = select(series.c.id).where(*named)
-        ids = view.connection.scalars(query.limit(_MOST_LISTED_SERIES)).all()
-        where.append(
-            column("series").in_(ids if len(ids) < _MOST_LISTED_SERIES else query) if ids else false()
-        )
+    if named := _series_conditions(wanted):
+        query = Sql("SELECT id FROM series WHERE ?", all_of(named))
+        ids = view.store.column("? LIMIT ?", query, _MOST_LISTED_SERIES)
+        add(f"{column('series')} IN ?", ids if len(ids) < _MOST_LISTED_SERIES else Sql("(?)", query))
     if not rarely:
         slow()
     if wanted.calls_only:
         # In an old log a hook and a tap are two sessions, and each lists the calls that it saw.
-        listed, apart = column("listed") == _ONE, (entries.c.twin + 0 != 0) & (entries.c.owner + 0 == 0)
-        where.append(listed if members is None else listed | apart)
+        apart = "" if members is None else " OR (twin + 0 <> 0 AND owner + 0 = 0)"
+        add(f"{column('listed')} = 1{apart}")
     elif not wanted.everything:
-        where.append(entries.c.twin + 0 == 0)
+        add("twin + 0 = 0")
     if wanted.counted:
-        where.append(entries.c.counted == 1)
+        add("counted = 1")
     if wanted.slower_than is not None:
-        where.append(entries.c.duration_ms > wanted.slower_than)
+        add("duration_ms > ?", wanted.slower_than)
     if wanted.through_ref is not None:
-        where.append(entries.c.last_ref + 0 <= wanted.through_ref)
+        add("last_ref + 0 <= ?", wanted.through_ref)
     if wanted.outcome:
-        where.append(entries.c.outcome.in_(wanted.outcome))
-    at = entries.c.at if indexed else entries.c.at + 0
+        add("outcome IN ?", wanted.outcome)
+    at = "at" if indexed else "at + 0"
     if wanted.since is not None:
-        where.append(at >= wanted.since)
+        add(f"{at} >= ?", wanted.since)
     if wanted.until is not None:
-        where.append(at < wanted.until)
-    return where
+        add(f"{at} < ?", wanted.until)
+    return all_of(where)
 
 
-def series_conditions(wanted: Filter) -> list[ColumnElement[bool]]:
+def _series_conditions(wanted: Filter) -> list[Sql]:
     names = ("machine", "server", "tool", "client", "method")
-    return [series.c[name].in_(getattr(wanted, name)) for name in names if getattr(wanted, name)]
+    return [Sql(f"{name} IN ?", getattr(wanted, name)) for name in names if getattr(wanted, name)]
 
 
-_PLACES: Select[Any] = select(
-    entries.c.at, entries.c.ref, entries.c.more_refs, entries.c.last_ref, entries.c.origin
-)
-
-
-def _places(
-    view: View, where: list[ColumnElement[bool]], limit: int, after: Place | None, oldest_first: bool
-) -> Sequence[Any]:
-    at, ref = entries.c.at, entries.c.ref
-    query = _PLACES.where(*where).limit(limit)
-    if oldest_first:
-        query = query.order_by(at, ref)
-        query = query.where(at >= after[0], tuple_(at, ref) > after) if after else query
-    else:
-        query = query.order_by(at.desc(), ref.desc())
-        query = query.where(at <= after[0], tuple_(at, ref) < after) if after else query
-    return view.connection.execute(query).all()
+def _places(view: View, where: Sql, limit: int, after: Place | None, oldest_first: bool) -> Sequence[Any]:
+    beyond, order = (">", "ASC") if oldest_first else ("<", "DESC")
+    if after:
+        where = Sql(f"? AND at {beyond}= ? AND (at, ref) {beyond} (?, ?)", where, after[0], *after)
+    return view.store.rows(f"{_PLACES} WHERE ? ORDER BY at {order}, ref {order} LIMIT ?", where, limit)
 
 
 def _containing(view: View, candidates: Sequence[Any], wanted: Filter) -> Sequence[Any]:

@@ -7,12 +7,9 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from itertools import accumulate, chain
+from contextlib import closing, suppress
+from itertools import accumulate
 from typing import Any, TypeVar
-
-from sqlalchemy import Column, Connection, Integer, MetaData, NullPool, Table, Text, create_engine, select
-from sqlalchemy.exc import DBAPIError
 
 from mcp_audit import diagnostics
 from mcp_audit.errors import AuditError
@@ -20,10 +17,12 @@ from mcp_audit.index import tables
 from mcp_audit.index.checksums import CheckedLines, ChecksumRow, checksum_row, checksums
 from mcp_audit.index.envelope import read_envelopes
 from mcp_audit.index.finding_rows import forget_findings
-from mcp_audit.index.ingest import forget, ingest, insert_rows
+from mcp_audit.index.ingest import forget, ingest
 from mcp_audit.index.loglines import LogLines, ref_of
 from mcp_audit.index.pairing import Line
-from mcp_audit.index.upsert import chunks
+from mcp_audit.index.sql import Sql
+from mcp_audit.index.sqlite import SqliteStore
+from mcp_audit.index.tables import KEY, NUMBER, TEXT, Table
 from mcp_audit.index.view import View
 from mcp_audit.log import reading, segments
 from mcp_audit.log.event import decode
@@ -40,7 +39,6 @@ _BATCH_BYTES = 4 << 20
 _LONG_RUN = 16 << 20
 _LOCK_WAIT = 3600.0
 _TAIL = 96
-_MOST_PARAMETERS = 999
 _NOT_DAMAGE = (
     "SQLITE_BUSY",
     "SQLITE_LOCKED",
@@ -52,13 +50,7 @@ _NOT_DAMAGE = (
 
 # How far each file of the log has been read. `tail` is a checksum of the bytes before `offset`.
 files = Table(
-    "files",
-    MetaData(),
-    Column("number", Integer, primary_key=True),
-    Column("segment", Text),
-    Column("began", Text),
-    Column("offset", Integer),
-    Column("tail", Integer),
+    "files", ("number",), {"number": KEY, "segment": TEXT, "began": TEXT, "offset": NUMBER, "tail": NUMBER}
 )
 
 
@@ -72,8 +64,6 @@ class LocalIndex:
         self.log_path = settings.log_path
         name = hashlib.sha256(os.fsencode(os.path.realpath(self.log_path))).hexdigest()[:16]
         self.path = os.path.join(settings.state_dir, "index", f"{name}.sqlite")
-        # No pool: a connection that stayed open would go on reading a file that has been deleted.
-        self._engine = create_engine("sqlite://", creator=self._connect, poolclass=NullPool)
         self._turn = threading.Lock()
         self._seen: object = None
         self._has_warned = False
@@ -83,25 +73,25 @@ class LocalIndex:
         """Catch up with the log and run `query`. A damaged index is rebuilt, and the query is run again."""
         try:
             return self._ask(query, progress)
-        except (DBAPIError, _Stale) as error:
-            if isinstance(error, DBAPIError) and not _is_damage(error):
+        except (sqlite3.Error, _Stale) as error:
+            if isinstance(error, sqlite3.Error) and not _is_damage(error):
                 raise self._unusable(error) from None
         self._discard()
         try:
             return self._ask(query, progress)
-        except (DBAPIError, _Stale) as error:
+        except (sqlite3.Error, _Stale) as error:
             raise self._unusable(error) from None
 
     def _ask(self, query: Callable[[View], T], progress: Progress) -> T:
         with self._turn:
             state = self._state_of_log()
             if state != self._seen or not os.path.exists(self.path):
-                with locked(self.path + ".lock", _LOCK_WAIT), self._engine.connect() as connection:
-                    self._catch_up(connection, progress)
+                with locked(self.path + ".lock", _LOCK_WAIT), closing(self._connect()) as store:
+                    self._catch_up(store, progress)
                 self._seen = state
-        with self._engine.connect() as connection:
-            lines = CheckedLines(self._lines, connection)
-            answer = query(View(connection, lines, self._silence_check(), lines.changed))
+        with closing(self._connect()) as store:
+            lines = CheckedLines(self._lines, store)
+            answer = query(View(store, lines, self._silence_check(), lines.changed))
         if lines.changed and not self._has_warned:
             self._has_warned = True
             diagnostics.say(
@@ -119,15 +109,14 @@ class LocalIndex:
         return silence_check(self._settings)
 
     def _unusable(self, error: Exception) -> AuditError:
-        cause = getattr(error, "orig", "the log keeps being rewritten")
+        cause = "the log keeps being rewritten" if isinstance(error, _Stale) else error
         return AuditError(f"cannot update the index {self.path}: {cause}; check the disk, then try again")
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self) -> SqliteStore:
+        """A connection is never kept, since it would go on reading a file that has been deleted."""
         if not os.path.exists(self.path):
             os.close(open_private(self.path, os.O_RDWR))
-        connection = sqlite3.connect(self.path, timeout=30)
-        connection.execute("PRAGMA synchronous = NORMAL")
-        return connection
+        return SqliteStore(self.path)
 
     def _discard(self) -> None:
         with self._turn, locked(self.path + ".lock", _LOCK_WAIT):
@@ -144,27 +133,26 @@ class LocalIndex:
             current = None
         return current, segments.list_segments(self.log_path)
 
-    def _catch_up(self, connection: Connection, progress: Progress) -> None:
-        _prepare(connection)
+    def _catch_up(self, store: SqliteStore, progress: Progress) -> None:
+        _prepare(store)
         present = {found.start.segment: found.path for found in reading.open_files(self.log_path)}
-        known = _drop_pruned(connection, present)
+        known = _drop_pruned(store, present)
         if [row.segment for row in known] != list(present)[: len(known)]:
             raise _Stale
         unread = list(present.values())[max(len(known) - 1, 0) :]
         backlog = sum(map(_size_of, unread)) - (known[-1].offset if known else 0)
         if backlog > max(sum(row.offset for row in known), _LONG_RUN):
             for index in tables.READ_INDEXES:
-                index.drop(connection, checkfirst=True)
-        self._read_on(connection, known, lambda done: progress(done, max(backlog, done)))
-        existing = set(connection.exec_driver_sql("SELECT name FROM sqlite_master").scalars())
+                store.run(f"DROP INDEX IF EXISTS {index.name}")
+        self._read_on(store, known, lambda done: progress(done, max(backlog, done)))
+        existing = store.column("SELECT name FROM sqlite_master")
         for index in tables.READ_INDEXES:
             if index.name not in existing:
-                index.create(connection)
-                connection.commit()
-        numbers = {row.number: row.segment for row in connection.execute(select(files))}
+                store.create_index(tables.entries, index)
+        numbers = dict(store.rows("SELECT number, segment FROM files"))
         self._lines = LogLines(self.log_path, numbers, present)
 
-    def _read_on(self, connection: Connection, known: list[Any], report: Callable[[int], None]) -> None:
+    def _read_on(self, store: SqliteStore, known: list[Any], report: Callable[[int], None]) -> None:
         last = known[-1] if known else None
         after = reading.Cursor(last.segment, last.began, last.offset) if last else None
         numbers = {row.segment: row.number for row in known}
@@ -177,47 +165,45 @@ class LocalIndex:
                 raise _Stale
             for lines, sums, end, block in _batches(found, number):
                 if lines:
-                    ingest(connection, "", lines, _insert_many)
-                    _insert_many(connection, checksums, sums)
+                    ingest(store, "", lines)
+                    store.insert(checksums, sums)
                 tail = (tail + block)[-_TAIL:]
                 row = (number, segment, began, end, zlib.crc32(tail))
-                connection.execute(files.insert().prefix_with("OR REPLACE").values(row))
-                connection.commit()
+                store.run("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", *row)
+                store.commit()
                 report(done + end - offset)
             done += end - offset
 
 
-def _prepare(connection: Connection) -> None:
-    version = connection.exec_driver_sql("PRAGMA user_version").scalar()
+def _prepare(store: SqliteStore) -> None:
+    store.run("PRAGMA synchronous = NORMAL")
+    version = store.number("PRAGMA user_version")
     if version == VERSION:
         return
-    if version or connection.exec_driver_sql("SELECT count(*) FROM sqlite_master").scalar():
+    if version or store.number("SELECT count(*) FROM sqlite_master"):
         raise _Stale
-    connection.exec_driver_sql("PRAGMA page_size = 16384")
-    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-    connection.exec_driver_sql("BEGIN")
-    tables.metadata.create_all(connection, checkfirst=False)
-    files.create(connection)
-    checksums.create(connection)
-    connection.exec_driver_sql(f"PRAGMA user_version = {VERSION}")
-    connection.commit()
+    store.run("PRAGMA page_size = 16384")
+    store.run("PRAGMA journal_mode = WAL")
+    store.run("BEGIN")
+    store.create(*tables.ALL, files, checksums)
+    store.run(f"PRAGMA user_version = {VERSION}")
+    store.commit()
 
 
-def _drop_pruned(connection: Connection, present: dict[str, str]) -> list[Any]:
+def _drop_pruned(store: SqliteStore, present: dict[str, str]) -> list[Any]:
     """Forget files that the log no longer has, and return the rest."""
-    known = connection.execute(select(files).order_by(files.c.number)).all()
+    known = store.rows("SELECT * FROM files ORDER BY number")
     for row in known:
         if row.segment not in present:
             # Rows quote arguments, and what was pruned should not linger in free pages.
-            connection.exec_driver_sql("PRAGMA secure_delete = ON")
+            store.run("PRAGMA secure_delete = ON")
             span = ref_of(row.number), ref_of(row.number + 1) - 1
-            forget(connection, tables.entries.c.ref.between(*span))
-            forget_findings(
-                connection, tables.findings.c.ref.between(*span), tables.sightings.c.ref.between(*span)
-            )
-            connection.execute(checksums.delete().where(checksums.c.first_ref.between(*span)))
-            connection.execute(files.delete().where(files.c.number == row.number))
-            connection.commit()
+            in_file = Sql("ref BETWEEN ? AND ?", *span)
+            forget(store, in_file)
+            forget_findings(store, in_file, in_file)
+            store.run("DELETE FROM checksums WHERE first_ref BETWEEN ? AND ?", *span)
+            store.run("DELETE FROM files WHERE number = ?", row.number)
+            store.commit()
     return [row for row in known if row.segment in present]
 
 
@@ -256,18 +242,6 @@ def _lines_in(block: bytes, first_ref: int) -> tuple[Iterable[Line], ChecksumRow
     return lines, checksum_row(texts, refs)
 
 
-def _insert_many(connection: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:
-    """Insert many rows in each statement, which halves the cost in SQLite."""
-    count = _MOST_PARAMETERS // len(table.c)
-    whole = len(rows) - len(rows) % count
-    if whole:
-        marks = ", ".join([f"({', '.join('?' * len(table.c))})"] * count)
-        joined = [tuple(chain.from_iterable(some)) for some in chunks(rows[:whole], count)]
-        connection.exec_driver_sql(f"INSERT INTO {table.name} VALUES {marks}", joined)
-    if rows[whole:]:
-        insert_rows(connection, table, rows[whole:])
-
-
 def _tail_before(found: reading.LogFile, offset: int) -> bytes:
     try:
         start = found.file.seek(max(offset - _TAIL, 0))
@@ -284,5 +258,5 @@ def _size_of(path: str) -> int:
     return 0
 
 
-def _is_damage(error: DBAPIError) -> bool:
-    return not getattr(error.orig, "sqlite_errorname", "").startswith(_NOT_DAMAGE)
+def _is_damage(error: sqlite3.Error) -> bool:
+    return not getattr(error, "sqlite_errorname", "").startswith(_NOT_DAMAGE)

@@ -4,20 +4,16 @@ Sessions are not stored. A later line can change where earlier ones belong, so t
 from just those origins that share a key or a call with the one in question.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, and_, bindparam, or_, select, text
-
 from mcp_audit.errors import AuditError
-from mcp_audit.index.entry import Origin, Series
+from mcp_audit.index.entry import Origin
 from mcp_audit.index.envelope import storable
 from mcp_audit.index.filters import Members
 from mcp_audit.index.joining import AgentSession, Step, join
-from mcp_audit.index.relinking import load_origins
-from mcp_audit.index.tables import entries, origins, series
-from mcp_audit.index.upsert import chunks
+from mcp_audit.index.relinking import load_origins, load_series
+from mcp_audit.index.sql import Sql, chunks
 from mcp_audit.index.view import NotFound, View
 
 _KEYS = ("connection", "conversation", "process")
@@ -27,23 +23,18 @@ _MOST_CANDIDATES = 50  # a prefix that this many ids have is too short in any ca
 def sessions_around(view: View, origin_ids: Iterable[int]) -> list[AgentSession]:
     """Every session that has an entry of these origins, and others that share origins with those."""
     related = _related(view, origin_ids)
-    chosen = _among(entries.c.origin, related)
-    used = select(series.c.id, *(series.c[name] for name in Series._fields)).where(
-        series.c.id.in_(select(entries.c.series).where(chosen))
-    )
-    names = {row[0]: Series(*row[1:]) for row in view.connection.execute(used)}
-    query = select(*(entries.c[name] for name in Step._fields)).where(chosen)
-    rows = view.connection.execute(
-        query.order_by(entries.c.at, entries.c.event_id).execution_options(yield_per=5000)
-    )
+    names = load_series(view.store, "id IN (SELECT series FROM entries WHERE origin IN ?)", related.keys())
+    query = f"SELECT {', '.join(Step._fields)} FROM entries WHERE origin IN ? ORDER BY at, event_id"
     # A team's index may gain a series between the two queries.
-    steps = (step for step in map(Step._make, chain.from_iterable(rows.partitions())) if step.series in names)
+    steps = (
+        step for step in map(Step._make, view.store.stream(query, related.keys())) if step.series in names
+    )
     return join(steps, related, names)
 
 
 def session_of(view: View, ref: int) -> AgentSession:
     """The session of the entry with this ref."""
-    origin = view.connection.scalars(select(entries.c.origin).where(entries.c.ref == ref)).one()
+    origin = view.store.number("SELECT origin FROM entries WHERE ref = ?", ref)
     return next(one for one in sessions_around(view, [origin]) if ref in one.refs.get(origin, ()))
 
 
@@ -101,26 +92,26 @@ def selected_by(view: View, prefix: str, machines: Sequence[str] = ()) -> Select
 def joined_sessions_named(view: View, prefix: str, machines: Sequence[str] = ()) -> list[AgentSession]:
     """The sessions whose ids begin with `prefix`, other than those that are just one connection."""
     ids = set(_origins_named(view, "conversation", prefix, machines))
-    first_entries = load_origins(
-        view.connection, {row.origin for row in _entries_named(view, prefix, machines)}
-    )
+    first_entries = load_origins(view.store, {row.origin for row in _entries_named(view, prefix, machines)})
     ids |= {key for key, origin in first_entries.items() if origin.process or not origin.connection}
     found = sessions_around(view, ids) if ids else []
     return [one for one in found if one.id.startswith(prefix) and not one.is_connection]
 
 
-def condition(members: Members, indexed: bool = True) -> ColumnElement[bool]:
+def condition(members: Members, indexed: bool = True) -> Sql:
     """`+ 0` keeps SQLite from using an index."""
-    origin, ref = (column if indexed else column + 0 for column in (entries.c.origin, entries.c.ref))
-    return (
-        or_(_among(origin, members.origins), _among(ref, members.refs))
-        if members.refs
-        else _among(origin, members.origins)
-    )
+    ending = "" if indexed else " + 0"
+    of_origins = Sql(f"origin{ending} IN ?", members.origins)
+    return Sql(f"? OR ref{ending} IN ?", of_origins, members.refs) if members.refs else of_origins
 
 
-def starting_with(column: Any, prefix: str) -> ColumnElement[bool]:
-    return and_(column >= prefix, column <= prefix + "\U0010ffff")
+def starting_with(column: str, prefix: str) -> Sql:
+    return Sql(f"{column} >= ? AND {column} <= ?", prefix, prefix + "\U0010ffff")
+
+
+def on_machines(machines: Sequence[str]) -> Sql:
+    """With none given, any will do. `|| ''` keeps SQLite from using an index."""
+    return Sql("machine || '' IN ?", machines) if machines else Sql("1 = 1")
 
 
 def _sessions_named(view: View, prefix: str, machines: Sequence[str]) -> list[AgentSession]:
@@ -135,55 +126,42 @@ def _connections_named(view: View, prefix: str, machines: Sequence[str]) -> dict
 
 
 def _origins_named(view: View, key: str, prefix: str, machines: Sequence[str]) -> dict[int, str]:
-    column = origins.c[key]
-    scope = [origins.c.machine.in_(machines)] if machines else []
-    names = select(column).distinct().where(starting_with(column, prefix), *scope).order_by(column)
-    query = select(origins.c.id, column).where(column.in_(names.limit(_MOST_CANDIDATES)), *scope)
-    return {origin: name for origin, name in view.connection.execute(query)}  # noqa: C416
+    scope = on_machines(machines)
+    names = f"SELECT DISTINCT {key} FROM origins WHERE ? AND ? ORDER BY {key} LIMIT {_MOST_CANDIDATES}"
+    query = f"SELECT id, {key} FROM origins WHERE {key} IN ({names}) AND ?"
+    return dict(view.store.rows(query, starting_with(key, prefix), scope, scope))
 
 
 def _entries_named(view: View, prefix: str, machines: Sequence[str]) -> Sequence[Any]:
-    scope = [(entries.c.machine + "").in_(machines)] if machines else []
-    query = select(entries.c.ref, entries.c.origin).where(starting_with(entries.c.event_id, prefix), *scope)
-    return view.connection.execute(query).all()
+    query = "SELECT ref, origin FROM entries WHERE ? AND ?"
+    return view.store.rows(query, starting_with("event_id", prefix), on_machines(machines))
 
 
 def _related(view: View, origin_ids: Iterable[int]) -> dict[int, Origin]:
     """These origins, and all that any chain of shared keys and shared calls leads to."""
     found: dict[int, Origin] = {}
     followed: set[tuple[str, str, str]] = set()
-    new = load_origins(view.connection, set(origin_ids))
+    new = load_origins(view.store, set(origin_ids))
     while new:
         found |= new
         keys = {(key, one.machine, getattr(one, key)) for one in new.values() for key in _KEYS} - followed
         followed |= keys
         reached = {*_sharing_keys(view, keys), *_sharing_calls(view, list(new))}
-        new = load_origins(view.connection, reached - found.keys())
+        new = load_origins(view.store, reached - found.keys())
     return found
 
 
 def _sharing_keys(view: View, keys: set[tuple[str, str, str]]) -> Iterator[int]:
     for key in _KEYS:
-        column = origins.c[key]
         for some in chunks([value for name, _, value in keys if name == key and value]):
-            rows = view.connection.execute(
-                select(origins.c.id, origins.c.machine, column).where(column.in_(some))
-            )
+            rows = view.store.rows(f"SELECT id, machine, {key} FROM origins WHERE {key} IN ?", some)
             yield from (origin for origin, machine, value in rows if (key, machine, value) in keys)
 
 
 def _sharing_calls(view: View, origin_ids: list[int]) -> Iterator[int]:
-    for known, other in (entries.c.origin, entries.c.owner), (entries.c.owner, entries.c.origin):
-        query = select(other).distinct().where(text("owner <> 0"), _among(known, origin_ids))
-        yield from view.connection.scalars(query)
-
-
-def _among(column: Any, numbers: Collection[int]) -> ColumnElement[bool]:
-    """The numbers are written into the statement, since there may be more than a database takes as parameters."""
-    among: ColumnElement[bool] = column.in_(
-        bindparam(None, list(numbers), expanding=True, literal_execute=True)
-    )
-    return among
+    for known, other in ("origin", "owner"), ("owner", "origin"):
+        query = f"SELECT DISTINCT {other} FROM entries WHERE owner <> 0 AND {known} IN ?"
+        yield from view.store.column(query, origin_ids)
 
 
 def _ambiguous(prefix: str, names: Iterable[str]) -> AuditError:

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from sqlalchemy import Select, Table, case, func, select
-
 from mcp_audit.index.entry import ERRORS
 from mcp_audit.index.envelope import UNREADABLE
 from mcp_audit.index.filters import format_moment
 from mcp_audit.index.listing import Row
-from mcp_audit.index.tables import HOUR, entries, hours, series
+from mcp_audit.index.sql import Sql
+from mcp_audit.index.tables import HOUR
 from mcp_audit.index.view import View
 
 COUNTS = ("calls", "errors", "denied", "flagged")
+_SUMS = ", ".join(f"sum({name})" for name in COUNTS)
 _MOST_NAMES = 500
 
 
@@ -33,12 +33,12 @@ def activity(view: View, edges: Sequence[int], machine: str = "") -> dict[str, A
                 totals[name] += sign * count
                 spans[index][name] += sign * count
 
-    for index, server, *counts in view.connection.execute(_whole_hours(edges, machine)):
+    for index, server, *counts in view.store.execute(_whole_hours(edges, machine)):
         add(index, server, counts)
     # The running counts are by UTC hour. Where an edge falls within one, what came before the edge is moved.
     for index, edge in enumerate(edges):
         if edge % HOUR:
-            for server, *counts in view.connection.execute(_between(edge - edge % HOUR, edge, machine)):
+            for server, *counts in view.store.execute(_between(edge - edge % HOUR, edge, machine)):
                 add(index, server, counts, sign=-1)
                 add(index - 1, server, counts)
     return {
@@ -48,52 +48,58 @@ def activity(view: View, edges: Sequence[int], machine: str = "") -> dict[str, A
     }
 
 
-def _whole_hours(edges: Sequence[int], machine: str) -> Select[*tuple[Any, ...]]:
+def _whole_hours(edges: Sequence[int], machine: str) -> Sql:
     """The counts for each span and server, with every edge rounded down to the hour."""
     first, *ends = (edge // HOUR for edge in edges)
-    span = case(*((hours.c.hour < end, index) for index, end in enumerate(ends))).label("span")
-    within = select(span, hours).where(hours.c.hour >= first, hours.c.hour < ends[-1], *_on(hours, machine))
-    c = within.subquery().c
-    return select(c.span, c.server, *(func.sum(c[name]) for name in COUNTS)).group_by(c.span, c.server)
+    span = " ".join(f"WHEN hour < {end:d} THEN {index}" for index, end in enumerate(ends))
+    return Sql(
+        f"SELECT CASE {span} END, server, {_SUMS} FROM hours WHERE hour >= ? AND hour < ? AND ? GROUP BY 1, 2",
+        first,
+        ends[-1],
+        _on(machine),
+    )
 
 
-def _between(start: int, end: int, machine: str) -> Select[*tuple[Any, ...]]:
+def _between(start: int, end: int, machine: str) -> Sql:
     """The counts for each server, from the entries themselves."""
-    c = entries.c
-    errors, denied = (case((c.outcome.in_(some), c.counted), else_=0) for some in (ERRORS, ["denied"]))
-    query = select(series.c.server, *map(func.sum, (c.counted, errors, denied, c.flagged)))
-    query = query.join_from(entries, series, series.c.id == c.series + 0).group_by(series.c.server)
-    return query.where(c.at >= start, c.at < end, c.counted + c.flagged > 0, *_on(series, machine))
+    return Sql(
+        """SELECT server, sum(counted), sum(CASE WHEN outcome IN ? THEN counted ELSE 0 END),
+          sum(CASE WHEN outcome = 'denied' THEN counted ELSE 0 END), sum(entries.flagged)
+        FROM entries JOIN series ON series.id = entries.series + 0
+        WHERE at >= ? AND at < ? AND counted + entries.flagged > 0 AND ? GROUP BY server""",
+        ERRORS,
+        start,
+        end,
+        _on(machine, "series.machine"),
+    )
 
 
 def servers(view: View, machine: str = "") -> list[Row]:
     """Every server in the log, most recently active first."""
-    last = func.max(series.c.last_at)
-    tools = func.count(case((series.c.calls > 0, func.nullif(series.c.tool, ""))).distinct())
-    query = select(series.c.server, last, tools, *(func.sum(series.c[name]) for name in COUNTS))
-    named = (series.c.server != "") | (series.c.calls > 0)
-    heard = series.c.kind.not_in(
-        ("accept", "review", "approval")
-    )  # a person causes those lines, not the server
-    query = query.where(named, heard, *_on(series, machine)).group_by(series.c.server)
+    # A person causes the kinds of line that are left out, not the server.
+    query = f"""
+        SELECT server, max(last_at), count(DISTINCT CASE WHEN calls > 0 THEN nullif(tool, '') END), {_SUMS}
+        FROM series WHERE (server <> '' OR calls > 0) AND kind NOT IN ('accept', 'review', 'approval') AND ?
+        GROUP BY server ORDER BY max(last_at) DESC LIMIT ?
+    """
     return [
         {"server_name": name, "last_seen": format_moment(at), "tools_used": used}
         | dict(zip(COUNTS, map(int, counts), strict=True))
-        for name, at, used, *counts in view.connection.execute(query.order_by(last.desc()).limit(_MOST_NAMES))
+        for name, at, used, *counts in view.store.rows(query, _on(machine), _MOST_NAMES)
     ]
 
 
 def names(view: View, field: str, machine: str = "") -> list[str]:
     """The servers, tools or clients that a filter can name."""
-    column = series.c[field]
-    query = select(column).distinct().where(column != "", *_on(series, machine))
-    return list(view.connection.scalars(query.order_by(column).limit(_MOST_NAMES)))
+    column = {"server": "server", "tool": "tool", "client": "client"}[field]
+    query = f"SELECT DISTINCT {column} FROM series WHERE {column} <> '' AND ? ORDER BY {column} LIMIT ?"
+    return view.store.column(query, _on(machine), _MOST_NAMES)
 
 
 def entry_count(view: View, unreadable: bool = False) -> int:
-    query = select(func.sum(series.c.entries))
-    return int(view.connection.scalar(query.where(series.c.kind == UNREADABLE) if unreadable else query) or 0)
+    which = Sql("kind = ?", UNREADABLE) if unreadable else Sql("1 = 1")
+    return view.store.number("SELECT sum(entries) FROM series WHERE ?", which)
 
 
-def _on(table: Table, machine: str) -> list[Any]:
-    return [table.c.machine == machine] if machine else []
+def _on(machine: str, column: str = "machine") -> Sql:
+    return Sql(f"{column} = ?", machine) if machine else Sql("1 = 1")

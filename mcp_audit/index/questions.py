@@ -5,8 +5,6 @@ from contextlib import suppress
 from itertools import islice
 from typing import TypeVar
 
-from sqlalchemy import select
-
 from mcp_audit.index import overview
 from mcp_audit.index.detail import detail
 from mcp_audit.index.filters import Filter
@@ -14,7 +12,6 @@ from mcp_audit.index.joining import AgentSession
 from mcp_audit.index.listing import Row
 from mcp_audit.index.membership import find_session
 from mcp_audit.index.sessions import SessionRow, as_row, matching_sessions
-from mcp_audit.index.tables import series
 from mcp_audit.index.view import NotFound, View
 from mcp_audit.text import visible
 
@@ -52,7 +49,7 @@ def lines_at(view: View, refs: list[int]) -> list[str]:
 
 
 def machine_names(view: View) -> list[str]:
-    return list(view.connection.scalars(select(series.c.machine).distinct().order_by(series.c.machine)))
+    return view.store.column("SELECT DISTINCT machine FROM series ORDER BY machine")
 
 
 def why_nothing(view: View, wanted: Filter, otherwise: str = "") -> str:

@@ -3,34 +3,25 @@
 from collections.abc import Iterable, Iterator
 from copy import copy
 
-from sqlalchemy import ColumnElement, Connection, bindparam, select, text
-
-from mcp_audit.index import tables
 from mcp_audit.index.duplicates import LONGEST_WAIT, TAP, link_twins, may_be_same_tool, stage_of
 from mcp_audit.index.entry import Entry, Origin, Series
 from mcp_audit.index.pairing import Pairing
+from mcp_audit.index.sql import Store, chunks
 from mcp_audit.index.tables import entries, origins
-from mcp_audit.index.upsert import chunks
 
 # A new copy can take one away from its former twin, which may then find another, one wait further off.
 _REACH = 2 * LONGEST_WAIT
 
-_NAMES = tables.series.c
-_TOOLS = select(_NAMES.id, *(_NAMES[name] for name in Series._fields)).where(
-    _NAMES.machine == bindparam("machine"), _NAMES.method == "tools/call"
-)
-_ANY_ABOVE_TAPS = _TOOLS.where(_NAMES.source.in_(("hook", "sdk", "model"))).limit(1)
+_TOOLS = "machine = ? AND method = 'tools/call'"
+_ANY_ABOVE_TAPS = f"SELECT id FROM series WHERE {_TOOLS} AND source IN ('hook', 'sdk', 'model')"
 
 
-def relink(
-    connection: Connection, pairing: Pairing, earlier: dict[int, Entry], before: dict[int, Entry]
-) -> None:
+def relink(store: Store, pairing: Pairing, earlier: dict[int, Entry], before: dict[int, Entry]) -> None:
     """Stored entries that this loads are added to `earlier`, and as they were to `before`."""
-    machine = {"machine": pairing.machine}
-    if not (any(map(stage_of, pairing.series.values())) or connection.scalar(_ANY_ABOVE_TAPS, machine)):
+    if not (any(map(stage_of, pairing.series.values())) or store.first(_ANY_ABOVE_TAPS, pairing.machine)):
         return
     series = pairing.series
-    series |= {row[0]: Series(*row[1:]) for row in connection.execute(_TOOLS, machine)}
+    series |= load_series(store, _TOOLS, pairing.machine)
     changed = [*pairing.entries, *(entry for ref, entry in earlier.items() if entry != before[ref])]
     related = _related_series(series, {entry.series for entry in changed})
     touched = [entry for entry in changed if entry.series in related or entry.call_id]
@@ -38,37 +29,35 @@ def relink(
         return
     found = {entry.ref: entry for entry in touched}
 
-    def load(*where: ColumnElement[bool]) -> None:
-        for row in connection.execute(select(entries).where(*where)):
+    def load(condition: str, *parts: object) -> None:
+        for row in store.rows(f"SELECT {entries.names} FROM entries WHERE {condition}", *parts):
             if row.machine == pairing.machine:
                 if row.ref not in earlier:
                     earlier[row.ref] = Entry(*row)
                     before[row.ref] = copy(earlier[row.ref])
                 found[row.ref] = earlier[row.ref]
 
-    windows = list(_windows(entry.at for entry in touched))
-    for since, until in windows:
+    for since, until in _windows(entry.at for entry in touched) if related else ():
         # `+ 0` makes SQLite go by time, since the index on series is absent during a long build.
-        for ids in chunks(list(related)):
-            load(entries.c.at.between(since, until), (entries.c.series + 0).in_(ids))
+        load("at BETWEEN ? AND ? AND series + 0 IN ?", since, until, related)
     for ids in chunks(list({entry.call_id for entry in touched} - {""})):
-        load(text("call_id <> ''"), entries.c.call_id.in_(ids))  # type: ignore[arg-type]
+        load("call_id <> '' AND call_id IN ?", ids)
     # Every call is loaded with all its copies, so that no link is cut at a window's edge.
-    for refs in chunks(list({entry.twin for entry in found.values()} - {0} - found.keys())):
-        load(entries.c.ref.in_(refs))
-    for refs in chunks([ref for ref in found if ref in earlier]):
-        load(text("twin <> 0"), entries.c.twin.in_(refs))  # type: ignore[arg-type]
+    load("ref IN ?", {entry.twin for entry in found.values()} - {0} - found.keys())
+    load("twin <> 0 AND twin IN ?", [ref for ref in found if ref in earlier])
     calls = [entry for entry in found.values() if entry.series in series]
-    known = pairing.origins | load_origins(connection, {entry.origin for entry in calls})
+    known = pairing.origins | load_origins(store, {entry.origin for entry in calls})
     link_twins(calls, series, known)
 
 
-def load_origins(connection: Connection, ids: Iterable[int]) -> dict[int, Origin]:
-    return {
-        row[0]: Origin(*row[1:])
-        for some in chunks(list(ids))
-        for row in connection.execute(select(origins).where(origins.c.id.in_(some)))
-    }
+def load_origins(store: Store, ids: Iterable[int]) -> dict[int, Origin]:
+    rows = store.rows(f"SELECT {origins.names} FROM origins WHERE id IN ?", list(ids))
+    return {row[0]: Origin(*row[1:]) for row in rows}
+
+
+def load_series(store: Store, condition: str, *parts: object) -> dict[int, Series]:
+    rows = store.rows(f"SELECT id, {', '.join(Series._fields)} FROM series WHERE {condition}", *parts)
+    return {row[0]: Series(*row[1:]) for row in rows}
 
 
 def _related_series(series: dict[int, Series], touched: set[int]) -> set[int]:

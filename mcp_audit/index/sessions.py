@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 from typing import Any, TypedDict
 
-from sqlalchemy import select
-
 from mcp_audit.errors import AuditError
 from mcp_audit.index import listing
 from mcp_audit.index.detail import find_entry
@@ -15,7 +13,6 @@ from mcp_audit.index.filters import Filter, format_moment
 from mcp_audit.index.joining import AgentSession
 from mcp_audit.index.listing import Row
 from mcp_audit.index.membership import members_of, session_of, sessions_around
-from mcp_audit.index.tables import entries
 from mcp_audit.index.view import View
 
 _ORIGINS_AT_ONCE = 50
@@ -82,18 +79,17 @@ def lines_of(view: View, wanted: Filter) -> Iterator[bytes]:
 
 def line_refs(view: View, wanted: Filter) -> Iterator[int]:
     where = listing.conditions(view, wanted._replace(everything=True))
-    query = select(entries.c.ref, entries.c.more_refs, entries.c.last_ref).where(*where)
-    rows = view.connection.execute(query.order_by(entries.c.ref).execution_options(yield_per=_LINES_AT_ONCE))
+    rows = view.store.stream("SELECT ref, more_refs, last_ref FROM entries WHERE ? ORDER BY ref", where)
     return (ref for ref, _ in groupby(_refs_in_order(rows)))
 
 
 def _refs_in_order(rows: Iterable[Any]) -> Iterator[int]:
     """`rows` come in the order of their first lines, so only the replies that are still to come are held."""
     waiting: list[int] = []
-    for row in rows:
-        for ref in refs_of(*row):
+    for first, *others in rows:
+        for ref in refs_of(first, *others):
             heapq.heappush(waiting, ref)
-        while waiting and waiting[0] <= row.ref:
+        while waiting and waiting[0] <= first:
             yield heapq.heappop(waiting)
     yield from sorted(waiting)
 

@@ -6,12 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import select
-
 from mcp_audit.index.entry import ERRORS
 from mcp_audit.index.filters import Filter
 from mcp_audit.index.listing import Row, conditions
-from mcp_audit.index.tables import entries, series
+from mcp_audit.index.sql import Sql
 from mcp_audit.index.view import View
 
 
@@ -48,26 +46,25 @@ def stats(view: View, wanted: Filter, latest: int | None = None, by_machine: boo
 
     `by_machine` adds `machines`, with each machine's total, and `machine_tools`.
     """
-    c = entries.c
-    query = select(c.series, c.outcome, c.duration_ms, c.flagged, c.request_bytes + c.reply_bytes)
-    query = query.where(*conditions(view, wanted._replace(everything=True)), c.counted == 1)
-    if latest:
-        query = query.order_by(c.at.desc()).limit(latest)
+    calls = view.store.stream(
+        "SELECT series, outcome, duration_ms, flagged, request_bytes + reply_bytes FROM entries WHERE ? ?",
+        conditions(view, wanted._replace(everything=True, counted=True)),
+        Sql("ORDER BY at DESC LIMIT ?", latest) if latest else Sql(""),
+    )
     by_series: dict[int, _Tally] = defaultdict(_Tally)
-    for some in view.connection.execute(query.execution_options(yield_per=5000)).partitions():
-        for key, outcome, duration, flagged, size in some:
-            tally = by_series[key]
-            tally.outcomes[outcome] += 1
-            tally.flagged += flagged
-            tally.bytes += size
-            # Only a call that the tool finished says how fast the tool is.
-            if duration >= 0 and outcome not in ("denied", "pending", "crashed", "cancelled"):
-                tally.durations.append(duration)
+    for key, outcome, duration, flagged, size in calls:
+        tally = by_series[key]
+        tally.outcomes[outcome] += 1
+        tally.flagged += flagged
+        tally.bytes += size
+        # Only a call that the tool finished says how fast the tool is.
+        if duration >= 0 and outcome not in ("denied", "pending", "crashed", "cancelled"):
+            tally.durations.append(duration)
 
     groups: dict[tuple[str, ...], _Tally] = defaultdict(_Tally)
     on_machines: dict[tuple[str, ...], _Tally] = defaultdict(_Tally)
-    names = select(*(series.c[name] for name in ("id", "machine", "server", "tool", "method")))
-    for key, machine, server, tool, method in view.connection.execute(names.where(series.c.calls > 0)):
+    names = view.store.rows("SELECT id, machine, server, tool, method FROM series WHERE calls > 0")
+    for key, machine, server, tool, method in names:
         if key in by_series:
             for group in (), (server,), (server, tool or method):
                 groups[group].absorb(by_series[key])

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
-from sqlalchemy import Connection
-
 from mcp_audit.errors import AuditError
+from mcp_audit.index.sql import Store
 
 
 class Lines(Protocol):
@@ -19,7 +18,7 @@ class Lines(Protocol):
 
 
 class View(NamedTuple):
-    connection: Connection
+    store: Store
     lines: Lines
     # Whether the config silences a finding with this server, tool, rule and fingerprint; None if it has no such entry.
     is_silenced: Callable[[str, str, str, str], bool] | None = None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mcp_audit.errors import AuditError
 from mcp_audit.index.questions import lines_at
 from mcp_audit.index.readers import Reader, TeamReader
-from mcp_audit.index.upsert import chunks
+from mcp_audit.index.sql import chunks
 from mcp_audit.log import signing
 from mcp_audit.log.export import export_session
 from mcp_audit.log.sealed import signing_key

@@ -5,8 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar, get_args
 
-from sqlalchemy import select
-
 from mcp_audit.index import listing
 from mcp_audit.index.entry import ERRORS, rank_of, refs_of
 from mcp_audit.index.envelope import read_envelope, storable
@@ -17,7 +15,6 @@ from mcp_audit.index.listing import Row
 from mcp_audit.index.membership import members_of
 from mcp_audit.index.questions import one_session
 from mcp_audit.index.sessions import as_row
-from mcp_audit.index.tables import entries, series
 from mcp_audit.index.view import View
 from mcp_audit.log.event import Event, decode
 from mcp_audit.pipeline.events import call_in
@@ -70,18 +67,12 @@ def timeline(view: View, session: AgentSession, everything: bool = False) -> Ite
 
 def _gaps_of_shared_taps(view: View, session: AgentSession) -> list[int]:
     """An HTTP tap or a model proxy does not know whose traffic it lost, so it may have been this session's."""
-    kinds = select(series.c.id).where(
-        series.c.machine == session.machine,
-        series.c.kind == "gap",
-        series.c.source.in_(("http", "model")),
-        series.c.server.in_(session.servers),
+    kinds = "SELECT id FROM series WHERE machine = ? AND kind = 'gap' AND source IN ('http', 'model') AND server IN ?"
+    query = (
+        f"SELECT ref, origin FROM entries WHERE series IN ({kinds}) AND at BETWEEN ? AND ? LIMIT {MOST_ITEMS}"
     )
-    query = select(entries.c.ref, entries.c.origin).where(
-        entries.c.series.in_(kinds), entries.c.at.between(session.started, session.ended)
-    )
-    return [
-        ref for ref, origin in view.connection.execute(query.limit(MOST_ITEMS)) if origin not in session.refs
-    ]
+    found = view.store.rows(query, session.machine, session.servers, session.started, session.ended)
+    return [ref for ref, origin in found if origin not in session.refs]
 
 
 class _Builder:
@@ -102,10 +93,8 @@ class _Builder:
         self._counted.clear()
         self._sources.update(row["source"] for row in rows)
         by_first_line = {row["refs"][0]: row for row in rows}
-        query = select(entries.c.ref).where(
-            entries.c.ref.in_(by_first_line), entries.c.twin != 0, entries.c.owner != 0
-        )
-        for ref in self._view.connection.scalars(query):
+        query = "SELECT ref FROM entries WHERE ref IN ? AND twin + 0 <> 0 AND owner + 0 <> 0"
+        for ref in self._view.store.column(query, by_first_line.keys()):
             del by_first_line[ref]
         row_of = {ref: row for row in by_first_line.values() for ref in row["refs"]}
         own_lines = set(row_of)
@@ -275,10 +264,8 @@ class _Builder:
 
     def _call_with_result(self, result: CallRef, machine: str) -> CallRef:
         """Flows name the line of a result, but a person knows a call by the id of its request."""
-        query = select(entries.c.ref, entries.c.twin).where(
-            entries.c.reply_id == result["event_id"], entries.c.machine + "" == machine
-        )
-        found = self._view.connection.execute(query).first() if result["event_id"] else None
+        query = "SELECT ref, twin FROM entries WHERE reply_id = ? AND machine || '' = ?"
+        found = self._view.store.first(query, result["event_id"], machine) if result["event_id"] else None
         rows = listing.rows_at(self._view, [found.twin or found.ref]) if found else []
         return _call_ref(rows[0]) if rows else result
 

@@ -17,8 +17,7 @@ from mcp_audit.config.sinks import SinksSection, destination_for
 from mcp_audit.errors import AuditError
 from mcp_audit.index.entry import id_of
 from mcp_audit.index.filters import format_moment, now
-from mcp_audit.index.tables import findings
-from mcp_audit.index.upsert import chunks, upsert
+from mcp_audit.index.sql import chunks
 from mcp_audit.log.event import SCHEMA_VERSION
 from mcp_audit.log.findings import digest
 from mcp_audit.settings import ListedSink
@@ -26,7 +25,7 @@ from mcp_audit.shipper.follower import backoff
 from mcp_audit.team.db import fleet, own_findings
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.maintenance import survived
-from mcp_audit.team.db.tables import announcements
+from mcp_audit.team.db.tables import announcements, findings, upsert
 from mcp_audit_sinks.catalog import open_sink
 from mcp_audit_sinks.delivery import Delivery
 from mcp_audit_sinks.entry import Event, entry_of

@@ -209,8 +209,8 @@ def test_reading_sees_a_changed_config_and_validates_it_only_once(home):
     assert "found_me" in cli("log").stdout
     command = [sys.executable, "-X", "importtime", "-m", "mcp_audit", "findings"]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "dialects.sqlite" in imported
-    assert "pydantic" not in imported and "dialects.postgresql" not in imported
+    assert "sqlite3" in imported
+    assert "pydantic" not in imported and "sqlalchemy" not in imported
 
 
 def test_a_config_that_is_not_yaml_does_not_stop_reading(book, home):

@@ -91,7 +91,7 @@ def test_pages_hold_each_call_once_though_times_are_equal(book, wanted, patience
 def test_a_page_does_no_more_work_in_a_longer_log(book, wanted):
     def steps(view):
         taken = []
-        view.connection.connection.driver_connection.set_progress_handler(lambda: taken.append(1) and 0, 100)
+        view.store.connection.set_progress_handler(lambda: taken.append(1) and 0, 100)
         listing.page(view, wanted, 5)
         return len(taken)
 

@@ -6,9 +6,8 @@ from mcp_audit.errors import AuditError
 from mcp_audit.index.filters import Filter
 from mcp_audit.index.membership import find_session
 from mcp_audit.index.sessions import matching_sessions
-from mcp_audit.index.view import View
 from mcp_audit.story.building import story_of
-from mcp_audit.team.db.indexing import StoredLines
+from mcp_audit.team.db.indexing import view_of
 from tests.support.logbook import call
 from tests.team.examples import chained, index_all
 
@@ -24,7 +23,7 @@ def test_equal_keys_on_two_machines_are_two_sessions(team, database):
             team.send(machine, batch)
             index_all(database)
     with database.reading() as connection:
-        view = View(connection, StoredLines(connection))
+        view = view_of(connection)
         found = sorted((one.machine, one.id, one.calls) for one in matching_sessions(view, Filter()))
         assert found == [("ann", "talk", 2), ("bob", "talk", 2)]
         story = story_of(view, find_session(view, "talk", "bob"))

@@ -12,7 +12,6 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import inspect
 
-from mcp_audit.index import tables as index_tables
 from mcp_audit.team.db import tables
 from mcp_audit.team.db.batch import MAX_EVENTS
 from mcp_audit.team.db.database import Database
@@ -40,7 +39,7 @@ def refusal(location):
 def test_the_migrations_make_the_tables_that_the_code_uses(database):
     with database.reading() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
-        assert compare_metadata(context, [index_tables.metadata, tables.metadata]) == []
+        assert compare_metadata(context, tables.metadata) == []
 
 
 def test_processes_that_start_together_on_an_empty_database_all_succeed(location):

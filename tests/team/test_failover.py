@@ -12,9 +12,8 @@ from itertools import count
 import pytest
 from sqlalchemy import func, select
 
-from mcp_audit.index.tables import entries
 from mcp_audit.team.db.migrations import open_database
-from mcp_audit.team.db.tables import lines
+from mcp_audit.team.db.tables import lines, metadata
 from tests.support.inprocess import put
 from tests.support.product import MCP_AUDIT, wait_for, write_config
 from tests.team.examples import Replica, Team, calls, chained, stored
@@ -105,7 +104,9 @@ def test_every_event_is_stored_exactly_once(postgres, tmp_path):
         wait_for(lambda: total() >= MACHINES * EVENTS, timeout=240)
 
         assert {name: stored(database, name) for name in logs} == logs
-        wait_for(lambda: total(entries) > 0, timeout=120)  # though nobody has opened a page yet
+        wait_for(
+            lambda: total(metadata.tables["entries"]) > 0, timeout=120
+        )  # though nobody has opened a page yet
         wait_for(lambda: team.read("/api/pulse")["unindexed"] == 0, timeout=120)
         feed_states = team.read("/api/machines")["machines"]
         assert {(one["chain"], one["events"], one["logs"][0]["last"]) for one in feed_states} == {

@@ -186,7 +186,7 @@ def test_following_waits_for_a_machine_that_is_indexed_later(joined, database, m
     with monkeypatch.context() as behind:
         behind.setattr(indexing, "catch_up", lambda *_: None)
         with database.writing() as connection:
-            indexing._index_some(database, connection, "bob")
+            indexing._index_some(connection, "bob")
         assert [row["machine"] for row in reader.run(page, Filter(), 9).rows] == ["bob"]
         seen = reader.run(newest_ref)
     assert [row["machine"] for row in reader.run(touched, Filter(), seen, reader.run(newest_ref))] == [

@@ -9,11 +9,11 @@ from sqlalchemy import Connection, bindparam, select
 
 from mcp_audit.index.entry import id_of
 from mcp_audit.index.filters import format_moment
-from mcp_audit.index.upsert import chunks, upsert
+from mcp_audit.index.sql import chunks
 from mcp_audit.team.db import own_findings
 from mcp_audit.team.db.continuity import Chain, read_spans
 from mcp_audit.team.db.own_findings import GAP, OTHER_KEY, OwnFinding
-from mcp_audit.team.db.tables import chains
+from mcp_audit.team.db.tables import chains, upsert
 
 _MOST_FINDINGS = 20  # from one batch
 _MOST_SHOWN = 50  # logs of one machine

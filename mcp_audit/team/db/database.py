@@ -4,15 +4,13 @@ import os
 import re
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 
 from mcp_audit.errors import AuditError
 from mcp_audit.index.entry import id_of
-from mcp_audit.index.ingest import insert_rows
 from mcp_audit.settings import absolute, home_dir
 from mcp_audit.system.files import locked, open_private
 
@@ -31,13 +29,6 @@ _TAKE_TURNS = f"""
     SELECT set_config('idle_in_transaction_session_timeout', '60s', true),
            set_config('lock_timeout', '{_WAIT_SECONDS}s', true), pg_advisory_xact_lock(%s)
 """
-_COPY_TYPES = {
-    "BigInteger": "int8",
-    "SmallInteger": "int2",
-    "Double": "float8",
-    "LargeBinary": "bytea",
-    "Text": "text",
-}
 
 
 class Unavailable(ConnectionError):
@@ -103,18 +94,6 @@ class Database:
         """The first of enough unused refs for any batch. Call it inside `writing`."""
         query = "nextval('line_refs')" if self.is_postgresql else "coalesce(max(ref), 0) + 1 FROM lines"
         return int(connection.exec_driver_sql(f"SELECT {query}").scalar_one())
-
-    def insert(self, connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
-        """Insert many rows in the quickest way that the database offers."""
-        if not self.is_postgresql:
-            insert_rows(connection, table, list(rows))
-            return
-        statement = f"COPY {table.name} ({', '.join(table.c.keys())}) FROM STDIN (FORMAT BINARY)"
-        driver: Any = connection.connection.driver_connection
-        with driver.cursor() as cursor, cursor.copy(statement) as copy:
-            copy.set_types([_COPY_TYPES[type(column.type).__name__] for column in table.c])
-            for row in rows:
-                copy.write_row(row)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

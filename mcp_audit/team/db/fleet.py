@@ -14,13 +14,11 @@ from sqlalchemy import Connection, Row, delete, func, select
 from mcp_audit.errors import AuditError
 from mcp_audit.index.entry import HOOKED_CALL
 from mcp_audit.index.filters import format_moment
-from mcp_audit.index.tables import series
-from mcp_audit.index.upsert import upsert
 from mcp_audit.index.view import NotFound
 from mcp_audit.log.findings import digest
 from mcp_audit.team.db.remarks import Remark, remark_columns, remark_in
 from mcp_audit.team.db.retirement import retired
-from mcp_audit.team.db.tables import definitions, explanations
+from mcp_audit.team.db.tables import definitions, explanations, series, upsert
 
 # The version that a server reports is kept as its own kind, since it often explains a difference.
 VERSION = "version"

@@ -4,7 +4,6 @@ Indexing costs more than storing. Done apart, it delays no acknowledgement, take
 together, and cannot keep an event out of the record by failing.
 """
 
-import math
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -16,10 +15,11 @@ from mcp_audit.index.envelope import read_envelope
 from mcp_audit.index.filters import now
 from mcp_audit.index.ingest import ingest
 from mcp_audit.index.listing import newest_ref
-from mcp_audit.index.upsert import chunks
+from mcp_audit.index.sql import chunks
 from mcp_audit.index.view import View
 from mcp_audit.settings import MIB
 from mcp_audit.team.db.database import Database
+from mcp_audit.team.db.store import TeamStore
 from mcp_audit.team.db.tables import backlog, lines
 
 _MOST_BATCHES = 100
@@ -41,7 +41,7 @@ def catch_up(database: Database, received_before: int, patience: float) -> None:
         random.shuffle(machines)  # so that replicas seldom wait for each other
         for machine in machines:
             with database.writing(f"index {machine}") as connection:
-                _index_some(database, connection, machine)
+                _index_some(connection, machine)
             if time.monotonic() > deadline:
                 return
 
@@ -53,20 +53,18 @@ def unindexed(connection: Connection, received_before: int | None = None) -> int
 
 def settled_ref(view: View) -> int:
     """The newest ref up to which the index is complete, for `log --follow`. Machines are indexed in any order."""
-    connection = view.connection
-    bounds: list[float] = [newest_ref(view)]
-    if connection.dialect.name == "postgresql":
+    store = view.store
+    unsettled = [newest_ref(view) + 1]
+    if isinstance(store, TeamStore) and store.is_postgresql:
         # A batch with lower refs than one that has just arrived may not be committed yet.
-        latest = (
-            select(lines.c.ref, lines.c.received_at).order_by(lines.c.ref.desc()).limit(_RECENT).subquery()
-        )
-        fresh = select(func.min(latest.c.ref)).where(latest.c.received_at > now() - COMMIT_TIME)
-        bounds.append((connection.scalar(fresh) or math.inf) - 1)
-    bounds.append((connection.scalar(select(func.min(backlog.c.ref))) or math.inf) - 1)
-    return int(min(bounds))
+        latest = f"SELECT ref, received_at FROM lines ORDER BY ref DESC LIMIT {_RECENT}"
+        fresh = f"SELECT min(ref) FROM ({latest}) AS latest WHERE received_at > ?"
+        unsettled.append(store.number(fresh, now() - COMMIT_TIME))
+    unsettled.append(store.number("SELECT min(ref) FROM backlog"))
+    return min(filter(None, unsettled)) - 1
 
 
-def _index_some(database: Database, connection: Connection, machine: str) -> None:
+def _index_some(connection: Connection, machine: str) -> None:
     oldest = select(backlog).where(backlog.c.machine == machine).order_by(backlog.c.ref).limit(_MOST_BATCHES)
     batches, size = [], 0
     for batch in connection.execute(oldest).all():
@@ -83,11 +81,15 @@ def _index_some(database: Database, connection: Connection, machine: str) -> Non
         envelope = read_envelope(line)
         envelope.event_id = event_id
         parsed.append((ref, len(line) + 1, envelope))  # with its newline, as on the machine
-    ingest(connection, machine, sorted(parsed, key=itemgetter(0)), database.insert)
+    ingest(TeamStore(connection), machine, sorted(parsed, key=itemgetter(0)))
     connection.execute(delete(backlog).where(backlog.c.ref.in_([batch.ref for batch in batches])))
 
 
-class StoredLines:
+def view_of(connection: Connection) -> View:
+    return View(TeamStore(connection), _StoredLines(connection))
+
+
+class _StoredLines:
     """The team's lines, by ref, for the queries that it shares with one machine's index."""
 
     def __init__(self, connection: Connection) -> None:

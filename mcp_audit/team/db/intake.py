@@ -7,8 +7,6 @@ import orjson
 from sqlalchemy import Connection
 
 from mcp_audit.index.filters import now
-from mcp_audit.index.ingest import insert_rows
-from mcp_audit.index.upsert import upsert
 from mcp_audit.log.chain import ChainLink
 from mcp_audit.log.event import decode
 from mcp_audit.team.db import chains, fleet
@@ -17,7 +15,8 @@ from mcp_audit.team.db.continuity import Chain
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.own_findings import EDIT, FORK, REWIND, OwnFinding
 from mcp_audit.team.db.signatures import SignatureCheck
-from mcp_audit.team.db.tables import backlog, lines, machines
+from mcp_audit.team.db.store import TeamStore
+from mcp_audit.team.db.tables import backlog, lines, machines, plain, upsert
 
 # The ids are one parameter, whatever the batch's size. The join keeps the planner from scanning the table.
 _HELD = {
@@ -73,8 +72,8 @@ def store(
                 unchained += not key
                 stubs += arrival.is_stub
         if rows:
-            database.insert(connection, lines, rows)
-            insert_rows(connection, backlog, [(first_ref, machine, len(rows), size, at)])
+            TeamStore(connection).insert(plain(lines), rows)
+            TeamStore(connection).insert(plain(backlog), [(first_ref, machine, len(rows), size, at)])
             fleet.note(connection, machine, definitions, at)
         reported = chains.save(connection, machine, followed.values(), breaks, at)
         if signatures:

@@ -10,15 +10,13 @@ from sqlalchemy import Connection, select
 
 from mcp_audit import diagnostics
 from mcp_audit.index.filters import format_moment, now
-from mcp_audit.index.tables import findings
-from mcp_audit.index.upsert import upsert
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import defaults
 from mcp_audit.shipper.log_check import LogCheck
 from mcp_audit.team.db import own_findings, retirement, signatures
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.own_findings import FAILED_CHECK, SILENT, UNSIGNED, OwnFinding
-from mcp_audit.team.db.tables import log_checks, machines, tokens
+from mcp_audit.team.db.tables import findings, log_checks, machines, tokens, upsert
 from mcp_audit.team.db.tokens import AGENT
 
 # A writer signs within 3 seconds. The rest is time for the checkpoint to be shipped.

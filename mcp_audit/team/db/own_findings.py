@@ -16,9 +16,9 @@ from mcp_audit.index.entry import id_of, rank_of
 from mcp_audit.index.envelope import storable
 from mcp_audit.index.filters import format_moment, now
 from mcp_audit.index.finding_rows import FindingState, read_state
-from mcp_audit.index.tables import findings
-from mcp_audit.index.upsert import chunks
+from mcp_audit.index.sql import chunks
 from mcp_audit.log.findings import digest
+from mcp_audit.team.db.tables import findings
 
 GAP, FORK, REWIND, EDIT = "chain_gap", "chain_fork", "chain_rewind", "chain_edit"
 FAILED_CHECK = "verify_failed"

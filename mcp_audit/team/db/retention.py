@@ -6,9 +6,10 @@ from sqlalchemy import and_, delete, func, select, update
 
 from mcp_audit.index.finding_rows import forget_findings
 from mcp_audit.index.ingest import forget
-from mcp_audit.index.tables import entries, findings, sightings
+from mcp_audit.index.sql import Sql
 from mcp_audit.team.db.database import Database
-from mcp_audit.team.db.own_findings import IS_OWN
+from mcp_audit.team.db.own_findings import SEVERITIES
+from mcp_audit.team.db.store import TeamStore
 from mcp_audit.team.db.tables import approvals, backlog, chains, definitions, lines
 
 _SLICE = 2000  # lines deleted in one transaction, during which their machines' ingest waits
@@ -36,12 +37,9 @@ def prune_some(database: Database, before: int) -> int:
         reached = select(lines.c.chain, func.max(lines.c.n)).where(doomed).group_by(lines.c.chain)
         for key, n in connection.execute(reached).all():
             connection.execute(update(chains).where(chains.c.id == key, chains.c.pruned < n).values(pruned=n))
-        forget(connection, and_(entries.c.ref <= last, entries.c.machine.in_(names)))
-        forget_findings(
-            connection,
-            and_(findings.c.ref <= last, findings.c.machine.in_(names), ~IS_OWN),
-            and_(sightings.c.ref <= last, sightings.c.machine.in_(names)),
-        )
+        store, gone = TeamStore(connection), Sql("ref <= ? AND machine IN ?", last, names)
+        forget(store, gone)
+        forget_findings(store, Sql("? AND NOT (place = '' AND rule IN ?)", gone, SEVERITIES.keys()), gone)
         stale = and_(definitions.c.machine.in_(names), definitions.c.received_at < before)
         connection.execute(delete(definitions).where(stale))
         return connection.execute(delete(lines).where(doomed)).rowcount

@@ -2,12 +2,10 @@
 
 from sqlalchemy import Connection, delete, func, select
 
-from mcp_audit.index.tables import findings
-from mcp_audit.index.upsert import upsert
 from mcp_audit.index.view import NotFound
 from mcp_audit.team.db import own_findings
 from mcp_audit.team.db.remarks import Remark, remark_columns, remark_in
-from mcp_audit.team.db.tables import machines, retirements, tokens
+from mcp_audit.team.db.tables import findings, machines, retirements, tokens, upsert
 from mcp_audit.team.db.tokens import AGENT
 
 _RETIRE = upsert(retirements, ["made_by", "reason", "at", "events"])

@@ -11,13 +11,12 @@ from mcp_audit.errors import AuditError
 from mcp_audit.index import findings
 from mcp_audit.index.filters import now
 from mcp_audit.index.findings import FoldedFinding
-from mcp_audit.index.ingest import insert_rows
-from mcp_audit.index.view import View
 from mcp_audit.team.db import oversight
 from mcp_audit.team.db.database import Database
-from mcp_audit.team.db.indexing import StoredLines
+from mcp_audit.team.db.indexing import view_of
 from mcp_audit.team.db.remarks import masked
-from mcp_audit.team.db.tables import backlog, lines
+from mcp_audit.team.db.store import TeamStore
+from mcp_audit.team.db.tables import backlog, lines, plain
 from mcp_audit.wire import exact
 
 
@@ -32,7 +31,7 @@ def review(
 ) -> list[FoldedFinding]:
     """Review a finding on these machines, or on all that have it. Returns it as it was on each."""
     with database.reading() as connection:
-        view = View(connection, StoredLines(connection))
+        view = view_of(connection)
         found = findings.findings_named(view, id_start, machines)
         reviewed = [findings.to_review(view, one["id"], one["machine"], last_seen_evidence) for one in found]
     events = [review_event(one, status, by, reason) for one in reviewed]
@@ -53,8 +52,8 @@ def review(
 
 def _store(database: Database, connection: Connection, machine: str, event_id: str, line: bytes) -> None:
     ref, at = database.next_ref(connection), now()
-    database.insert(connection, lines, [(ref, machine, event_id, at, 0, 0, line)])
-    insert_rows(connection, backlog, [(ref, machine, 1, len(line), at)])
+    TeamStore(connection).insert(plain(lines), [(ref, machine, event_id, at, 0, 0, line)])
+    TeamStore(connection).insert(plain(backlog), [(ref, machine, 1, len(line), at)])
 
 
 def _acknowledge(

@@ -46,7 +46,7 @@ class TeamBackend:
 
     def ask(self, query: Callable[[View], T]) -> T:
         with self._reading() as connection:
-            return query(View(connection, indexing.StoredLines(connection)))
+            return query(indexing.view_of(connection))
 
     def pulse(self) -> dict[str, Any]:
         with self._database.reading() as connection:

@@ -16,7 +16,6 @@ from mcp_audit.index import detail, findings, listing, questions, sessions
 from mcp_audit.index.filters import now
 from mcp_audit.index.readers import ROUTE, from_plain, hints_of, to_plain
 from mcp_audit.index.stats import stats
-from mcp_audit.index.view import View
 from mcp_audit.reports.contents import report_on
 from mcp_audit.story.building import story_named
 from mcp_audit.team.db import indexing
@@ -55,7 +54,7 @@ def _answer(database: Database, name: str, body: bytes) -> Response:
     with database.reading() as connection:
         unindexed = indexing.unindexed(connection, asked_at)
         try:
-            result = query(View(connection, indexing.StoredLines(connection)), **arguments)
+            result = query(indexing.view_of(connection), **arguments)
         except (DataError, OverflowError, UnicodeEncodeError):
             raise AuditError(
                 "an argument holds a number or a character that the database cannot take"

@@ -1,0 +1,52 @@
+"""The index's plain SQL, and bulk inserts, on a connection to the team's database."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, text
+
+from mcp_audit.index.sql import Sql, Store
+from mcp_audit.index.tables import BYTES, DOUBLE, ID, KEY, NUMBER, SMALL, TEXT, Table
+
+_COPY_TYPES = {
+    KEY: "int8",
+    NUMBER: "int8",
+    SMALL: "int2",
+    DOUBLE: "float8",
+    BYTES: "bytea",
+    TEXT: "text",
+    ID: "text",
+}
+_STREAMED = {"yield_per": 5000}
+
+
+class TeamStore(Store):
+    def __init__(self, connection: Connection) -> None:
+        self.is_postgresql = connection.dialect.name == "postgresql"
+        self._connection = connection
+
+    def execute(self, statement: Sql, is_long: bool = False) -> Iterable[Any]:
+        result = self._connection.exec_driver_sql(
+            self._for_driver(statement.text), tuple(statement.values), _STREAMED if is_long else None
+        )
+        if not result.returns_rows:
+            return ()
+        return result if is_long else result.all()
+
+    def execute_each(self, statement: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        self._connection.execute(text(statement), rows)
+
+    def insert(self, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
+        target = f"{table.name} ({table.names})"
+        if not self.is_postgresql or len(rows) == 1:  # COPY takes more trips to the server
+            marks = ", ".join("?" * len(table.columns))
+            self._connection.exec_driver_sql(self._for_driver(f"INSERT INTO {target} VALUES ({marks})"), rows)
+            return
+        driver: Any = self._connection.connection.driver_connection
+        with driver.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN (FORMAT BINARY)") as copy:
+            copy.set_types([_COPY_TYPES[kind] for kind in table.columns.values()])
+            for row in rows:
+                copy.write_row(row)
+
+    def _for_driver(self, statement: str) -> str:
+        return statement.replace("%", "%%").replace("?", "%s") if self.is_postgresql else statement
