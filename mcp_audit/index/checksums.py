@@ -1,7 +1,9 @@
 """Checksums of the lines as they were indexed. After an edit, a ref may point at another line or into one."""
 
+import io
 from array import array
 from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
 from zlib import crc32
 
 from mcp_audit.index.sql import Store
@@ -14,8 +16,13 @@ checksums = Table("checksums", ("first_ref",), {"first_ref": KEY, "end_ref": NUM
 ChecksumRow = tuple[int, int, bytes]
 
 
+def split_run(text: bytes, first_ref: int) -> tuple[list[bytes], list[int]]:
+    """The lines with their newlines; and the ref of each, and then the ref after the last."""
+    texts = io.BytesIO(text).readlines()  # several times quicker than split
+    return texts, list(accumulate(map(len, texts), initial=first_ref))
+
+
 def checksum_row(texts: list[bytes], refs: list[int]) -> ChecksumRow:
-    """`texts` keep their newlines. `refs` has the ref of each, and then the ref after the last."""
     return refs[0], refs[-1], array("I", map(crc32, texts, refs)).tobytes()
 
 

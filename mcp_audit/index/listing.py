@@ -1,5 +1,7 @@
 """Entries that match a filter, a page at a time."""
 
+import math
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -8,7 +10,7 @@ from mcp_audit.index import membership
 from mcp_audit.index.entry import FAILURES, pace_of, refs_of, severity_of
 from mcp_audit.index.filters import Filter, Members, format_moment
 from mcp_audit.index.search import Search
-from mcp_audit.index.sql import Sql, all_of
+from mcp_audit.index.sql import Sql, all_of, chunks
 from mcp_audit.index.tables import entries
 from mcp_audit.index.view import View
 from mcp_audit.log.event import decode
@@ -25,6 +27,9 @@ _WITH_NAMES = f"""
 _MOST_PACE = pace_of(1e12)
 _MOST_LISTED_SERIES = 500
 _RARELY_SLOWER = 1000.0
+_LONGEST_STEP = 8000
+# Text in fewer than one of this many entries is rare enough for the vocabulary to help.
+_RARE = 600
 
 
 class Page(NamedTuple):
@@ -42,22 +47,20 @@ def page(
     patience: float | None = None,
 ) -> Page:
     """The newest matches. A text search reads the lines, and may stop short after `patience` seconds."""
-    where = conditions(view, wanted)
     if not wanted.reads_lines:
-        found = _places(view, where, limit + 1, after, oldest_first)
+        found = _places(view, conditions(view, wanted), limit + 1, after, oldest_first)
         more = len(found) > limit
         return Page(rows_at(view, [row.ref for row in found[:limit]]), found[limit - 1][:2] if more else None)
 
-    step = 2 * limit
     refs: list[int] = []
-    deadline = time.monotonic() + (patience if patience is not None else float("inf"))
-    while candidates := _places(view, where, step, after, oldest_first):
-        for row in _containing(view, candidates, wanted):
+    deadline = time.monotonic() + (patience if patience is not None else math.inf)
+    for matches, reached in _search(view, wanted, 2 * limit, after, oldest_first, deadline):
+        for row in matches:
             if len(refs) == limit:
                 return Page(rows_at(view, refs), after)
             refs.append(row.ref)
             after = row[:2]
-        after, step = candidates[-1][:2], min(step * 2, 8000)
+        after = reached
         if time.monotonic() > deadline:
             return Page(rows_at(view, refs), after)
     return Page(rows_at(view, refs), None)
@@ -105,10 +108,7 @@ def entry_at(view: View, ref: int) -> Any:
 
 def all_matches(view: View, wanted: Filter) -> Iterator[Sequence[Any]]:
     """The `at`, `ref` and `origin` of every match, newest first, some at a time."""
-    where, after, step = conditions(view, wanted), None, 500
-    while found := _places(view, where, step, after, oldest_first=False):
-        yield _containing(view, found, wanted) if wanted.reads_lines else found
-        after, step = found[-1][:2], min(step * 2, 8000)
+    return (matches for matches, _ in _search(view, wanted, 500))
 
 
 def with_members(view: View, wanted: Filter) -> Filter:
@@ -180,11 +180,38 @@ def _series_conditions(wanted: Filter) -> list[Sql]:
     return [Sql(f"{name} IN ?", getattr(wanted, name)) for name in names if getattr(wanted, name)]
 
 
-def _places(view: View, where: Sql, limit: int, after: Place | None, oldest_first: bool) -> Sequence[Any]:
+def _search(
+    view: View,
+    wanted: Filter,
+    step: int,
+    after: Place | None = None,
+    oldest_first: bool = False,
+    deadline: float = math.inf,
+) -> Iterator[tuple[Sequence[Any], Place]]:
+    """The matches in order, in ever longer steps, each with the place that it reached."""
+    wanted = with_members(view, wanted)
+    where, narrow = conditions(view, wanted), view.narrow if wanted.text else None
+    searched = matched = 0
+    while found := _places(view, where, step, after, oldest_first):
+        matches, after = _containing(view, found, wanted), found[-1][:2]
+        yield matches, after
+        step, searched, matched = min(step * 2, _LONGEST_STEP), searched + len(found), matched + len(matches)
+        if narrow and searched >= _RARE * max(matched, 1):
+            if few := narrow(Search(*wanted.text).forms, where, deadline):
+                where = all_of([few, conditions(view, wanted, indexed=False)])
+                for some in chunks(_places(view, where, sys.maxsize, after, oldest_first, "at + 0")):
+                    yield _containing(view, some, wanted), some[-1][:2]
+                return
+            narrow = None
+
+
+def _places(
+    view: View, where: Sql, limit: int, after: Place | None, oldest_first: bool, at: str = "at"
+) -> Sequence[Any]:
     beyond, order = (">", "ASC") if oldest_first else ("<", "DESC")
     if after:
-        where = Sql(f"? AND at {beyond}= ? AND (at, ref) {beyond} (?, ?)", where, after[0], *after)
-    return view.store.rows(f"{_PLACES} WHERE ? ORDER BY at {order}, ref {order} LIMIT ?", where, limit)
+        where = Sql(f"? AND {at} {beyond}= ? AND ({at}, ref) {beyond} (?, ?)", where, after[0], *after)
+    return view.store.rows(f"{_PLACES} WHERE ? ORDER BY {at} {order}, ref {order} LIMIT ?", where, limit)
 
 
 def _containing(view: View, candidates: Sequence[Any], wanted: Filter) -> Sequence[Any]:

@@ -1,20 +1,18 @@
 """The index of one machine's log: a SQLite file that is only a cache, and catches up whenever it is used."""
 
 import hashlib
-import io
 import os
 import sqlite3
 import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
-from itertools import accumulate
 from typing import Any, TypeVar
 
 from mcp_audit import diagnostics
 from mcp_audit.errors import AuditError
 from mcp_audit.index import tables
-from mcp_audit.index.checksums import CheckedLines, ChecksumRow, checksum_row, checksums
+from mcp_audit.index.checksums import CheckedLines, ChecksumRow, checksum_row, checksums, split_run
 from mcp_audit.index.envelope import read_envelopes
 from mcp_audit.index.finding_rows import forget_findings
 from mcp_audit.index.ingest import forget, ingest
@@ -24,6 +22,7 @@ from mcp_audit.index.sql import Sql
 from mcp_audit.index.sqlite import SqliteStore
 from mcp_audit.index.tables import KEY, NUMBER, TEXT, Table
 from mcp_audit.index.view import View
+from mcp_audit.index.vocabulary import LONG_ENTRIES, Vocabulary, vocabularies
 from mcp_audit.log import reading, segments
 from mcp_audit.log.event import decode
 from mcp_audit.settings import Settings
@@ -33,7 +32,7 @@ T = TypeVar("T")
 Progress = Callable[[int, int], None]  # bytes done, bytes in all
 
 # Raise this when the tables or what goes into them change: a file of another version is built anew.
-VERSION = 4
+VERSION = 5
 
 _BATCH_BYTES = 4 << 20
 _LONG_RUN = 16 << 20
@@ -91,7 +90,8 @@ class LocalIndex:
                 self._seen = state
         with closing(self._connect()) as store:
             lines = CheckedLines(self._lines, store)
-            answer = query(View(store, lines, self._silence_check(), lines.changed))
+            narrow = Vocabulary(store, self._lines).narrow
+            answer = query(View(store, lines, self._silence_check(), lines.changed, narrow))
         if lines.changed and not self._has_warned:
             self._has_warned = True
             diagnostics.say(
@@ -185,7 +185,8 @@ def _prepare(store: SqliteStore) -> None:
     store.run("PRAGMA page_size = 16384")
     store.run("PRAGMA journal_mode = WAL")
     store.run("BEGIN")
-    store.create(*tables.ALL, files, checksums)
+    store.create(*tables.ALL, files, checksums, vocabularies)
+    store.create_index(tables.entries, LONG_ENTRIES)
     store.run(f"PRAGMA user_version = {VERSION}")
     store.commit()
 
@@ -201,7 +202,8 @@ def _drop_pruned(store: SqliteStore, present: dict[str, str]) -> list[Any]:
             in_file = Sql("ref BETWEEN ? AND ?", *span)
             forget(store, in_file)
             forget_findings(store, in_file, in_file)
-            store.run("DELETE FROM checksums WHERE first_ref BETWEEN ? AND ?", *span)
+            for table in checksums, vocabularies:
+                store.run(f"DELETE FROM {table.name} WHERE first_ref BETWEEN ? AND ?", *span)
             store.run("DELETE FROM files WHERE number = ?", row.number)
             store.commit()
     return [row for row in known if row.segment in present]
@@ -233,10 +235,8 @@ def _batches(
 
 
 def _lines_in(block: bytes, first_ref: int) -> tuple[Iterable[Line], ChecksumRow]:
-    texts = io.BytesIO(block).readlines()  # several times quicker than split
-    sizes = list(map(len, texts))
-    refs = list(accumulate(sizes, initial=first_ref))
-    lines: Iterable[Line] = zip(refs, sizes, read_envelopes(texts, block), strict=False)
+    texts, refs = split_run(block, first_ref)
+    lines: Iterable[Line] = zip(refs, map(len, texts), read_envelopes(texts, block), strict=False)
     if any(map(bytes.isspace, texts)):
         lines = [line for line, text in zip(lines, texts, strict=True) if not text.isspace()]
     return lines, checksum_row(texts, refs)

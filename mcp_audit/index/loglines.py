@@ -4,12 +4,16 @@ import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from functools import lru_cache, partial
 from itertools import groupby
 from typing import BinaryIO
 
 from mcp_audit.log import reading, seekable, segments
 from mcp_audit.log.seekable import PIECE
 from mcp_audit.system.files import open_shared
+
+Found = Iterator[tuple[int, bytes]]  # a ref, and the text there
+ReadPiece = Callable[[int], bytes]
 
 _OFFSET_BITS = 44
 _OFFSET_MASK = (1 << _OFFSET_BITS) - 1
@@ -29,18 +33,25 @@ class LogLines:
         self._segment_of = segment_of
         self._path_of = path_of  # where each segment was last seen
 
-    def read(
-        self, refs: Iterable[int], wanted: Callable[[bytes], object] | None = None
-    ) -> Iterator[tuple[int, bytes]]:
+    def read(self, refs: Iterable[int], wanted: Callable[[bytes], object] | None = None) -> Found:
+        return self._from_each_file(refs, partial(_lines_at, wanted=wanted))
+
+    def read_runs(self, ends: dict[int, int]) -> Found:
+        """The text from each key up to its value."""
+        return self._from_each_file(ends, partial(_runs_at, ends=ends))
+
+    def _from_each_file(
+        self, refs: Iterable[int], read: Callable[[ReadPiece, Iterable[int]], Found]
+    ) -> Found:
         for number, some in groupby(sorted(set(refs)), file_of):
             with ExitStack() as stack:
                 if pieces := self._open(self._segment_of.get(number, ""), stack):
                     try:
-                        yield from _lines_at(pieces, some, wanted)
+                        yield from read(pieces, some)
                     except (EOFError, zlib.error, OSError):
                         continue  # `verify` reports damage; here the lines are simply missing
 
-    def _open(self, segment: str, stack: ExitStack) -> Callable[[int], bytes] | None:
+    def _open(self, segment: str, stack: ExitStack) -> ReadPiece | None:
         path = self._path_of.get(segment)
         start = reading.start_of(path) if path else None
         if not path or not start or start.segment != segment:  # rotated since
@@ -56,7 +67,7 @@ class LogLines:
         return _pieces_of(stack.enter_context(file)) if file else None
 
 
-def _pieces_of(file: BinaryIO) -> Callable[[int], bytes]:
+def _pieces_of(file: BinaryIO) -> ReadPiece:
     def read(number: int) -> bytes:
         file.seek(number * PIECE)
         return file.read(PIECE)
@@ -64,9 +75,15 @@ def _pieces_of(file: BinaryIO) -> Callable[[int], bytes]:
     return read
 
 
-def _lines_at(
-    read_piece: Callable[[int], bytes], refs: Iterable[int], wanted: Callable[[bytes], object] | None
-) -> Iterator[tuple[int, bytes]]:
+def _runs_at(read_piece: ReadPiece, refs: Iterable[int], ends: dict[int, int]) -> Found:
+    read_piece = lru_cache(1)(read_piece)  # a run ends in the piece where the next one begins
+    for ref in refs:
+        first, skipped = divmod(ref & _OFFSET_MASK, PIECE)
+        end = skipped + ends[ref] - ref
+        yield ref, b"".join(map(read_piece, range(first, first + (end - 1) // PIECE + 1)))[skipped:end]
+
+
+def _lines_at(read_piece: ReadPiece, refs: Iterable[int], wanted: Callable[[bytes], object] | None) -> Found:
     # Keep the last piece read, so that a plain gzip file never has to seek backwards.
     kept_number, kept = -1, b""
     for number, group in groupby(refs, lambda ref: (ref & _OFFSET_MASK) // PIECE):

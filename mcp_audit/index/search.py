@@ -30,7 +30,7 @@ _FIRST_TAG = 0xE0000
 class Search:
     def __init__(self, *texts: str) -> None:
         """A line matches if it holds any of the texts. Blanks around JSON's punctuation make no difference."""
-        forms = list(dict.fromkeys(form for text in texts for form in (text, _unspelled(text))))
+        self.forms = forms = list(dict.fromkeys(form for text in texts for form in (text, _unspelled(text))))
         squeezed = [_squeezed(form.strip()) for form in forms if _has_layout(form)]
         self._texts = [form.lower() for form in forms]
         self._squeezed = [form.lower() for form in squeezed]

@@ -38,6 +38,10 @@ def all_of(conditions: Iterable[Sql]) -> Sql:
     return Sql(" AND ".join(["(?)"] * len(some)) or "1 = 1", *some)
 
 
+def any_of(conditions: Sequence[Sql]) -> Sql:
+    return Sql(" OR ".join(["(?)"] * len(conditions)) or "1 = 0", *conditions)
+
+
 class Store(ABC):
     """A connection to the index's tables. A row is a named tuple."""
 

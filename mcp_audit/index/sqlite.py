@@ -2,7 +2,8 @@
 
 import sqlite3
 from collections import namedtuple
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -11,19 +12,30 @@ from mcp_audit.index.sql import Sql, Store, chunks
 from mcp_audit.index.tables import Index, Table
 
 _MOST_PARAMETERS = 999
+_BUSY_SECONDS = 30
 
 
 class SqliteStore(Store):
     """The first change begins a transaction, which lasts until `commit`."""
 
     def __init__(self, path: str) -> None:
-        self.connection = sqlite3.connect(path, timeout=30)
+        self.connection = sqlite3.connect(path, timeout=_BUSY_SECONDS)
 
     def commit(self) -> None:
         self.connection.commit()
 
     def close(self) -> None:
         self.connection.close()
+
+    @contextmanager
+    def impatient(self) -> Iterator[None]:
+        """For changes that can be done without: they do not wait for another writer, and are undone on an error."""
+        self.run("PRAGMA busy_timeout = 100")
+        try:
+            yield
+        finally:
+            self.connection.rollback()
+            self.run(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
 
     def execute(self, statement: Sql, is_long: bool = False) -> Iterable[Any]:
         cursor = self.connection.execute(statement.text, statement.values)

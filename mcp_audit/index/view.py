@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 from mcp_audit.errors import AuditError
-from mcp_audit.index.sql import Store
+from mcp_audit.index.sql import Sql, Store
 
 
 class Lines(Protocol):
@@ -24,6 +24,8 @@ class View(NamedTuple):
     is_silenced: Callable[[str, str, str, str], bool] | None = None
     # The refs of the lines that `lines` has left out so far, because they are not what was indexed.
     changed_refs: Collection[int] = ()
+    # `Vocabulary.narrow`, which only a local index has.
+    narrow: Callable[[list[str], Sql, float], Sql | None] | None = None
 
 
 class NotFound(AuditError):
