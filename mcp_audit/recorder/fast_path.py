@@ -15,50 +15,85 @@ from mcp_audit.recorder.frames import REQUEST, RESPONSE
 from mcp_audit.recorder.session import Session
 from mcp_audit.units import format_time
 from mcp_audit.wire import exact
+from mcp_audit.wire.framing import Oversize
 from mcp_audit.wire.jsonrpc import TOOL_CALL
 from mcp_audit.wire.pairing import LONGEST_NAME, OpenRequest
 
-LONGEST_LINE = 4096
+_LONGEST_LINE = 4096
+_BATCH = 64  # short, since one suspicious line sends its whole batch the long way
 
-Line = tuple[int, bytes, int]  # direction, the line without its newline, time
+Line = tuple[Session, int, bytes, int, int, int]  # a connection, and the arguments for its `record`
 
 _PLAIN_RESULT = frozenset({"content", "structuredContent", "isError", "resultType", "_meta"})
 
 
 class FastPath:
-    def __init__(self, context: Context, session: Session) -> None:
-        self._context, self._session = context, session
-        self._open = session.links.open
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._has_offsets = context.hello.source == "stdio"
+        self._lines: list[Line] = []
         self._ids = many_ids()
         self._call: Event = {}
         self._result: Event = {}
 
-    def record(self, lines: list[Line]) -> None:
-        session, backlog = self._session, self._context.backlog
+    def record(
+        self,
+        session: Session,
+        direction: int,
+        data: bytes | Oversize,
+        size: int,
+        time_ns: int,
+        exchange: int = 0,
+    ) -> None:
+        """`Session.record`, but a small message may wait until `settle`."""
+        # Until the client has had its say, any request may be the one that names it.
+        if type(data) is not bytes or len(data) > _LONGEST_LINE or not session.client_is_known:
+            self.settle()
+            return session.record(direction, data, size, time_ns, exchange)
+        if self._lines and (first := self._lines[0][0]) is not session:  # noqa: SIM102
+            # One pipeline vouches for the whole batch, by what it knows of one agent's work.
+            if first.pipeline is not session.pipeline or first.keys != session.keys:
+                self.settle()
+        self._lines.append((session, direction, data, size, time_ns, exchange))
+        return self.settle() if len(self._lines) == _BATCH else None
+
+    def settle(self) -> None:
+        """Log the messages that wait. Call this before any other line is written, to keep the order."""
+        lines, self._lines, backlog = self._lines, [], self._context.backlog
         messages = self._read_if_clean(lines) or [None] * len(lines)
-        for (direction, line, time_ns), message in zip(lines, messages, strict=True):
-            size, event = len(line) + 1, None
-            if type(message) is dict and type(message.get("id")) is int and message.get("jsonrpc") == "2.0":
-                event = (self._plain_call if direction == REQUEST else self._plain_result)(message, time_ns)
+        for (session, direction, data, size, time_ns, exchange), message in zip(lines, messages, strict=True):
+            if (
+                type(message) is not dict
+                or type(message.get("id")) is not int
+                or message.get("jsonrpc") != "2.0"
+            ):
+                event = None
+            elif direction == REQUEST:
+                event = self._plain_call(session, message, time_ns, exchange)
+            else:
+                event = self._plain_result(session, message, time_ns)
             if event is None:
-                session.record(direction, line, size, time_ns)
+                session.record(direction, data, size, time_ns, exchange)
                 continue
             event["timestamp"] = format_time(time_ns)
+            event["client_id"] = session.client_id or "unknown"
+            event["session_id"] = session.id
             event["rpc_id"] = message["id"]
             event["bytes"] = size
-            event["offset"] = backlog.accounted[direction]
+            if self._has_offsets:
+                event["offset"] = backlog.accounted[direction]
             backlog.add(orjson.dumps(event), direction, size)
 
     def _read_if_clean(self, lines: list[Line]) -> list[Any] | None:
-        context, session = self._context, self._session
-        # Until the client has had its say, any request may be the one that names it.
-        if context.counts_events or not session.client_is_known:
+        if not lines or self._context.counts_events:
             return None
-        parsed = exact.parse_all([line for _, line, _ in lines])
+        parsed = exact.parse_all([line[2] for line in lines])
         if parsed is None:
             return None
         messages, compacts = parsed
-        replies = [text for line, text in zip(lines, compacts, strict=True) if line[0] == RESPONSE]
+        replies = [text for line, text in zip(lines, compacts, strict=True) if line[1] == RESPONSE]
+        session = lines[0][0]
+        session.note_keys(None)
         if not session.pipeline.is_plain(b",".join(compacts), b",".join(replies)):
             return None
         if not self._call:
@@ -70,7 +105,9 @@ class FastPath:
             }
         return messages
 
-    def _plain_call(self, message: dict[str, Any], time_ns: int) -> Event | None:
+    def _plain_call(
+        self, session: Session, message: dict[str, Any], time_ns: int, exchange: int
+    ) -> Event | None:
         params = message.get("params")
         if len(message) != 4 or message.get("method") != TOOL_CALL or type(params) is not dict:
             return None
@@ -83,18 +120,19 @@ class FastPath:
         event["arguments"] = params.pop("arguments")
         if params:
             event["params"] = params
-        self._session.note_keys(params)
-        self._session.pipeline.keys.stamp(event)
-        self._open.add(REQUEST, rpc_id, OpenRequest(event_id, TOOL_CALL, name, rpc_id, time_ns, 0, None))
+        session.note_keys(params)
+        session.keys.stamp(event)
+        request = OpenRequest(event_id, TOOL_CALL, name, rpc_id, time_ns, exchange, None)
+        session.links.open.add(REQUEST, rpc_id, request)
         return event
 
-    def _plain_result(self, message: dict[str, Any], time_ns: int) -> Event | None:
+    def _plain_result(self, session: Session, message: dict[str, Any], time_ns: int) -> Event | None:
         result = message.get("result")
         if len(message) != 3 or type(result) is not dict or not result.keys() <= _PLAIN_RESULT:
             return None
         if result.get("isError") or result.get("resultType", "complete") != "complete":
             return None
-        call = self._open.answer_tool_call(message["id"])
+        call = session.links.open.answer_tool_call(message["id"])
         if call is None:
             return None
         event = self._result.copy()

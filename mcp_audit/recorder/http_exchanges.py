@@ -123,6 +123,7 @@ class HttpTraffic(Traffic):
         self.exchanges: dict[int, RecordedExchange] = {}
         self._limit = context.settings.max_message_size
         self._url_credentials = credentials_in_url(context.hello.target or "")
+        self._last_credentials: list[str] = []
         context.redactor.learn(self._url_credentials)
 
     def began(self, exchange: RecordedExchange) -> None:
@@ -159,6 +160,9 @@ class HttpTraffic(Traffic):
         elif kind == frames.OPEN and direction == REQUEST:
             head = orjson.loads(payload)
             if head[3]:
+                if head[3] != self._last_credentials:
+                    self.settle()  # new credentials push old ones out of the redactor's memory
+                    self._last_credentials = head[3]
                 tokens = [credential.rpartition(" ")[2] for credential in head[3]]
                 self.context.redactor.learn(tokens + self._url_credentials)
             self.exchanges[exchange] = RecordedExchange(exchange, head, time_ns, self._limit)
@@ -217,5 +221,6 @@ class HttpTraffic(Traffic):
             self.exchanges.pop(exchange.number, None)
 
     def _add_gap(self, direction: int, size: int, why: str) -> None:
+        self.settle()
         cause = f"part of an HTTP body has no line, since {why}"
         self.context.backlog.add_gap("unreadable_body", cause, {direction: size})

@@ -33,14 +33,14 @@ class Session:
         self.pipeline = pipeline or context.new_pipeline()
         self._context = context
         self._redactor = context.redactor
-        self._client_id = context.hello.client_id
-        self.client_is_known = bool(self._client_id)
+        self.client_id = context.hello.client_id
+        self.client_is_known = bool(self.client_id)
         self._source = context.hello.source
         # Only a stdio tap is started by the agent, and its recorder inherits its environment.
         self._variables = session_keys.session_variables(os.environ) if self._source == "stdio" else {}
         self._own_name = ""
-        given = session_keys.id_in_variables(self._variables, self._client_id)
-        self._keys = self.pipeline.keys = session_keys.SessionKeys(given, context.hello.agent_process)
+        given = session_keys.id_in_variables(self._variables, self.client_id)
+        self.keys = self.pipeline.keys = session_keys.SessionKeys(given, context.hello.agent_process)
 
     def record(
         self,
@@ -90,7 +90,7 @@ class Session:
         return {
             "timestamp": format_time(time_ns),
             "event_id": new_id(),
-            "client_id": self._client_id or "unknown",
+            "client_id": self.client_id or "unknown",
             "server_name": self._context.server_name,
             "direction": DIRECTIONS[direction],
             "method": "",
@@ -102,8 +102,8 @@ class Session:
     def note_keys(self, params: Any) -> None:
         """Tell the pipeline whose request this is. Several connections may share one pipeline."""
         if params and (given := session_keys.id_in_params(params)):
-            self._keys = self._keys._replace(agent_session=given)
-        self.pipeline.keys = self._keys
+            self.keys = self.keys._replace(agent_session=given)
+        self.pipeline.keys = self.keys
 
     def _describe(
         self,
@@ -120,8 +120,8 @@ class Session:
         if is_from_client and self._variables and not self._own_name and (name := _client_name(message)):
             # Agents share config files, so the name that the client gives outranks the one in its entry.
             self._own_name = name
-            given = session_keys.id_in_variables(self._variables, name, self._client_id)
-            self._keys = self._keys._replace(agent_session=given)
+            given = session_keys.id_in_variables(self._variables, name, self.client_id)
+            self.keys = self.keys._replace(agent_session=given)
         self.note_keys(message.get("params") if is_from_client else None)
         if kind in ("result", "error"):
             params = self.links.answered(event, message, direction, time_ns, exchange)
@@ -131,10 +131,10 @@ class Session:
         if kind == "notification":
             self.links.notified(event, message, time_ns)
         elif not self.client_is_known and direction == REQUEST:
-            self._client_id = self._redactor.text(_client_name(message))[:100]
-            event["client_id"] = self._client_id or event["client_id"]
+            self.client_id = self._redactor.text(_client_name(message))[:100]
+            event["client_id"] = self.client_id or event["client_id"]
             # A client that has got as far as calling tools without a name will not give one.
-            self.client_is_known = bool(self._client_id) or event["method"] == jsonrpc.TOOL_CALL
+            self.client_is_known = bool(self.client_id) or event["method"] == jsonrpc.TOOL_CALL
         return None
 
     def _add_transport(

@@ -4,22 +4,19 @@ from typing import Any
 
 from mcp_audit.log.redaction import mask_command
 from mcp_audit.recorder.context import Context
-from mcp_audit.recorder.fast_path import LONGEST_LINE, FastPath, Line
+from mcp_audit.recorder.fast_path import FastPath
 from mcp_audit.recorder.frames import DATA, EOF, REQUEST, RESPONSE, STDERR
 from mcp_audit.recorder.session import Session
 from mcp_audit.recorder.stderr import StderrLines
 from mcp_audit.recorder.traffic import Traffic, record_gated
 from mcp_audit.wire.framing import LineReader, Oversize, size_of
 
-_BATCH = 64  # short, since one suspicious line sends its whole batch the long way
-
 
 class StdioTraffic(Traffic):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._session = Session(context, context.hello.session_id)
-        self._fast_path = FastPath(context, self._session)
-        self._small: list[Line] = []
+        self._fast_path = FastPath(context)
         self._readers = [LineReader(context.settings.max_message_size) for _ in range(2)]
         self._began_unseen = [False, False]
         self._stderr = StderrLines(context)
@@ -33,12 +30,7 @@ class StdioTraffic(Traffic):
     ) -> None:
         if kind == DATA:
             for line in self._readers[direction].feed(payload):
-                if type(line) is bytes and len(line) <= LONGEST_LINE and not self._began_unseen[direction]:
-                    self._small.append((direction, line, time_ns))
-                    if len(self._small) == _BATCH:
-                        self.settle()
-                else:
-                    self._line(direction, line, size_of(line) + 1, time_ns)
+                self._line(direction, line, size_of(line) + 1, time_ns)
         elif kind == STDERR:
             self._stderr.feed(payload, exchange, time_ns)
         elif kind == EOF:
@@ -48,9 +40,7 @@ class StdioTraffic(Traffic):
             record_gated(self._session, kind, exchange, size, time_ns, payload)
 
     def settle(self) -> None:
-        small, self._small = self._small, []
-        if small:
-            self._fast_path.record(small)
+        self._fast_path.settle()
         if self._stderr.due_in() == 0:
             self._stderr.flush()
 
@@ -61,9 +51,9 @@ class StdioTraffic(Traffic):
         self._began_unseen = [[direction, 0] in unfinished for direction in (REQUEST, RESPONSE)]
 
     def finish(self, time_ns: int) -> dict[str, Any]:
-        self.settle()
         for direction in (REQUEST, RESPONSE):
             self._last_line(direction, time_ns)
+        self.settle()
         self._stderr.finish()
         self._session.pipeline.close()
         return self._session.links.unanswered()
@@ -73,11 +63,11 @@ class StdioTraffic(Traffic):
             self._line(direction, line, size_of(line), time_ns)
 
     def _line(self, direction: int, line: bytes | Oversize, size: int, time_ns: int) -> None:
-        self.settle()
         if self._began_unseen[direction]:
+            self.settle()
             # Without its start, the rest of a message cannot be redacted safely.
             self._began_unseen[direction] = False
             cause = "the rest of a message whose start was lost"
             self.context.backlog.add_gap("partial_message", cause, {direction: size})
         else:
-            self._session.record(direction, line, size, time_ns)
+            self._fast_path.record(self._session, direction, line, size, time_ns)

@@ -14,7 +14,8 @@ from mcp_audit import diagnostics
 from mcp_audit.clients.server_names import name_of_command, name_of_url
 from mcp_audit.clients.tap_flags import TapOptions
 from mcp_audit.recorder.context import Context
-from mcp_audit.recorder.frames import DATA, REQUEST, RESPONSE
+from mcp_audit.recorder.frames import DATA, EOF, OPEN, REQUEST, RESPONSE
+from mcp_audit.recorder.http_mcp import McpTraffic
 from mcp_audit.recorder.session import Session
 from mcp_audit.recorder.stdio import StdioTraffic
 from mcp_audit.tap.options import prepare
@@ -209,8 +210,32 @@ NEARLY_PLAIN = [
 ]
 
 
-def play_and_count(steps, debug):
-    """Returns the log, and how many messages took the fast path, which is to bypass `Session.record`."""
+def play_http(*exchanges, debug=False):
+    """Each is a connection, an `Mcp-Session-Id`, a token, a request, a status and a reply. All overlap."""
+    _, hello = prepare(TapOptions(client_id="c"), "http", target="http://example.com/mcp")
+    context, written = Context(hello), []
+    context.counts_events = debug
+    context.backlog.add = lambda line, direction, size: written.append(line)
+    context.backlog.add_own = lambda kind, **fields: written.append(
+        line(fields | {"event_id": str(uuid.uuid4())})
+    )
+    traffic = McpTraffic(context)
+    traffic.session_id = lambda key: key
+
+    def send(direction, number, head, body):
+        for kind, payload in ((OPEN, line(head)), (DATA, line(body)), (EOF, b"")):
+            traffic.frame(kind, direction, number, len(payload) * (kind == DATA), number * 1_500_000, payload)
+
+    for number, (connection, session, token, asked, _, _) in enumerate(exchanges, 1):
+        send(REQUEST, number, [connection, "POST", "/mcp", [token], "application/json", "", session], asked)
+    for number, (_, session, _, _, status, reply) in enumerate(exchanges, 1):
+        send(RESPONSE, number, [status, "application/json", "", session], reply)
+    traffic.finish(0)
+    return [event | {"connection": event["session_id"]} for event in map(json.loads, written)]
+
+
+def play_and_count(steps, debug, play=play):
+    """Returns the log, and how many steps took the fast path, which is to bypass `Session.record`."""
     with mock.patch.object(Session, "record", autospec=True, side_effect=Session.record) as slow_path:
         log = stable(play(*steps, debug=debug))
     return log, len(steps) - slow_path.call_count
@@ -233,6 +258,37 @@ def test_the_fast_path_writes_the_same_lines(monkeypatch):
 
     compare()
     assert sum(map(bool, fast_counts)) > len(fast_counts) / 4, "too few conversations took the fast path"
+
+
+def test_the_fast_path_writes_the_same_lines_for_http(monkeypatch):
+    monkeypatch.setattr("mcp_audit.detection.flows._QUIET_BURST", 0)
+    calls = [
+        call("a"),
+        call("b", id=2),
+        request("tools/call", {"name": "a", "arguments": {}, "_meta": {"threadId": "t"}}),
+    ]
+    asked, replies = (
+        st.sampled_from(plain * 20 + NEARLY_PLAIN) for plain in (calls, [result({"content": []})])
+    )
+    sessions, statuses = st.sampled_from(["", "", "s"]), st.sampled_from([200, 200, 200, 500])
+
+    @settings(max_examples=200)
+    @given(
+        st.lists(st.tuples(st.integers(1, 2), sessions, st.just("t"), asked, statuses, replies), max_size=4)
+    )
+    def compare(exchanges):
+        assert stable(play_http(*exchanges)) == stable(play_http(*exchanges, debug=True))
+
+    compare()
+    plain = [(connection, "", "t", call("a"), 200, result({"content": []})) for connection in (1, 2)]
+    assert play_and_count(plain, False, play_http)[1] == len(plain), "nothing took the long way"
+
+
+def test_a_token_in_a_call_is_masked_though_many_other_tokens_follow(monkeypatch):
+    monkeypatch.setattr("mcp_audit.detection.flows._QUIET_BURST", 0)
+    tokens = [f"plum-orchard-number-{number}-north" for number in range(50)]
+    log = play_http(*((1, "", token, call("a", {"text": token}), 200, result({})) for token in tokens))
+    assert len(log) == 100 and "plum-orchard" not in json.dumps(log)
 
 
 @pytest.mark.parametrize(
