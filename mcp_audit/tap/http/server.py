@@ -11,7 +11,7 @@ from mcp_audit import diagnostics
 from mcp_audit.clients.tap_flags import TapOptions
 from mcp_audit.errors import AuditError
 from mcp_audit.listener import open_listener
-from mcp_audit.system import signals
+from mcp_audit.system import event_loop, signals
 from mcp_audit.tap.http.client import ClientConnection
 from mcp_audit.tap.http.dial import Dialer
 from mcp_audit.tap.http.feed import RecorderFeed
@@ -89,7 +89,7 @@ def serve(
                 gate = Gate(settings, hello, options, link.is_recording)
                 proxy.hold = partial(hold, gate)
             link.is_recording()
-            asyncio.run(_listen(proxy, sock))
+            event_loop.run(_listen(proxy, sock))
         finally:
             if gate:
                 gate.close("the proxy was stopped")

@@ -43,13 +43,13 @@ class Upstream(Side):
             self._unsent.append(data)
             if len(self._unsent) > 4:
                 self._client.hold("upstream")
-        elif not self._closed:
+        elif not self.transport.is_closing():
             self.transport.write(data)
 
     def write_eof(self) -> None:
         """The client has no more to say. Whether that cancels its request is for the server to decide."""
         self._wants_eof = True
-        if self._unsent is None and not self._closed:
+        if self._unsent is None and not self.transport.is_closing():
             if self.transport.can_write_eof():
                 self.transport.write_eof()
             else:
