@@ -1,26 +1,20 @@
-"""Compares figures with their goals, and gives the benchmark its exit status.
-
-A goal that is known to be missed has a second limit, so that the figure cannot get worse unnoticed.
-"""
+"""Compares figures with their goals, and gives the benchmark its exit status."""
 
 
 class Goals:
     def __init__(self):
         self.exit_status = 0
 
-    def at_most(self, figure, goal, ceiling=None):
+    def at_most(self, figure, goal):
         """Returns the words to print beside the figure."""
-        tolerated = ceiling is not None and figure <= ceiling
-        return self._judge(f"≤ {goal:g}", figure <= goal, tolerated, ceiling)
+        return self._judge(f"≤ {goal:g}", figure <= goal)
 
     def at_least(self, figure, goal, floor=None):
-        tolerated = floor is not None and figure >= floor
-        return self._judge(f"≥ {goal:g}", figure >= goal, tolerated, floor)
+        """A goal that is known to be missed may have a `floor`, so that the figure cannot get worse unnoticed."""
+        if floor is not None and floor <= figure < goal:
+            return f"≥ {goal:g} a known miss, within its limit of {floor:g}"
+        return self._judge(f"≥ {goal:g}", figure >= goal)
 
-    def _judge(self, goal, met, tolerated, limit):
-        if met:
-            return f"{goal} met"
-        if tolerated:
-            return f"{goal} a known miss, within its limit of {limit:g}"
-        self.exit_status = 1
-        return f"{goal} MISSED" if limit is None else f"{goal} MISSED, and so is its limit of {limit:g}"
+    def _judge(self, goal, met):
+        self.exit_status |= not met
+        return f"{goal} {'met' if met else 'MISSED'}"

@@ -5,9 +5,8 @@
 Both logs hold invented calls spread over the same 30 days. Building is timed on uncompressed segments, against
 reading the same files with orjson; the segments are then compressed, as in use. `log` is the whole command, in
 CPU time. A dashboard page is the time from a change of address to the finished page, in Chromium. Each is the
-best of several rounds. Exits 1 if a goal is missed. Two misses are known, and are held to ceilings. A search for
-rare text reads the whole log, since an index of its words would cost the build about one more orjson pass. And
-importing SQLAlchemy alone takes longer than a reading command is meant to.
+best of several rounds. Exits 1 if a goal is missed. The first search for a rare text reads the whole
+log and notes its words for later searches, so it has a row of its own.
 """
 
 import argparse
@@ -37,7 +36,6 @@ SMALL = 10_000
 SPAN = 30 * 86400 * 10**9
 RARE = "quarantine"
 READING = ("log", "show", "stats", "sessions", "findings")
-CEILINGS = {"log, rare text": 7} | {f"{name}, small log": 40 for name in READING}
 FINDING = {
     "rule": "instruction_override",
     "severity": "high",
@@ -139,7 +137,7 @@ def time_pages(browser, home, old, rounds):
 
 
 def report(name, baseline, measured, goal, unit=" s"):
-    verdict = goals.at_most(measured / baseline, goal, CEILINGS.get(name))
+    verdict = goals.at_most(measured / baseline, goal)
     figures = f"{baseline:8.3f}{unit} {measured:8.3f}{unit} {measured / baseline:6.2f}x"
     print(f"  {name:24}{figures}  {verdict}", flush=True)
 
@@ -178,7 +176,7 @@ def main():
 
         runs = [(run([sys.executable, "-c", BARE, *files], large)[0], *build(large)) for _ in rounds]
         bare, seconds, memory = map(min, zip(*runs, strict=True))
-        report("build, against orjson", bare, seconds, 5)
+        report("build, against orjson", bare, seconds, 3)
         report("memory, against a tenth", build(tenth)[1], memory, 1.25, "MB")
         print(
             f"  the index is {sum(f.stat().st_size for f in Path(large, 'state', 'index').iterdir()) / 1e6:,.0f} MB"
@@ -187,6 +185,7 @@ def main():
         build(small)
         segments.compress_all(defaults(large).log_path, 10)
         print(f"Commands, on {SMALL:,} events and on {options.events:,}")
+        report("log, first rare text", *(run([MCP_AUDIT, "log", "unheard-of"], home)[0] for home in old), 2)
         for name in commands(old[small]):
             times = [[run([MCP_AUDIT, *commands(old[home])[name]], home)[0] for home in old] for _ in rounds]
             report(name, *map(min, zip(*times, strict=True)), 2)

@@ -1,8 +1,7 @@
 """Fails if a tap adds 5 ms or more to the p99 of a tool call: `python benchmarks/p99_gate.py`.
 
 Noise only ever adds time, so the best of a few rounds counts. To show that the gate can fail, it is also run
-on relays with a planted delay, and must reject those. A policy with a taint rule is known to miss the goal, since
-the gate reads every large argument and reply, and is held to a ceiling of its own.
+on relays with a planted delay, and must reject those.
 """
 
 import shlex
@@ -11,13 +10,12 @@ import sys
 from taps.rig import ECHO, PEER, POLICY, TAPPED, Http, Stdio, calls, http_server, paced, percentile, warm_up
 
 LIMIT = 0.005
-TAINT_CEILING = 0.030
 PLANTED = "0.012"
 # The echo server's replies taint every call, so the rule must allow for the calls to go through.
 TAINT_POLICY = POLICY + "  - {id: tainted, decision: allow, tainted: true}\n"
 
 
-def added_p99(direct, contender, rounds, limit):
+def added_p99(direct, contender, rounds):
     warm_up(direct)
     warm_up(contender)
     best = float("inf")
@@ -26,17 +24,17 @@ def added_p99(direct, contender, rounds, limit):
         requests[::20] = calls(100, 64 * 1024)
         baseline, through = (percentile(paced(one, requests, 0.001), 0.99) for one in (direct, contender))
         best = min(best, through - baseline)
-        if best < limit:
+        if best < LIMIT:
             break
     return best
 
 
-def check(name, direct, contender, must_pass=True, limit=LIMIT):
+def check(name, direct, contender, must_pass=True):
     with contender:
-        added = added_p99(direct, contender, 6 if must_pass else 2, limit)
-    side = "under" if added < limit else "over"
-    print(f"{name}: {added * 1e3:+.2f} ms at p99, {side} the limit of {limit * 1e3:g} ms", flush=True)
-    return (added < limit) == must_pass
+        added = added_p99(direct, contender, 6 if must_pass else 2)
+    side = "under" if added < LIMIT else "over"
+    print(f"{name}: {added * 1e3:+.2f} ms at p99, {side} the limit of {LIMIT * 1e3:g} ms", flush=True)
+    return (added < LIMIT) == must_pass
 
 
 def main():
@@ -45,14 +43,14 @@ def main():
         results = [
             check("stdio", direct, Stdio(TAPPED)),
             check("stdio with a policy", direct, Stdio(TAPPED, policy=POLICY)),
-            check("stdio with taint", direct, Stdio(TAPPED, policy=TAINT_POLICY), limit=TAINT_CEILING),
+            check("stdio with taint", direct, Stdio(TAPPED, policy=TAINT_POLICY)),
             check("stdio with a planted delay", direct, Stdio(slow_pipe), must_pass=False),
         ]
     with http_server() as (direct, relay, tapped):
         results += [
             check("HTTP", direct, Http(tapped)),
             check("HTTP with a policy", direct, Http(tapped, policy=POLICY)),
-            check("HTTP with taint", direct, Http(tapped, policy=TAINT_POLICY), limit=TAINT_CEILING),
+            check("HTTP with taint", direct, Http(tapped, policy=TAINT_POLICY)),
             check("HTTP with a planted delay", direct, Http([*relay, PLANTED]), must_pass=False),
         ]
     print(f"p99 gate: {'passed' if all(results) else 'FAILED'}")

@@ -4,8 +4,7 @@
 
 Each figure is the best of several rounds of CPU time. Except in the first three rows, every rule names the same
 tool, so that its name rules none out. Then the p99 gate is run with all those kinds of rule at once.
-Last comes the same with taint, which must also index every reply; that is a known miss, held to a ceiling.
-Exits 1 if a goal or the ceiling is missed.
+Last comes the same with taint, which must also index every reply. Exits 1 if a goal is missed.
 """
 
 import argparse
@@ -16,7 +15,7 @@ import tempfile
 import time
 
 from goals import Goals
-from p99_gate import LIMIT, TAINT_CEILING
+from p99_gate import LIMIT
 from taps.rig import ECHO, TAPPED, Http, Stdio, calls, http_server, paced, percentile, warm_up
 
 from mcp_audit.config.schema import resolve
@@ -107,7 +106,7 @@ def linting(folder):
     print(f"validate, 3,000 rules: {seconds[1]:.1f} s, {growth:.1f} times 300, {goals.at_most(growth, 14)}")
 
 
-def added_p99(direct, tapped, limit):
+def added_p99(direct, tapped):
     """As in p99_gate.py, but every call also has a path, a URL and a command line for the rules to look at."""
     subjects = {
         name: value for kind in ("paths", "URLs", "programs") for name, value in KINDS[kind](1)[2].items()
@@ -125,19 +124,19 @@ def added_p99(direct, tapped, limit):
             requests = with_subjects(2000, 200)
             requests[::20] = with_subjects(100, 64 * 1024)
             baseline, through = (percentile(paced(one, requests, 0.001), 0.99) for one in (direct, tapped))
-            if (best := min(best, through - baseline)) < limit:
+            if (best := min(best, through - baseline)) < LIMIT:
                 break
     return best
 
 
-def through_taps(name, rules, ceiling=None):
+def through_taps(name, rules):
     policy = json.dumps({"version": 1, "default": "allow", "rules": rules})
     with Stdio(ECHO) as direct:
-        added = {"stdio": added_p99(direct, Stdio(TAPPED, policy=policy), ceiling or LIMIT)}
+        added = {"stdio": added_p99(direct, Stdio(TAPPED, policy=policy))}
     with http_server() as (direct, _, tapped):
-        added["HTTP"] = added_p99(direct, Http(tapped, policy=policy), ceiling or LIMIT)
+        added["HTTP"] = added_p99(direct, Http(tapped, policy=policy))
     for transport, seconds in added.items():
-        verdict = goals.at_most(seconds * 1e3, LIMIT * 1e3, ceiling and ceiling * 1e3)
+        verdict = goals.at_most(seconds * 1e3, LIMIT * 1e3)
         print(f"{transport}, {name}: {seconds * 1e3:+.2f} ms at p99, {verdict}", flush=True)
 
 
@@ -163,7 +162,7 @@ def main():
         through_taps("200 rules", rules)
         # The echo server's replies taint every call, so this rule must allow for the calls to go through.
         history = [{"decision": "allow", "tainted": True}, {"decision": "ask", "pin": "changed"}]
-        through_taps("200 rules, taint and pins", rules + history, TAINT_CEILING)
+        through_taps("200 rules, taint and pins", rules + history)
     return goals.exit_status
 
 

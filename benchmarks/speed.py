@@ -22,9 +22,9 @@ KIB, MIB = 2**10, 2**20
 goals = Goals()
 
 
-def row(measure, ours, baseline, goal=None, unit="µs", scale=1e6, ceiling=None):
+def row(measure, ours, baseline, goal=None, unit="µs", scale=1e6):
     ratio = ours / baseline
-    verdict = "" if goal is None else goals.at_most(ratio, goal, ceiling)
+    verdict = "" if goal is None else goals.at_most(ratio, goal)
     print(
         f"| {measure} | {ours * scale:,.0f} {unit} | {baseline * scale:,.0f} {unit} | {ratio:.2f} | {verdict} |"
     )
@@ -47,15 +47,15 @@ def stdio_row(measure, goal, count, size, interval, config=None):
 
 
 def small(_):
-    stdio_row("stdio p50, 200 B, one call per ms", 1.3, 500, 200, 0.001)
+    stdio_row("stdio p50, 200 B, one call per ms", 1.15, 500, 200, 0.001)
 
 
 def medium(_):
-    stdio_row("stdio p50, 64 KiB, one call per 5 ms", 2, 100, 64 * KIB, 0.005)
+    stdio_row("stdio p50, 64 KiB, one call per 5 ms", 1.2, 100, 64 * KIB, 0.005)
 
 
 def large(_):
-    stdio_row("stdio p50, 1 MiB, one call per 50 ms", 2.5, 10, MIB, 0.05)
+    stdio_row("stdio p50, 1 MiB, one call per 50 ms", 1.3, 10, MIB, 0.05)
 
 
 def rbac(_):
@@ -78,7 +78,7 @@ def burst(_):
         [until_logged(command, calls(50_000, 200)) for command in (TAPPED, CAT_RELAY)] for _ in range(3)
     ]
     ours, relay = map(statistics.median, zip(*rounds, strict=True))
-    row("50,000 back-to-back 200 B calls, until all are logged", ours, relay, 2, "ms", 1e3)
+    row("50,000 back-to-back 200 B calls, until all are logged", ours, relay, 1.3, "ms", 1e3)
 
 
 def http(options):
@@ -87,7 +87,7 @@ def http(options):
         if options.mcp_proxy:
             contenders.append(stack.enter_context(mcp_proxy(options.mcp_proxy, server.port)))
         ours, relay, *other = medians(contenders, 500, 200, 0.001)
-        row("HTTP p50, 200 B, one call per ms", ours, relay, 1.5)
+        row("HTTP p50, 200 B, one call per ms", ours, relay, 1.25)
         for theirs in other:
             row("the same through mcp-proxy", theirs, relay)
 
@@ -118,7 +118,8 @@ def connections(_):
         for width in (1, 16, 128):
             rounds = [[per_call(contender, width) for contender in (ours, relay)] for _ in range(3)]
             times = map(statistics.median, zip(*rounds, strict=True))
-            row(f"HTTP time per call, back to back on {width} connection{'s' * (width > 1)}", *times)
+            measure = f"HTTP time per call, back to back on {width} connection{'s' * (width > 1)}"
+            row(measure, *times, 1.5 if width > 1 else None)
 
 
 def start(_):
@@ -151,7 +152,7 @@ def connect(_):
         bridged = [MCP_AUDIT, "connect", f"http://127.0.0.1:{server.port}/mcp"]
         rounds = [(first_reply(bridged), first_reply(TAPPED)) for _ in range(9)]
     times = map(statistics.median, zip(*rounds, strict=True))
-    row("`connect` until its first reply, against `run`", *times, 2, "ms", 1e3, ceiling=5)
+    row("`connect` until its first reply, against `run`", *times, 2, "ms", 1e3)
 
 
 def pss(tap):
