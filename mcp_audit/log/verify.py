@@ -231,7 +231,7 @@ class _Walk:
         for server, place in self._sessions.values() if not self._is_receipt else ():
             self._note(
                 "no_end",
-                f"the session of {server} from {place} has no end: it is running, or was killed",
+                f"the connection to {server} from {place} has no end: it is running, or was killed",
                 place,
             )
         if self._is_receipt and (
