@@ -11,6 +11,8 @@ from tests.support.product import MCP_AUDIT
 
 CHROMIUM = os.environ.get("TESTS_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
 PATIENCE_MS = 30_000
+# Chromium calls its maker's servers whatever else is switched off. With this, no outside name resolves.
+_LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
 
 
 @contextmanager
@@ -19,7 +21,7 @@ def chromium():
 
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[_LOOPBACK_ONLY])
 
 
 # Playwright keeps an event loop running in this thread, which must not outlast the module that needs it.
