@@ -5,6 +5,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from mcp_audit import diagnostics
 from tests.support.quick import is_quick
 
 settings.register_profile(
@@ -53,6 +54,13 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("MCP_AUDIT_HOME", str(user / ".mcp-audit"))
     monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
     return user / ".mcp-audit"
+
+
+@pytest.fixture(autouse=True)
+def warnings_stay_with_their_test():
+    """A thread writes them, so they could otherwise appear in what the next test captures."""
+    yield
+    diagnostics.flush()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from mcp_audit import diagnostics
 from mcp_audit.errors import AuditError
 from mcp_audit.index import local, overview
 from mcp_audit.index.detail import detail
@@ -197,6 +198,7 @@ def test_a_line_that_is_not_what_was_indexed_is_never_shown(book, edit, is_packe
     assert (edited["request"], edited["reply"], edited["other"]) == (None, None, [])
     assert "not what was indexed" in edited["remarks"][0]
     assert calls[1][0]["event_id"] not in book.rows("event_id", text="note-c")
+    diagnostics.flush()
     assert book.index.path in capfd.readouterr().err
     with pytest.raises(AuditError, match="not what was indexed"):
         book.ask(lambda view: list(lines_of(view, Filter())))
