@@ -59,9 +59,21 @@ class FrameReader:
     def read_ahead(self) -> None:
         """Read the rest of a large exchange before parsing, or the pipe could fill and delay the tap."""
         deadline = time.monotonic() + _READ_AHEAD_TIME
-        while len(self._buffer) < _READ_AHEAD_SIZE and time.monotonic() < deadline:
-            if not (pipes.wait_readable(0, _QUIET) and self.fill() >= _LARGE_READ):
+        while len(self._buffer) < _READ_AHEAD_SIZE and (left := deadline - time.monotonic()) > 0:
+            has_more = pipes.wait_readable(0, _QUIET) or (
+                self._awaits_reply() and pipes.wait_readable(0, left)
+            )
+            if not (has_more and self.fill() >= _LARGE_READ):
                 return
+
+    def _awaits_reply(self) -> bool:
+        """Whether all that waits here is one side's, so that the other's answer may come at any moment."""
+        offset, directions = 0, set()
+        while offset + HEADER.size <= len(self._buffer):
+            _, direction, *_, length = HEADER.unpack_from(self._buffer, offset)
+            directions.add(direction)
+            offset += HEADER.size + length
+        return directions == {frames.REQUEST}
 
     def frames(self) -> Iterator[Unpacked]:
         buffer, unpack, header = self._buffer, HEADER.unpack_from, HEADER.size
