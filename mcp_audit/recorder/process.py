@@ -3,7 +3,7 @@
 import gc
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,8 @@ from mcp_audit.log.gaps import catch_up
 from mcp_audit.log.reading import Cursor, end_cursor
 from mcp_audit.recorder import frames
 from mcp_audit.recorder.context import Context
-from mcp_audit.recorder.frames import HEADER, Progress, RecorderSetup, Takeover
+from mcp_audit.recorder.frame_reader import FrameReader
+from mcp_audit.recorder.frames import Progress, RecorderSetup, Takeover
 from mcp_audit.recorder.reporting import Reporter
 from mcp_audit.recorder.traffic import Traffic
 from mcp_audit.system import pipes, processes, signals
@@ -28,62 +29,9 @@ if TYPE_CHECKING:
 
 # Sleep this long between reads. A write to the pipe then wakes no reader, which is most of its cost to the tap.
 NAP = 0.005
-_READ_SIZE = 256 * 1024
-_READ_AHEAD_SIZE = 4 * 1024 * 1024
-_READ_AHEAD_TIME = 0.03
-_QUIET = 0.002
-_LARGE_READ = 8192
 # Yield the CPU this often, unless we are behind: a tap that wakes on our core would wait out our time slice.
 _TURN_NS = 200_000
 _BEHIND_NS = 50_000_000
-
-Unpacked = tuple[int, int, int, int, int, bytes]
-
-
-class FrameReader:
-    def __init__(self) -> None:
-        self.read = 0
-        self._buffer = bytearray()
-
-    @property
-    def is_midframe(self) -> bool:
-        return bool(self._buffer)
-
-    def fill(self) -> int:
-        """Wait for more of the pipe; returns how much came, 0 at its end."""
-        data = pipes.read_some(0, _READ_SIZE)
-        self._buffer += data
-        self.read += len(data)
-        return len(data)
-
-    def read_ahead(self) -> None:
-        """Read the rest of a large exchange before parsing, or the pipe could fill and delay the tap."""
-        deadline = time.monotonic() + _READ_AHEAD_TIME
-        while len(self._buffer) < _READ_AHEAD_SIZE and (left := deadline - time.monotonic()) > 0:
-            has_more = pipes.wait_readable(0, _QUIET) or (
-                self._awaits_reply() and pipes.wait_readable(0, left)
-            )
-            if not (has_more and self.fill() >= _LARGE_READ):
-                return
-
-    def _awaits_reply(self) -> bool:
-        """Whether all that waits here is one side's, so that the other's answer may come at any moment."""
-        offset, directions = 0, set()
-        while offset + HEADER.size <= len(self._buffer):
-            _, direction, *_, length = HEADER.unpack_from(self._buffer, offset)
-            directions.add(direction)
-            offset += HEADER.size + length
-        return directions == {frames.REQUEST}
-
-    def frames(self) -> Iterator[Unpacked]:
-        buffer, unpack, header = self._buffer, HEADER.unpack_from, HEADER.size
-        while len(buffer) >= header:
-            kind, direction, exchange, size, time_ns, length = unpack(buffer)
-            if len(buffer) < header + length:
-                return
-            payload = bytes(buffer[header : header + length])
-            del buffer[: header + length]
-            yield kind, direction, exchange, size, time_ns, payload
 
 
 class Recorder:
