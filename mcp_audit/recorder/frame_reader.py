@@ -11,6 +11,7 @@ _READ_AHEAD_SIZE = 4 * 1024 * 1024
 _READ_AHEAD_TIME = 0.03
 _QUIET = 0.002
 _LARGE_READ = 8192
+_MOST_SMALL_READS = 4  # a large message may end in a small piece; more of them are ordinary traffic
 
 Unpacked = tuple[int, int, int, int, int, bytes]
 
@@ -41,13 +42,13 @@ class FrameReader:
 
     def read_ahead(self) -> None:
         """Read the rest of a large exchange before parsing, or the pipe could fill and delay the tap."""
-        deadline = time.monotonic() + _READ_AHEAD_TIME
+        deadline, small_reads = time.monotonic() + _READ_AHEAD_TIME, 0
         while self._end < _READ_AHEAD_SIZE and (left := deadline - time.monotonic()) > 0:
-            if not (
-                pipes.wait_readable(0, _QUIET) or (self._awaits_reply() and pipes.wait_readable(0, left))
-            ):
+            has_more = pipes.wait_readable(0, _QUIET)
+            if not has_more and not (self._awaits_reply() and pipes.wait_readable(0, left)):
                 return
-            if self.fill() < _LARGE_READ:
+            small_reads += self.fill() < _LARGE_READ
+            if small_reads > _MOST_SMALL_READS:
                 return
 
     def frames(self) -> Iterator[Unpacked]:
