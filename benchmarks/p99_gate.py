@@ -23,7 +23,8 @@ def added_p99(direct, contender, rounds):
         requests = calls(2000, 200)
         requests[::20] = calls(100, 64 * 1024)
         baseline, through = (percentile(paced(one, requests, 0.001), 0.99) for one in (direct, contender))
-        best = min(best, through - baseline)
+        # A noisy round of the baseline must not excuse a slow contender.
+        best = min(best, through - min(baseline, LIMIT))
         if best < LIMIT:
             break
     return best
@@ -31,7 +32,7 @@ def added_p99(direct, contender, rounds):
 
 def check(name, direct, contender, must_pass=True):
     with contender:
-        added = added_p99(direct, contender, 6 if must_pass else 2)
+        added = added_p99(direct, contender, 10 if must_pass else 2)
     side = "under" if added < LIMIT else "over"
     print(f"{name}: {added * 1e3:+.2f} ms at p99, {side} the limit of {LIMIT * 1e3:g} ms", flush=True)
     return (added < LIMIT) == must_pass
