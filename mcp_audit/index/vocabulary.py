@@ -53,7 +53,9 @@ def words_in(text: bytes) -> set[bytes]:
     """
     if not text.isascii():
         text = text.decode(errors="replace").casefold().encode()
-    words = set(text.translate(_SPACED_OUT).split())
+    # Most members repeat from line to line, and dropping those first leaves far fewer words to make.
+    members = b" ".join(set(text.split(b',"')))
+    words = set(members.translate(_SPACED_OUT).split())
     return {word for word in words if word.translate(None, _IN_IDS_AND_TIMES) not in (b"", b".")}
 
 
