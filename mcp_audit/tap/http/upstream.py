@@ -43,13 +43,13 @@ class Upstream(Side):
             self._unsent.append(data)
             if len(self._unsent) > 4:
                 self._client.hold("upstream")
-        elif not self.transport.is_closing():
+        elif self._is_open():
             self.transport.write(data)
 
     def write_eof(self) -> None:
         """The client has no more to say. Whether that cancels its request is for the server to decide."""
         self._wants_eof = True
-        if self._unsent is None and not self.transport.is_closing():
+        if self._unsent is None and self._is_open():
             if self.transport.can_write_eof():
                 self.transport.write_eof()
             else:
@@ -66,6 +66,10 @@ class Upstream(Side):
     def hold(self, reason: str) -> None:
         if self._unsent is None:
             super().hold(reason)
+
+    def _is_open(self) -> bool:
+        """A connection can still be made just after `close`, and uvloop raises on a write to a closed one."""
+        return not (self._closed or self.transport.is_closing())
 
     async def _dial(self) -> None:
         try:
