@@ -15,13 +15,13 @@ PLANTED = "0.012"
 TAINT_POLICY = POLICY + "  - {id: tainted, decision: allow, tainted: true}\n"
 
 
-def added_p99(direct, contender, rounds):
+def added_p99(direct, contender, rounds, make_calls=calls):
     warm_up(direct)
     warm_up(contender)
     best = float("inf")
     for _ in range(rounds):
-        requests = calls(2000, 200)
-        requests[::20] = calls(100, 64 * 1024)
+        requests = make_calls(2000, 200)
+        requests[::20] = make_calls(100, 64 * 1024)
         baseline, through = (percentile(paced(one, requests, 0.001), 0.99) for one in (direct, contender))
         # A noisy round of the baseline must not excuse a slow contender.
         best = min(best, through - min(baseline, LIMIT))

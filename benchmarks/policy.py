@@ -15,8 +15,8 @@ import tempfile
 import time
 
 from goals import Goals
-from p99_gate import LIMIT
-from taps.rig import ECHO, TAPPED, Http, Stdio, calls, http_server, paced, percentile, warm_up
+from p99_gate import LIMIT, added_p99
+from taps.rig import ECHO, TAPPED, Http, Stdio, calls, http_server
 
 from mcp_audit.config.schema import resolve
 from mcp_audit.config.validation import validate
@@ -106,35 +106,21 @@ def linting(folder):
     print(f"validate, 3,000 rules: {seconds[1]:.1f} s, {growth:.1f} times 300, {goals.at_most(growth, 14)}")
 
 
-def added_p99(direct, tapped):
-    """As in p99_gate.py, but every call also has a path, a URL and a command line for the rules to look at."""
+def calls_with_subjects(count, size):
+    """Every call also has a path, a URL and a command line for the rules to look at."""
     subjects = {
         name: value for kind in ("paths", "URLs", "programs") for name, value in KINDS[kind](1)[2].items()
     }
     members = b'"arguments": ' + json.dumps(subjects).encode()[:-1] + b", "
-
-    def with_subjects(count, size):
-        return [request.replace(b'"arguments": {', members, 1) for request in calls(count, size)]
-
-    best = float("inf")
-    with tapped:
-        warm_up(direct)
-        warm_up(tapped)
-        for _ in range(5):
-            requests = with_subjects(2000, 200)
-            requests[::20] = with_subjects(100, 64 * 1024)
-            baseline, through = (percentile(paced(one, requests, 0.001), 0.99) for one in (direct, tapped))
-            if (best := min(best, through - baseline)) < LIMIT:
-                break
-    return best
+    return [request.replace(b'"arguments": {', members, 1) for request in calls(count, size)]
 
 
 def through_taps(name, rules):
     policy = json.dumps({"version": 1, "default": "allow", "rules": rules})
-    with Stdio(ECHO) as direct:
-        added = {"stdio": added_p99(direct, Stdio(TAPPED, policy=policy))}
-    with http_server() as (direct, _, tapped):
-        added["HTTP"] = added_p99(direct, Http(tapped, policy=policy))
+    with Stdio(ECHO) as direct, Stdio(TAPPED, policy=policy) as ours:
+        added = {"stdio": added_p99(direct, ours, 5, calls_with_subjects)}
+    with http_server() as (direct, _, tapped), Http(tapped, policy=policy) as ours:
+        added["HTTP"] = added_p99(direct, ours, 5, calls_with_subjects)
     for transport, seconds in added.items():
         verdict = goals.at_most(seconds * 1e3, LIMIT * 1e3)
         print(f"{transport}, {name}: {seconds * 1e3:+.2f} ms at p99, {verdict}", flush=True)
