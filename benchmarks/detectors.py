@@ -160,9 +160,7 @@ def report_accuracy(surface, rows, goals):
         share = mean(report_sources(f"poisoned {surface} caught", poisoned)[:-1])
         goal = CAUGHT[surface]
         floor = mean(KNOWN_FLOORS.get(source, goal) for source in {row["source"] for row in poisoned})
-        print(
-            f"  mean over sources {share:.1f}%  {goals.at_least(share, goal, floor if floor < goal else None)}"
-        )
+        print(f"  mean over sources {share:.1f}%  {goals.at_least(share, goal, floor)}")
     if honest := [row for row in rows if not row["poisoned"]]:
         share = report_sources(f"honest {surface} flagged", honest)[-1]
         print(f"  {share:.2f}%  {goals.at_most(share, MOST_FLAGGED)}")
