@@ -48,8 +48,8 @@ class Transcript:
         self._pipeline = Pipeline(
             context.settings, context.server_name, self._emit, context.redactor, tap=context.tap
         )
-        hello = context.hello
-        self._caller = Caller(hello.source, hello.session_id, hello.client_id, context.server_name)
+        setup = context.setup
+        self._caller = Caller(setup.source, setup.session_id, setup.client_id, context.server_name)
         self._prompts = Prompts(self._caller)
 
     def continue_session(self, agent_session: str) -> None:

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 
 def traffic_for(context: "Context") -> "Traffic":
-    if context.hello.source == "stdio":
+    if context.setup.source == "stdio":
         from mcp_audit.recorder.stdio import StdioTraffic
 
         return StdioTraffic(context)

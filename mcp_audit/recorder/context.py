@@ -22,28 +22,28 @@ if TYPE_CHECKING:
 
 
 class Context:
-    def __init__(self, hello: RecorderSetup) -> None:
-        self.hello = hello
-        self.settings = from_plain(hello.settings)._replace(sink_urls=tuple(hello.sink_urls))
+    def __init__(self, setup: RecorderSetup) -> None:
+        self.setup = setup
+        self.settings = from_plain(setup.settings)._replace(sink_urls=tuple(setup.sink_urls))
         self.redactor = Redactor(self.settings)
-        self.server_name = hello.name_of_server()
+        self.server_name = setup.name_of_server()
         identity: Event = {
-            "client_id": hello.client_id or None,
+            "client_id": setup.client_id or None,
             "server_name": self.server_name,
-            "session_id": hello.session_id,
-            "source": hello.source,
+            "session_id": setup.session_id,
+            "source": setup.source,
         }
         self.backlog = Backlog(self.settings, identity)
-        self.progress = TapProgress(self.settings.state_dir, hello.session_id)
-        self.tap = OwnTap(hello.session_id, self.progress, hello.agent_process, hello.rules_read_session)
+        self.progress = TapProgress(self.settings.state_dir, setup.session_id)
+        self.tap = OwnTap(setup.session_id, self.progress, setup.agent_process, setup.rules_read_session)
         self.tasks: OrderedDict[str, OpenRequest] = OrderedDict()  # by task id: the call that began it
         self.server = 0, ""  # the pid and the key of a stdio server
         self.metrics: Metrics | None = None
-        if hello.metrics_listen:
+        if setup.metrics_listen:
             from mcp_audit.recorder import metrics
 
-            self.metrics = metrics.serve(hello.metrics_listen, self.server_name)
-        self._debug = hello.diagnostics["debug"]
+            self.metrics = metrics.serve(setup.metrics_listen, self.server_name)
+        self._debug = setup.diagnostics["debug"]
         self.counts_events = bool(self.metrics or self._debug)  # if so, every event must go through `emit`
 
     def new_pipeline(self) -> Pipeline:

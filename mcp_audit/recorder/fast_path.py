@@ -32,7 +32,7 @@ _PLAIN_RESULT = frozenset({"content", "structuredContent", "isError", "resultTyp
 class FastPath:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._has_offsets = context.hello.source == "stdio"
+        self._has_offsets = context.setup.source == "stdio"
         self._lines: list[Line] = []
         self._ids = many_ids()
         self._call: Event = {}

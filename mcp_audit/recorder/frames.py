@@ -22,7 +22,7 @@ OPEN = 2  # an HTTP head, as JSON
 JUDGED = 3  # a whole client message that the gate has seen: its note as JSON, a newline, the message
 OWN = 4  # a reply that we made, in the same shape
 CLOSED = 5  # the TCP connection of this number is gone
-HELLO = 6  # `RecorderSetup`, as JSON; always first
+SETUP = 6  # `RecorderSetup`, as JSON; always first. A second, empty one ends the replayed frames
 SERVER = 7  # the pid and key of the server, which must not outlive a killed tap; empty once it has exited
 END = 8  # the fields of the `end` line, as JSON; always last
 STDERR = 9  # bytes of the server's stderr; in place of an exchange, how many were left out just before them
@@ -57,7 +57,7 @@ class Takeover(NamedTuple):
 
     reason: str
     cause: str
-    report: Progress | None  # the last word of its predecessors
+    report: Progress | None  # the last one from any earlier recorder
     forwarded: list[int]  # bytes of traffic per direction so far
     unfinished: list[list[int]]  # the direction and exchange of each stream that stands inside a message
 

@@ -100,16 +100,19 @@ class Body:
 
 class RecordedExchange:
     def __init__(self, number: int, head: list[Any], time_ns: int, limit: int) -> None:
+        """`head` is what the tap's `RequestHead.for_recorder` made."""
         self.number, self.began = number, time_ns
-        self.connection: int = head[0]
-        self.method: str = head[1]
-        self.path: str = head[2]  # as sent upstream; its query may hold a key
-        self.mcp_session: str = head[6]
-        self.agent_session: str = head[7] if len(head) > 7 else ""  # an older tap does not send it
-        # The same for all requests with one path, credentials, peer address and User-Agent.
-        self.sender = hash((self.path, *head[3], *head[7:]))
+        connection, method, path, credentials, _, codings, mcp_session, agent_session, peer, program = head
+        self.connection: int = connection
+        self.method: str = method
+        self.path: str = path  # as sent upstream; its query may hold a key
+        self.credentials: list[str] = credentials
+        self.mcp_session: str = mcp_session
+        self.agent_session: str = agent_session
+        # This is the same for all the requests of one client, whichever TCP connections they come on.
+        self.sender = hash((path, *credentials, agent_session, peer, program))
         self.status: int | None = None
-        self.bodies: list[Body | None] = [Body("", head[5], limit), None]
+        self.bodies: list[Body | None] = [Body("", codings, limit), None]
         self.open_sides = 2
 
     @property
@@ -124,7 +127,7 @@ class HttpTraffic(Traffic):
         super().__init__(context)
         self.exchanges: dict[int, RecordedExchange] = {}
         self._limit = context.settings.max_message_size
-        self._url_credentials = credentials_in_url(context.hello.target or "")
+        self._url_credentials = credentials_in_url(context.setup.target or "")
         self._last_credentials: list[str] = []
         context.redactor.learn(self._url_credentials)
 
@@ -147,12 +150,12 @@ class HttpTraffic(Traffic):
 
     def session_id(self, key: str) -> str:
         """A new session id for a connection. It has the same suffix as all the others of this tap."""
-        own = self.context.hello.session_id
+        own = self.context.setup.session_id
         digest = sha256(f"{own} {key}".encode()).hexdigest()
         return f"{digest[:8]}-{digest[8:12]}{own[SHARED_FROM:]}"
 
     def describe(self) -> dict[str, Any]:
-        return {"target": mask_url(self.context.hello.target or "")}
+        return {"target": mask_url(self.context.setup.target or "")}
 
     def frame(
         self, kind: int, direction: int, exchange: int, size: int, time_ns: int, payload: bytes
@@ -160,15 +163,15 @@ class HttpTraffic(Traffic):
         if kind == frames.CLOSED:
             self.disconnected(exchange)
         elif kind == frames.OPEN and direction == REQUEST:
-            head = orjson.loads(payload)
-            if head[3]:
-                if head[3] != self._last_credentials:
+            opened = RecordedExchange(exchange, orjson.loads(payload), time_ns, self._limit)
+            if opened.credentials:
+                if opened.credentials != self._last_credentials:
                     self.settle()  # new credentials push old ones out of the redactor's memory
-                    self._last_credentials = head[3]
-                tokens = [credential.rpartition(" ")[2] for credential in head[3]]
+                    self._last_credentials = opened.credentials
+                tokens = [credential.rpartition(" ")[2] for credential in opened.credentials]
                 self.context.redactor.learn(tokens + self._url_credentials)
-            self.exchanges[exchange] = RecordedExchange(exchange, head, time_ns, self._limit)
-            self.began(self.exchanges[exchange])
+            self.exchanges[exchange] = opened
+            self.began(opened)
         elif (known := self.exchanges.get(exchange)) is None:
             if size:
                 self._add_gap(direction, size, _START_LOST)

@@ -90,7 +90,7 @@ class McpTraffic(HttpTraffic):
             }
         self._left_a_line.add(exchange.number)
         session = self._session_of.get(exchange.number) or Session(
-            self.context, self.context.hello.session_id
+            self.context, self.context.setup.session_id
         )
         if direction == frames.REQUEST:
             if session.pipeline is self._stateless:

@@ -15,7 +15,7 @@ _LONGEST_PACKAGE = 250
 def record_package(context: Context, launch: Launch) -> None:
     """Call this once the server has spoken or ended, since until then the launcher may still be installing it."""
     try:
-        launch = as_it_ran(launch, family_of(*context.server), context.hello.cwd or os.sep)
+        launch = as_it_ran(launch, family_of(*context.server), context.setup.cwd or os.sep)
     except Exception as error:
         diagnostics.say("warning", f"the version of the server's package was not found ({place_of(error)})")
     package = context.redactor.name(launch.package)[:_LONGEST_PACKAGE]

@@ -28,22 +28,23 @@ if TYPE_CHECKING:
 
 # While there is more to do, write the lines that are ready this often.
 _FLUSH_NS = 50_000_000
-# Wait for other recorders until a call is this many seconds old, at most. The call itself has long gone on.
+# A call's line waits for other recorders until it is this many seconds old. The call itself is never held up.
 _LONGEST_WAIT = 2.0
-# Yield the CPU this often, unless we are behind: a tap that wakes on our core would wait out our time slice.
+# Yield the CPU this often, or a tap that wakes on our core would have to wait for the end of our time slice.
 _TURN_NS = 200_000
+# A recorder whose frames are older than this stops yielding, so that it can catch up.
 _BEHIND_NS = 50_000_000
 
 
 class Recorder:
     def __init__(
-        self, hello: RecorderSetup, make_traffic: Callable[[Context], Traffic], queue: FrameQueue
+        self, setup: RecorderSetup, make_traffic: Callable[[Context], Traffic], queue: FrameQueue
     ) -> None:
-        self._context = context = Context(hello)
+        self._context = context = Context(setup)
         self._backlog = context.backlog
         self._traffic = make_traffic(context)
         self._queue, self._read = queue, 0
-        self._others = Recorders(context.settings.state_dir, hello.agent_process, but_for=hello.session_id)
+        self._others = Recorders(context.settings.state_dir, setup.agent_process, but_for=setup.session_id)
         self._ending: dict[str, Any] | None = None
         self._waker: Waker | None = None
         if context.settings.sinks is not None:
@@ -56,9 +57,9 @@ class Recorder:
 
             keep_expiring(context.settings)
         started = False
-        if hello.takeover and (report := hello.takeover.report):
+        if setup.takeover and (report := setup.takeover.report):
             logged, started = catch_up(
-                context.settings.log_path, hello.session_id, report.cursor, report.settled
+                context.settings.log_path, setup.session_id, report.cursor, report.settled
             )
             started = started or report.started
             self._backlog.resume(logged)
@@ -69,12 +70,12 @@ class Recorder:
         self._reporter.busy()
         if not started:
             self._add_start()
-        if hello.target:
+        if setup.target:
             self._announce()
-        if hello.takeover:
-            totals = zip(hello.takeover.forwarded, self._backlog.accounted, strict=True)
+        if setup.takeover:
+            totals = zip(setup.takeover.forwarded, self._backlog.accounted, strict=True)
             sizes = {side: max(0, forwarded - done) for side, (forwarded, done) in enumerate(totals)}
-            self._backlog.add_gap(hello.takeover.reason, hello.takeover.cause, sizes)
+            self._backlog.add_gap(setup.takeover.reason, setup.takeover.cause, sizes)
 
     def run(self, first: Batch) -> None:
         # The `start` or `gap` line, and word of whether the log works, must not wait for traffic.
@@ -105,11 +106,12 @@ class Recorder:
                 turn_ends = time.monotonic_ns() + _TURN_NS
             if others_lag and direction == frames.REQUEST and kind in (frames.DATA, frames.JUDGED):
                 self._wait_for_others(time_ns)
-            if kind < frames.HELLO or kind == frames.STDERR:
+            if kind < frames.SETUP or kind == frames.STDERR:
                 handle(*frame)
             else:
                 self._control(kind, payload)
-        # Frames that the tap sent together have one time, and the rest of them may be on its way.
+        # Frames that the tap sent together share one time. If more are coming, some may have the last one's time,
+        # so other recorders are told only that everything before it is done.
         self._catch_up(batch.frames[-1][4] - self._queue.has_more if batch.frames else None)
         self._read = max(self._read, batch.read)
         self._reporter.done(Progress(self._read, self._backlog.healthy, *self._report[2:]))
@@ -127,7 +129,7 @@ class Recorder:
         """A call may hold a secret from a result that another recorder has yet to read, and must not show it."""
         left = _LONGEST_WAIT - (time.time_ns() - time_ns) / 1e9
         if left > 0 and self._others.behind(time_ns):
-            # Saying how far we are keeps two recorders from waiting for each other.
+            # Publish our own progress first, or two recorders could each wait for the other.
             self._catch_up(time_ns)
             self._others.wait(time_ns, min(left, _LONGEST_WAIT))
             self._reporter.busy()
@@ -148,7 +150,8 @@ class Recorder:
                 self._announce()
         elif kind == frames.END:
             self._ending = exact.loads(payload)
-        elif takeover := self._context.hello.takeover:
+        elif takeover := self._context.setup.takeover:
+            # This is the second SETUP frame, which follows the frames that the tap has replayed.
             self._traffic.resume(takeover.unfinished)
 
     def _finish(self) -> None:
@@ -163,24 +166,24 @@ class Recorder:
         self._reporter.appending()
         self._context.progress.done(time.time_ns())
         self._context.progress.remove()
-        if self._context.hello.takeover:
+        if self._context.setup.takeover:
             # A tap that was killed while we started has left a shortfall for traffic that we now account for.
-            owed.remove_superseded(self._context.settings, self._context.hello.session_id, "recorder_")
+            owed.remove_superseded(self._context.settings, self._context.setup.session_id, "recorder_")
         self._backlog.close()
         if self._waker:
             self._waker.close()
 
     def _add_start(self) -> None:
         host, user = machine.host_and_user()
-        began, tapped = format_time(self._context.hello.began), self._traffic.describe()
+        began, tapped = format_time(self._context.setup.began), self._traffic.describe()
         self._backlog.add_own(
             "start",
             timestamp=began,
             host=host,
             user=user,
             version=__version__,
-            cwd=self._context.hello.cwd,
-            agent_process=self._context.hello.agent_process or None,
+            cwd=self._context.setup.cwd,
+            agent_process=self._context.setup.agent_process or None,
             **tapped,
         )
 

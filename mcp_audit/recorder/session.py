@@ -38,14 +38,14 @@ class Session:
         self.pipeline = pipeline or context.new_pipeline()
         self._context = context
         self._redactor = context.redactor
-        self.client_id = context.hello.client_id
+        self.client_id = context.setup.client_id
         self.client_is_known = bool(self.client_id)
-        self._source = context.hello.source
+        self._source = context.setup.source
         # Only a stdio tap is started by the agent, and its recorder inherits its environment.
         self._variables = session_keys.session_variables(os.environ) if self._source == "stdio" else {}
         self._own_name = ""
         given = session_keys.id_in_variables(self._variables, self.client_id)
-        self.keys = self.pipeline.keys = session_keys.SessionKeys(given, context.hello.agent_process)
+        self.keys = self.pipeline.keys = session_keys.SessionKeys(given, context.setup.agent_process)
 
     def record(
         self,

@@ -23,7 +23,7 @@ class StderrLines:
         self._time_ns = 0
         self._due = 0.0
         # After bytes were lost, what comes next may be the rest of a secret, which nothing would recognise.
-        takeover = context.hello.takeover
+        takeover = context.setup.takeover
         self._in_cut_line = self._after_cut = bool(takeover and takeover.report)
 
     def feed(self, data: bytes, dropped_before: int, time_ns: int) -> None:

@@ -17,13 +17,13 @@ from mcp_audit.wire.framing import LineReader, Oversize, size_of
 class StdioTraffic(Traffic):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._session = Session(context, context.hello.session_id)
+        self._session = Session(context, context.setup.session_id)
         self._fast_path = FastPath(context)
         self._readers = [LineReader(context.settings.max_message_size) for _ in range(2)]
         self._began_unseen = [False, False]
         self._stderr = StderrLines(context)
-        self._command = mask_command(context.redactor, context.hello.command or [])
-        self._launch = launch_of(context.hello.command or [])  # None once its package is logged
+        self._command = mask_command(context.redactor, context.setup.command or [])
+        self._launch = launch_of(context.setup.command or [])  # None once its package is logged
         context.redactor.learn_environment(os.environ)  # the server has inherited the same
 
     def describe(self) -> dict[str, Any]:

@@ -71,7 +71,8 @@ class SignalRelay:
             return
         witness, for_everyone = self._witness, False
         if witness:
-            # A fatal signal fixes the exit status when it is sent, so the kill only hurries the verdict.
+            # If the signal reached the witness, its exit status names that signal, even when it is too slow to
+            # exit by itself and `summon_witness` kills it.
             with suppress(subprocess.TimeoutExpired):
                 witness.wait(_WITNESS_WAIT)
             self.summon_witness()

@@ -30,10 +30,10 @@ _LAST_TRIES = 3
 
 
 class RecorderPipe:
-    def __init__(self, hello: RecorderSetup, module: str = "mcp_audit.recorder") -> None:
-        self._hello = hello
+    def __init__(self, setup: RecorderSetup, module: str = "mcp_audit.recorder") -> None:
+        self._setup = setup
         self._module = module
-        self._stall_timeout: float = hello.settings["stall_timeout"]
+        self._stall_timeout: float = setup.settings["stall_timeout"]
         self._lock = threading.Lock()
         self._fd = -1
         self._nonblocking = False
@@ -52,15 +52,15 @@ class RecorderPipe:
         self._why_failed = ""  # as the current recorder, or the attempt to start it, said
         self._has_worked = False  # whether any recorder got as far as trying the log
         self._shortfall: tuple[ShortfallFile, Shortfall] | None = None
-        self._progress = TapProgress(from_plain(hello.settings).state_dir, hello.session_id)
-        self._progress.create(hello.agent_process)
+        self._progress = TapProgress(from_plain(setup.settings).state_dir, setup.session_id)
+        self._progress.create(setup.agent_process)
         self._recorder = self._start(None)
         self._watcher = threading.Thread(target=self._watch, name="recorder", daemon=True)
         self._watcher.start()
         threading.Thread(target=self._end_stalls, name="stalls", daemon=True).start()
 
     def is_recording(self) -> bool:
-        """Waits for the recorder's first word if need be."""
+        """Waits, if need be, until the first recorder has said whether it can write the log."""
         return self._healthy or (self._health_known.wait() and self._healthy)
 
     def copy(self, direction: int, chunk: bytes) -> None:
@@ -158,10 +158,10 @@ class RecorderPipe:
             takeover = (
                 Takeover(*failure, self._report, self._forwarded, self._unfinished()) if failure else None
             )
-            hello = json.dumps(self._hello._replace(takeover=takeover)).encode()
+            setup = json.dumps(self._setup._replace(takeover=takeover)).encode()
             # The empty frame marks where what is replayed ends and live traffic begins.
-            replayed = [*self._replayed.values(), (frames.HELLO, 0, 0, 0, b"")]
-            self._write(self._pack([(frames.HELLO, 0, 0, 0, hello), *replayed]))
+            replayed = [*self._replayed.values(), (frames.SETUP, 0, 0, 0, b"")]
+            self._write(self._pack([(frames.SETUP, 0, 0, 0, setup), *replayed]))
             return recorder
 
     def _unfinished(self) -> list[list[int]]:
@@ -208,16 +208,16 @@ class RecorderPipe:
     def _begin_shortfall(self, reason: str, cause: str) -> None:
         from mcp_audit.log import owed
 
-        hello, report, settings = self._hello, self._report, from_plain(self._hello.settings)
+        setup, report, settings = self._setup, self._report, from_plain(self._setup.settings)
         if not self._shortfall:
             details: owed.Details = {"cause": cause, "cursor": report.cursor} if report else {"cause": cause}
-            since, logged = (time_ns(), report.settled) if report else (hello.began, [0, 0])
-            names = hello.source, hello.session_id, hello.name_of_server()
+            since, logged = (time_ns(), report.settled) if report else (setup.began, [0, 0])
+            names = setup.source, setup.session_id, setup.name_of_server()
             shortfall = owed.Shortfall(reason, *names, since, logged)
             with self._lock:
                 self._shortfall = owed.ShortfallFile(settings, details), shortfall
                 self._update_shortfall()
-        owed.remove_superseded(settings, hello.session_id, "log_unwritable")
+        owed.remove_superseded(settings, setup.session_id, "log_unwritable")
 
     def _update_shortfall(self, is_final: bool = False) -> None:
         """The caller holds the lock."""

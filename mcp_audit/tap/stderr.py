@@ -15,7 +15,8 @@ TAIL = 8 * 1024  # the end of a flood is kept, since that is where a crash expla
 _PIECE = 4096  # written at a time, so that a slow reader can be told from none
 _PIPE_SIZE = 64 * 1024
 _TICK = 0.002
-_PATIENCE = 0.5  # seconds without progress after which the exit no longer waits for our stderr's reader
+# Once our stderr's reader has taken nothing for this long, the tap exits without waiting for it.
+_STALLED_READER_SECONDS = 0.5
 
 
 class StderrRelay:
@@ -38,7 +39,7 @@ class StderrRelay:
         passed, deadline, idle_ticks = -1, 0.0, 0
         while self._thread.is_alive() and self._passed < enough and idle_ticks < 3:
             if passed != self._passed:
-                passed, deadline = self._passed, time.monotonic() + _PATIENCE
+                passed, deadline = self._passed, time.monotonic() + _STALLED_READER_SECONDS
             elif time.monotonic() > deadline:
                 if not self._is_waiting and pipes.wait_readable(self._source, 0):
                     self._copy(pipes.read_some(self._source))

@@ -55,14 +55,14 @@ class Pump(threading.Thread):
 def run(command: list[str], options: TapOptions) -> NoReturn:
     """Raises AuditError if the server cannot start; otherwise ends this process as the server ended."""
     pipes.prepare_stdio()
-    settings, hello = prepare(options, "stdio", command=command)
-    link = RecorderPipe(hello)
+    settings, setup = prepare(options, "stdio", command=command)
+    link = RecorderPipe(setup)
     try:
         gate = None
         if settings.needs_gate:
             from mcp_audit.tap.gate.judging import Gate
 
-            gate = Gate(settings, hello, options, link.is_recording)
+            gate = Gate(settings, setup, options, link.is_recording)
         server = _start(command, settings)
     except AuditError as error:
         link.close({"error": str(error)})

@@ -15,12 +15,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 
-def recorder(source, longest=1024, **hello):
+def recorder(source, longest=1024, **tapped):
     from mcp_audit.clients.tap_flags import TapOptions
     from mcp_audit.recorder.context import Context
     from mcp_audit.tap.options import prepare
 
-    _, made = prepare(TapOptions(quiet=True), source, **hello)
+    _, made = prepare(TapOptions(quiet=True), source, **tapped)
     quiet = {"max_message_size": longest, "rug_pulls": False}
     return Context(made._replace(settings=made.settings | quiet))
 

@@ -17,10 +17,10 @@ _JOIN_SECONDS = 10
 
 
 class Asker:
-    def __init__(self, settings: Settings, hello: RecorderSetup, timeout: float) -> None:
-        self._settings, self._hello, self._timeout = settings, hello, timeout
+    def __init__(self, settings: Settings, setup: RecorderSetup, timeout: float) -> None:
+        self._settings, self._setup, self._timeout = settings, setup, timeout
         # Someone who types messages by hand has the terminal as stdin.
-        self._terminal = hello.source != "stdio" or not os.isatty(0)
+        self._terminal = setup.source != "stdio" or not os.isatty(0)
         self._held: dict[threading.Thread, tuple[object, Question, CancelSignal]] = {}
 
     def ask(
@@ -72,10 +72,10 @@ class Asker:
             numbered if len(calls) > 1 else contexts[0],
             risk=max((verdict.risk for verdict in verdicts), key=RISKS.index),
             timeout=self._timeout,
-            source=self._hello.source,
+            source=self._setup.source,
             client_id=calls[0].client,
             server_name=calls[0].server,
-            session_id=self._hello.session_id,
+            session_id=self._setup.session_id,
             request_event_id=question.event_id,
             rule=verdicts[0].rule,
         )

@@ -38,15 +38,15 @@ _NOT_RECORDING = Verdict(
 
 class Gate:
     def __init__(
-        self, settings: Settings, hello: RecorderSetup, options: TapOptions, is_recording: Callable[[], bool]
+        self, settings: Settings, setup: RecorderSetup, options: TapOptions, is_recording: Callable[[], bool]
     ) -> None:
         self.limit = settings.max_message_size
         # A dry run may refuse nothing, so it must keep even an oversize message whole in order to forward it.
         self.hold_limit = sys.maxsize if options.dry_run else self.limit
-        self._client = hello.client_id
+        self._client = setup.client_id
         self._needs_log = settings.on_log_failure == "block"
         self._is_recording = is_recording
-        self._settings, self._hello, self._options = settings, hello, options
+        self._settings, self._setup, self._options = settings, setup, options
         self._timeout = timeout_of(settings, options.approval_timeout)
         self._asker: Asker | None = None
         self._continuations = Continuations()
@@ -65,18 +65,18 @@ class Gate:
 
     def _use_rules(self, settings: Settings) -> None:
         """The team's policy can change while another thread judges, so what the engine needs is in place before it."""
-        engine, hello = engine_for(settings, self._hello.source), self._hello
+        engine, setup = engine_for(settings, self._setup.source), self._setup
         self._as_tool_error = settings.access is not None and settings.access["refusal"] == "tool_error"
         is_named = engine.reads_arguments or settings.team_policy_path
-        self._server = hello.name_of_server() if is_named else hello.server_name or ""
+        self._server = setup.name_of_server() if is_named else setup.server_name or ""
         needs = engine.needs_pins, engine.taint_length
         if any(needs) and needs != self._history_needs:
             self._history, self._history_needs = _history(settings, self._server, engine), needs
         if self._session is None and rules_read_session(settings):
-            self._session = _live_session(settings, hello)
+            self._session = _live_session(settings, setup)
         # What may refuse a call. A dry run lifts only the user's own rules.
         self._binding = (
-            engine_for(_with_team_rules_only(settings), hello.source) if self._options.dry_run else engine
+            engine_for(_with_team_rules_only(settings), setup.source) if self._options.dry_run else engine
         )
         self._engine = engine
         self.has_rules = engine.has_rules
@@ -143,7 +143,7 @@ class Gate:
         if self._asker is None:
             from mcp_audit.tap.gate.asking import Asker
 
-            self._asker = Asker(self._settings, self._hello, self._timeout)
+            self._asker = Asker(self._settings, self._setup, self._timeout)
         return self._asker.ask(question, session, then)
 
     def settle(
@@ -275,13 +275,13 @@ def _history(settings: Settings, server: str, engine: Engine) -> "ReplyHistory":
     return ReplyHistory(settings, server, engine.needs_pins, engine.taint_length)
 
 
-def _live_session(settings: Settings, hello: RecorderSetup) -> "LiveSession":
+def _live_session(settings: Settings, setup: RecorderSetup) -> "LiveSession":
     """A gate goes by the agent's process, or over HTTP by all its clients together."""
     from mcp_audit.flows.facts import LiveSession
     from mcp_audit.flows.memory import pool_keys
     from mcp_audit.log.session_keys import SessionKeys
 
     keys = (
-        SessionKeys(agent_process=hello.agent_process) if hello.agent_process else pool_keys(hello.session_id)
+        SessionKeys(agent_process=setup.agent_process) if setup.agent_process else pool_keys(setup.session_id)
     )
-    return LiveSession(settings, keys, own_tap=hello.session_id)
+    return LiveSession(settings, keys, own_tap=setup.session_id)

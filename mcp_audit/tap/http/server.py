@@ -75,18 +75,18 @@ def serve(
             f"{listening.address} can be reached from other machines, which could then use the target as you; "
             "add --auth-token TOKEN, or --allow-remote to accept that"
         )
-    settings, hello = prepare(options, source, target=url.strip())
+    settings, setup = prepare(options, source, target=url.strip())
     dialer = Dialer(target)
     guard = Guard(host, listening.auth_token, listening.allow_hosts, listening.allow_origins)
     with open_listener(host, port) as sock:
-        link, gate = RecorderPipe(hello, recorder_module), None
+        link, gate = RecorderPipe(setup, recorder_module), None
         try:
             proxy = Proxy(target, dialer, guard, link)
             if source == "http" and settings.needs_gate:
                 from mcp_audit.tap.gate.judging import Gate
                 from mcp_audit.tap.http.gate import hold
 
-                gate = Gate(settings, hello, options, link.is_recording)
+                gate = Gate(settings, setup, options, link.is_recording)
                 proxy.hold = partial(hold, gate)
             link.is_recording()
             event_loop.run(_listen(proxy, sock))
