@@ -134,7 +134,7 @@ async def _http(data):
     from mcp_audit.recorder.http_mcp import McpTraffic
     from mcp_audit.tap.http.client import ClientConnection
     from mcp_audit.tap.http.guard import Guard
-    from mcp_audit.tap.http.server import Proxy
+    from mcp_audit.tap.http.proxy import Proxy
     from mcp_audit.tap.http.target import Target
 
     url, forwarded, upstreams = "http://127.0.0.1:1/mcp", [0, 0], []

@@ -13,7 +13,7 @@ from mcp_audit.tap.http.upstream import Upstream
 @pytest.mark.parametrize(("is_dropped", "expected"), [(False, b"request"), (True, b"")])
 def test_a_request_that_is_dropped_while_connecting_is_not_sent(is_dropped, expected):
     async def received():
-        upstream = Upstream(mock.Mock(proxy=mock.AsyncMock()))
+        upstream = Upstream(mock.AsyncMock(), mock.Mock())
         upstream.write(b"request")
         if is_dropped:
             upstream.close()

@@ -10,37 +10,26 @@ import orjson
 from mcp_audit import diagnostics
 from mcp_audit.recorder.frames import CLOSED, DATA, EOF, OPEN, REQUEST, RESPONSE, Frame
 from mcp_audit.tap.http import heads
+from mcp_audit.tap.http.exchange import Exchange
 from mcp_audit.tap.http.feed import Side
 from mcp_audit.tap.http.guard import TOKEN_HEADER
 from mcp_audit.tap.http.heads import BadRequest, RequestHead
+from mcp_audit.tap.http.proxy import Proxy
 from mcp_audit.tap.http.requests import RequestReader
 from mcp_audit.tap.http.upstream import Upstream
 
 if TYPE_CHECKING:
-    from mcp_audit.tap.http.gate import GatedRequest, HeldRequest, ReplyReader
-    from mcp_audit.tap.http.server import Proxy
+    from mcp_audit.tap.http.gate import GatedRequest, HeldRequest
 
 # How long a refused client may go on sending: closing under its bytes would reset our answer away.
 _LINGER = 2.0
 _UNREAD = RequestHead(b"", b"/", "1.0", [], False)
 
 
-class Exchange:
-    __slots__ = ("answered", "answering", "asked", "head", "held", "number", "path", "replies")
-
-    def __init__(self, number: int, head: RequestHead, path: bytes) -> None:
-        self.number, self.head, self.path = number, head, path
-        self.held: HeldRequest | None = (
-            None  # if the gate must see it whole first, and while a person is asked
-        )
-        self.replies: ReplyReader | None = None  # if the gate must see the response
-        self.asked = self.answering = self.answered = False
-
-
 class ClientConnection(Side):
-    def __init__(self, proxy: "Proxy") -> None:
+    def __init__(self, proxy: Proxy) -> None:
         super().__init__()
-        self.proxy = proxy
+        self._proxy = proxy
         self._number = next(proxy.numbers)
         self._reader = RequestReader()
         self._exchange: Exchange | None = None
@@ -54,7 +43,7 @@ class ClientConnection(Side):
         # asyncio does this only for sockets that it made itself.
         transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._peer: str = (transport.get_extra_info("peername") or ("",))[0]
-        self.proxy.clients.add(self)
+        self._proxy.on_stop.add(self._stop)
 
     def data_received(self, data: bytes) -> None:
         if not self._over:
@@ -67,13 +56,13 @@ class ClientConnection(Side):
         if self._over or not (exchange and exchange.asked and self._upstream) or exchange.held:
             return False
         if not self._reader.parts:
-            self.proxy.feed.send([], self._upstream.write_eof, self)
+            self._proxy.feed.send([], self._upstream.write_eof, self)
         return True
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.proxy.clients.discard(self)
+        self._proxy.on_stop.discard(self._stop)
         self._end({"cause": "the client disconnected", "by": "client"})
-        self.proxy.feed.send([(CLOSED, REQUEST, self._number, 0, b"")], lambda: None, self)
+        self._proxy.feed.send([(CLOSED, REQUEST, self._number, 0, b"")], lambda: None, self)
 
     def pause_writing(self) -> None:
         if self._upstream:
@@ -83,7 +72,7 @@ class ClientConnection(Side):
         if self._upstream:
             self._upstream.release("client")
 
-    def stop(self) -> None:
+    def _stop(self) -> None:
         self._end({"cause": "the proxy was stopped", "by": "client"})
 
     def respond(
@@ -98,7 +87,7 @@ class ClientConnection(Side):
             batch.append((EOF, RESPONSE, exchange.number, 0, b""))
         if exchange.replies and source is not self:
             exchange.replies.read(batch)
-        self.proxy.feed.send(batch, partial(self._write, out), source)
+        self._proxy.feed.send(batch, partial(self._write, out), source)
         if finished and not (keep_alive and exchange.head.keep_alive):
             self._end({})
         elif finished and exchange.asked:
@@ -144,15 +133,15 @@ class ClientConnection(Side):
             self._end({})
 
     def _open(self, head: RequestHead) -> Exchange:
-        path = self.proxy.target.upstream_path(head.path)
-        self._exchange = exchange = Exchange(next(self.proxy.numbers), head, path)
+        path = self._proxy.target.upstream_path(head.path)
+        self._exchange = exchange = Exchange(next(self._proxy.numbers), head, path)
         self._frames.append(
             (OPEN, REQUEST, exchange.number, 0, head.for_recorder(self._number, self._peer, path))
         )
         return exchange
 
     def _begin(self, head: RequestHead) -> None:
-        proxy, exchange, by_name = self.proxy, self._open(head), head.by_name
+        proxy, exchange, by_name = self._proxy, self._open(head), head.by_name
         if objection := proxy.guard.objection(head.host, by_name.get(b"origin"), by_name.get(TOKEN_HEADER)):
             self._refuse(*objection)
         elif head.offers_websocket and proxy.target.declines_websockets:
@@ -165,9 +154,9 @@ class ClientConnection(Side):
             self._send_head(exchange)
 
     def _send_head(self, exchange: Exchange, without: frozenset[bytes] = frozenset()) -> None:
-        self._upstream = self._upstream or Upstream(self)
+        self._upstream = self._upstream or Upstream(self._proxy, self)
         self._upstream.expect(exchange)
-        self._out.append(exchange.head.for_upstream(self.proxy.target, exchange.path, without))
+        self._out.append(exchange.head.for_upstream(self._proxy.target, exchange.path, without))
 
     def _body(self, body: bytes) -> None:
         exchange = self._exchange
@@ -218,7 +207,7 @@ class ClientConnection(Side):
         if self._frames or self._out:
             batch, out, upstream = self._frames, b"".join(self._out), self._upstream
             self._frames, self._out = [], []
-            self.proxy.feed.send(
+            self._proxy.feed.send(
                 batch, partial(upstream.write, out) if upstream and out else lambda: None, self
             )
 
@@ -252,7 +241,7 @@ class ClientConnection(Side):
             batch.append((EOF, RESPONSE, exchange.number, 0, orjson.dumps(why)))
         self._drop_upstream()
         self.release("pipelined")
-        self.proxy.feed.send(batch, partial(self._hang_up, last_words), self)
+        self._proxy.feed.send(batch, partial(self._hang_up, last_words), self)
 
     def _drop_upstream(self) -> None:
         upstream, self._upstream = self._upstream, None

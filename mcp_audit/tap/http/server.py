@@ -1,9 +1,8 @@
-"""Listening, and what all the connections of one HTTP tap share."""
+"""Starting an HTTP tap, and listening until it is told to stop."""
 
 import asyncio
-import itertools
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,9 +13,8 @@ from mcp_audit.listener import open_listener
 from mcp_audit.system import event_loop, signals
 from mcp_audit.tap.http.client import ClientConnection
 from mcp_audit.tap.http.dial import Dialer
-from mcp_audit.tap.http.feed import RecorderFeed
 from mcp_audit.tap.http.guard import Guard
-from mcp_audit.tap.http.heads import RequestHead
+from mcp_audit.tap.http.proxy import Proxy
 from mcp_audit.tap.http.target import Target
 from mcp_audit.tap.link import RecorderPipe
 from mcp_audit.tap.options import prepare
@@ -24,7 +22,6 @@ from mcp_audit.wire.address import is_loopback, join_address, parse_address
 
 if TYPE_CHECKING:
     from mcp_audit.log.event import Source
-    from mcp_audit.tap.http.gate import HeldRequest
 
 
 class Listening(NamedTuple):
@@ -33,29 +30,6 @@ class Listening(NamedTuple):
     allow_remote: bool = False
     allow_hosts: Sequence[str] = ()
     allow_origins: Sequence[str] = ()
-
-
-class Proxy:
-    def __init__(self, target: Target, dialer: Dialer, guard: Guard, link: RecorderPipe) -> None:
-        self.target, self.dialer, self.guard = target, dialer, guard
-        self.feed = RecorderFeed(link)
-        self.numbers = itertools.count(1)  # of connections and exchanges
-        self.clients: set[ClientConnection] = set()
-        self.hold: Callable[[int, RequestHead], HeldRequest | None] | None = None
-        self._explained_oauth = False
-
-    def saw_challenge(self, challenge: bytes, had_credentials: bool) -> None:
-        challenge = challenge.lower()
-        is_login = b"resource_metadata" in challenge or (
-            challenge.startswith(b"bearer") and not had_credentials
-        )
-        if is_login and not self._explained_oauth:
-            self._explained_oauth = True
-            diagnostics.say(
-                "warning",
-                "the server asks for an OAuth login, which cannot cross a proxy on another origin. Have the client "
-                "send an Authorization header, or use `mcp-audit run -- mcp-audit connect URL`",
-            )
 
 
 def serve(
@@ -103,6 +77,6 @@ async def _listen(proxy: Proxy, sock: socket.socket) -> None:
     diagnostics.say("info", f"listening on http://{join_address(*sock.getsockname()[:2])}")
     await stop.wait()
     server.close()
-    for client in list(proxy.clients):
-        client.stop()
+    for end_connection in list(proxy.on_stop):
+        end_connection()
     await proxy.feed.drained()

@@ -2,7 +2,7 @@
 
 import asyncio
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import Protocol, cast
 
 import httptools
 
@@ -10,17 +10,32 @@ from mcp_audit.recorder.frames import DATA, OPEN, RESPONSE, Frame
 from mcp_audit.tap.http import heads
 from mcp_audit.tap.http.dial import cause_of
 from mcp_audit.tap.http.endpoint import EndpointRewriter
+from mcp_audit.tap.http.exchange import Exchange
 from mcp_audit.tap.http.feed import Side
+from mcp_audit.tap.http.proxy import Proxy
 
-if TYPE_CHECKING:
-    from mcp_audit.tap.http.client import ClientConnection, Exchange
+
+class Client(Protocol):
+    """The connection whose requests an `Upstream` carries."""
+
+    transport: asyncio.Transport
+
+    def hold(self, reason: str) -> None: ...
+
+    def release(self, reason: str) -> None: ...
+
+    def respond(
+        self, batch: list[Frame], out: bytes, source: Side, finished: bool = False, keep_alive: bool = True
+    ) -> None: ...
+
+    def upstream_failed(self, cause: str) -> None: ...
 
 
 class Upstream(Side):
-    def __init__(self, client: "ClientConnection") -> None:
+    def __init__(self, proxy: Proxy, client: Client) -> None:
         super().__init__()
         self._client = client
-        self._proxy = client.proxy
+        self._proxy = proxy
         self._unsent: list[bytes] | None = []  # until we are connected
         self._wants_eof = False
         self._closed = False
@@ -35,7 +50,7 @@ class Upstream(Side):
         self._rewriter: EndpointRewriter | None = None
         self._dialing = asyncio.create_task(self._dial())
 
-    def expect(self, exchange: "Exchange") -> None:
+    def expect(self, exchange: Exchange) -> None:
         self._exchange = exchange
 
     def write(self, data: bytes) -> None:
