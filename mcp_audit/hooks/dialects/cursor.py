@@ -2,6 +2,8 @@
 
 `preToolUse` sees every tool, but cannot ask and does not say which server an MCP tool is from.
 `beforeMCPExecution` follows it, and can and does.
+
+The entry does not set `failClosed`, because the hook would then have to answer `allow` wherever it now says nothing.
 """
 
 import os
