@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from mcp_audit.config.base import Origin, Section, fold_key
+from mcp_audit.config.base import Section, fold_key
+from mcp_audit.config.inputs import Inputs
 from mcp_audit.config.policy_files import Policy, Spot, compile_rules, load_policy
 from mcp_audit.config.policy_format import RulesSection
 from mcp_audit.config.team_policy import load_copy
@@ -31,18 +32,18 @@ class AccessSection(RulesSection):
     file: str = ""
 
 
-def apply(settings: Settings, section: AccessSection, origin: Origin) -> Settings:
-    trusted = policies_in(section, origin.document) if origin.document else []
-    trusted += [load_policy(origin.policy_flag)] if origin.policy_flag else []
+def apply(settings: Settings, section: AccessSection, inputs: Inputs) -> Settings:
+    trusted = policies_in(section, inputs.document) if inputs.document else []
+    trusted += [load_policy(inputs.policy_flag)] if inputs.policy_flag else []
     # From a file that nobody named come its rules alone: its redaction patterns could blank the log.
-    policies = trusted + (policies_in(section_of(origin.local), origin.local) if origin.local else [])
+    policies = trusted + (policies_in(section_of(inputs.local), inputs.local) if inputs.local else [])
     sources = [*settings.sources, *filter(None, [settings.team_policy_path])]
     if settings.team_policy_path and (of_team := load_copy(settings.team_policy_path)):
         # Naming a tool in an allow rule lifts a hook's doubt about it, which must not undo the user's own rules.
-        has_own = bool(origin.policy_flag or section.file) or any(_can_refuse(one.layer) for one in policies)
+        has_own = bool(inputs.policy_flag or section.file) or any(_can_refuse(one.layer) for one in policies)
         marks = {"only_restricts": has_own} | ({"protects": True} if of_team.protect else {})
         policies.append(of_team._replace(layer=of_team.layer | marks))
-    is_named = bool(origin.policy_flag or section.file)
+    is_named = bool(inputs.policy_flag or section.file)
     refusal = next(filter(None, [policy.refusal for policy in reversed(trusted)]), section.refusal or "error")
     # The protections can only refuse, so any file may turn them on, and only a trusted one may turn them off.
     said = {policy.protect for policy in trusted} | {policy.protect or None for policy in policies}

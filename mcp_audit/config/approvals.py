@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from mcp_audit.config.base import Duration, Origin, Section
+from mcp_audit.config.base import Duration, Section
+from mcp_audit.config.inputs import Inputs
 from mcp_audit.config.sinks import Variable
 from mcp_audit.settings import Approvals, Settings, absolute
 from mcp_audit.wire.address import is_loopback
@@ -47,11 +48,11 @@ class ApprovalsSection(Section):
         return self
 
 
-def apply(settings: Settings, section: ApprovalsSection, origin: Origin) -> Settings:
+def apply(settings: Settings, section: ApprovalsSection, inputs: Inputs) -> Settings:
     approvals = section.model_dump(exclude_defaults=True)
     if section.server:
         files = {
-            name: absolute(approvals[name], origin.base_dir) for name in approvals if name.endswith("_file")
+            name: absolute(approvals[name], inputs.base_dir) for name in approvals if name.endswith("_file")
         }
         # A machine's token cannot answer, so a prompt on its terminal would be of no use.
         approvals = {"dashboard_url": section.server, **approvals, **files, "terminal": False}

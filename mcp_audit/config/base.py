@@ -1,13 +1,10 @@
 """What every part of a config or policy file has in common."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from mcp_audit.units import parse_duration, parse_size
-
-if TYPE_CHECKING:
-    from mcp_audit.config.yamlfile import Document
 
 Duration = Annotated[float, BeforeValidator(parse_duration)]
 Size = Annotated[int, BeforeValidator(parse_size)]
@@ -49,13 +46,3 @@ class Section(BaseModel):
 def _is_keyword(annotation: Any) -> bool:
     kinds = [annotation] if get_origin(annotation) in (Literal, None) else get_args(annotation)
     return all(get_origin(kind) is Literal or kind is type(None) for kind in kinds)
-
-
-class Origin(NamedTuple):
-    """Where the settings come from, for each section's `apply`."""
-
-    document: "Document | None"  # the config file, if there is one
-    base_dir: str  # what its relative paths start from
-    local: "Document | None"  # a ./mcp-audit.yaml that nobody named, which may only add access rules
-    policy_flag: str | None
-    sink_flags: tuple[str, ...]

@@ -7,7 +7,8 @@ from typing import cast
 from pydantic import Field, field_validator
 
 import mcp_audit_detectors as detectors
-from mcp_audit.config.base import Origin, Section
+from mcp_audit.config.base import Section
+from mcp_audit.config.inputs import Inputs
 from mcp_audit.log.event import SEVERITIES
 from mcp_audit.settings import Detectors, Settings
 
@@ -84,28 +85,28 @@ class DetectorsSection(Section):
     silence: list[SilenceSection] = Field(default_factory=list)
 
 
-def apply(settings: Settings, section: DetectorsSection, origin: Origin) -> Settings:
-    if origin.document is None or not (section.rules or section.silence or section.credentials):
+def apply(settings: Settings, section: DetectorsSection, inputs: Inputs) -> Settings:
+    if inputs.document is None or not (section.rules or section.silence or section.credentials):
         return settings
     from mcp_audit.effects.risks import RULES as RISKY_ACTIONS
 
     known = [*detectors.rule_summaries(), *_OTHER_RULES, *_ADDON_RULES, "second_opinion"]
     for index, rule in enumerate(section.rules):
         if rule.id in known or rule.id == "rug_pull":
-            origin.document.fail(
+            inputs.document.fail(
                 ("detectors", "rules", index, "id"), f"{rule.id} is taken; choose another id"
             )
         try:
             detectors.Scanner([detectors.CustomRule(**rule.model_dump())])
         except ValueError as error:
-            origin.document.fail(("detectors", "rules", index), str(error))
+            inputs.document.fail(("detectors", "rules", index), str(error))
         known.append(rule.id)
     for index, silence in enumerate(section.silence):
         place = ("detectors", "silence", index)
         if silence.rule not in known and silence.rule not in RISKY_ACTIONS:
-            origin.document.fail((*place, "rule"), _no_such_rule(silence.rule, [*known, *RISKY_ACTIONS]))
+            inputs.document.fail((*place, "rule"), _no_such_rule(silence.rule, [*known, *RISKY_ACTIONS]))
         if silence.rule not in RISKY_ACTIONS and not (silence.tool and silence.fingerprint):
-            origin.document.fail(place, "needs a tool and a fingerprint, as `mcp-audit scan` prints them")
+            inputs.document.fail(place, "needs a tool and a fingerprint, as `mcp-audit scan` prints them")
     return settings._replace(detectors=cast(Detectors, section.model_dump()))
 
 

@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from mcp_audit.config.base import Duration, Origin, Section
+from mcp_audit.config.base import Duration, Section
+from mcp_audit.config.inputs import Inputs
 from mcp_audit.config.sinks import Variable
 from mcp_audit.settings import JudgeSettings, Settings, absolute
 from mcp_audit.wire.address import is_loopback
@@ -53,16 +54,16 @@ class JudgeSection(Section):
         return self
 
 
-def apply(settings: Settings, section: JudgeSection | None, origin: Origin) -> Settings:
+def apply(settings: Settings, section: JudgeSection | None, inputs: Inputs) -> Settings:
     if section is None:
         return settings
     judge = cast(JudgeSettings, section.model_dump(exclude_none=True))
     if section.token_file:
-        judge["token_file"] = absolute(section.token_file, origin.base_dir)
+        judge["token_file"] = absolute(section.token_file, inputs.base_dir)
     if section.command:
         program = section.command[0]
         judge.setdefault("model", os.path.basename(program))
         if os.path.dirname(program):
-            judge["command"][0] = absolute(program, origin.base_dir)
+            judge["command"][0] = absolute(program, inputs.base_dir)
     variables = filter(None, (*settings.secret_env, section.token_env))
     return settings._replace(judge=judge, secret_env=tuple(dict.fromkeys(variables)))

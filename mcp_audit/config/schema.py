@@ -9,8 +9,9 @@ from pydantic import Field, field_validator
 
 from mcp_audit.config import access, approvals, detectors, judge, sinks, team
 from mcp_audit.config.approvals import ApprovalsSection
-from mcp_audit.config.base import Duration, Origin, Section, Size, fold_key
+from mcp_audit.config.base import Duration, Section, Size, fold_key
 from mcp_audit.config.detectors import DetectorsSection
+from mcp_audit.config.inputs import Inputs
 from mcp_audit.config.judge import JudgeSection
 from mcp_audit.config.team import TeamSection
 from mcp_audit.config.yamlfile import Document, load_yaml
@@ -120,14 +121,14 @@ def resolve(
             *(_ignored_in(local) if local else ()),
         ),
     )
-    origin = Origin(document, base_dir, local, policy, sink_urls)
-    settings = team.apply(settings, config.team, origin)
-    settings = access.apply(settings, config.policy, origin)
-    settings = approvals.apply(settings, config.approvals, origin)
-    settings = detectors.apply(settings, config.detectors, origin)
-    settings = judge.apply(settings, config.judge, origin)
-    settings = sinks.apply(settings, config.sinks, origin)
-    return team.connect_as_home_does(settings, config.team, config.approvals, origin)
+    inputs = Inputs(document, base_dir, local, policy, sink_urls)
+    settings = team.apply(settings, config.team, inputs)
+    settings = access.apply(settings, config.policy, inputs)
+    settings = approvals.apply(settings, config.approvals, inputs)
+    settings = detectors.apply(settings, config.detectors, inputs)
+    settings = judge.apply(settings, config.judge, inputs)
+    settings = sinks.apply(settings, config.sinks, inputs)
+    return team.connect_as_home_does(settings, config.team, config.approvals, inputs)
 
 
 def salvage(path: str) -> Settings:
@@ -137,10 +138,10 @@ def salvage(path: str) -> Settings:
     except AuditError:
         return defaults()
     config, base_dir = document.valid_part(Config), os.path.dirname(path)
-    origin = Origin(document, base_dir, None, None, ())
-    settings = team.apply(_plain_keys(config, path, base_dir), config.team, origin)
+    inputs = Inputs(document, base_dir, None, None, ())
+    settings = team.apply(_plain_keys(config, path, base_dir), config.team, inputs)
     with suppress(AuditError):
-        settings = detectors.apply(settings, config.detectors, origin)
+        settings = detectors.apply(settings, config.detectors, inputs)
     return settings
 
 

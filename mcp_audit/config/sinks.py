@@ -12,7 +12,8 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from mcp_audit.config.base import Duration, Origin, Section, Size
+from mcp_audit.config.base import Duration, Section, Size
+from mcp_audit.config.inputs import Inputs
 from mcp_audit.config.yamlfile import Location, read_bytes
 from mcp_audit.errors import AuditError
 from mcp_audit.settings import ListedSink, Settings, absolute
@@ -171,21 +172,21 @@ class SinksSection(Section):
             yield Named(name, target, ("sinks", "destinations", position))
 
 
-def apply(settings: Settings, section: SinksSection, origin: Origin) -> Settings:
+def apply(settings: Settings, section: SinksSection, inputs: Inputs) -> Settings:
     listed: dict[str, ListedSink] = {}
     variables, warnings = list(settings.secret_env), list(settings.warnings)
     for name, target, location in section.targets():
         variables += target.variables()
-        if not (target.enabled and origin.document):
+        if not (target.enabled and inputs.document):
             continue
         if name in listed:
-            origin.document.fail(location, f"another sink is called {name}; give this one a `name`")
+            inputs.document.fail(location, f"another sink is called {name}; give this one a `name`")
         try:
             warnings += _check(name, target)
         except ValueError as error:
-            origin.document.fail(location, str(error))
-        listed[name] = _in_config(_listing(name, target), origin.document.path, settings.home)
-    for position, flag in enumerate(origin.sink_flags):
+            inputs.document.fail(location, str(error))
+        listed[name] = _in_config(_listing(name, target), inputs.document.path, settings.home)
+    for position, flag in enumerate(inputs.sink_flags):
         try:
             name, target = _from_flag(flag)
             warnings += _check(name, target)

@@ -8,7 +8,8 @@ from pydantic import field_validator
 
 from mcp_audit.config import approvals, sinks
 from mcp_audit.config.approvals import ApprovalsSection, safe_server_url
-from mcp_audit.config.base import Origin, Section
+from mcp_audit.config.base import Section
+from mcp_audit.config.inputs import Inputs
 from mcp_audit.config.locations import has_team_policy, home_config
 from mcp_audit.config.sinks import Common, SinkSection, SinksSection
 from mcp_audit.config.yamlfile import load_yaml
@@ -80,35 +81,35 @@ class _HomeConfig(Section):
 class _JoinedHome(NamedTuple):
     team: TeamSection
     config: _HomeConfig
-    origin: Origin
+    inputs: Inputs
 
 
-def apply(settings: Settings, section: TeamSection | None, origin: Origin) -> Settings:
+def apply(settings: Settings, section: TeamSection | None, inputs: Inputs) -> Settings:
     """A machine that has joined keeps to the team's policy and signs its log, whichever config is named."""
     if section:
-        settings = settings._replace(team=_with_paths(section, origin.base_dir))
-    if path := _passed_over_home_config(section, origin):
+        settings = settings._replace(team=_with_paths(section, inputs.base_dir))
+    if path := _passed_over_home_config(section, inputs):
         settings = settings._replace(sources=(*settings.sources, path))
         with suppress(AuditError):  # `connect_as_home_does` reports it
             if home := _joined_home(path):
-                key, base_dir = home.config.sign_key or home.team.sign_key, home.origin.base_dir
+                key, base_dir = home.config.sign_key or home.team.sign_key, home.inputs.base_dir
                 sign_key = settings.sign_key or (absolute(key, base_dir) if key else None)
                 return settings._replace(team=_with_paths(home.team, base_dir), sign_key=sign_key)
     return settings
 
 
 def connect_as_home_does(
-    settings: Settings, section: TeamSection | None, own_queue: ApprovalsSection, origin: Origin
+    settings: Settings, section: TeamSection | None, own_queue: ApprovalsSection, inputs: Inputs
 ) -> Settings:
     """Under another config, add the sink and the queue that the machine got by joining."""
-    path = _passed_over_home_config(section, origin)
+    path = _passed_over_home_config(section, inputs)
     if not (path and (home := _joined_home(path))):
         return settings
     if (queue := home.team.queue(own_queue)) is not own_queue:
-        settings = approvals.apply(settings, queue, home.origin)
+        settings = approvals.apply(settings, queue, home.inputs)
     of_home = home.team.added_to(home.config.sinks)
     to_server = {name for name, sink, _ in of_home.targets() if home.team.is_server(sink.url)}
-    with_home = sinks.apply(settings, of_home, home.origin)
+    with_home = sinks.apply(settings, of_home, home.inputs)
     added = [one for one in _listed(with_home) if one["name"] in to_server]
     return settings._replace(sinks={"listed": [*_listed(settings), *added]}, secret_env=with_home.secret_env)
 
@@ -117,12 +118,12 @@ def _listed(settings: Settings) -> list[ListedSink]:
     return settings.sinks["listed"] if settings.sinks else []
 
 
-def _passed_over_home_config(section: TeamSection | None, origin: Origin) -> str | None:
+def _passed_over_home_config(section: TeamSection | None, inputs: Inputs) -> str | None:
     """The home's config, if another one is in use that has not joined a team itself."""
     path = home_config()
-    if not (path and origin.document) or (section and section.token_file):
+    if not (path and inputs.document) or (section and section.token_file):
         return None
-    return None if os.path.realpath(origin.document.path) == os.path.realpath(path) else path
+    return None if os.path.realpath(inputs.document.path) == os.path.realpath(path) else path
 
 
 def _joined_home(path: str) -> _JoinedHome | None:
@@ -136,7 +137,7 @@ def _joined_home(path: str) -> _JoinedHome | None:
     config = document.valid_part(_HomeConfig)
     if not (config.team and config.team.token_file):
         return None
-    return _JoinedHome(config.team, config, Origin(document, os.path.dirname(path), None, None, ()))
+    return _JoinedHome(config.team, config, Inputs(document, os.path.dirname(path), None, None, ()))
 
 
 def _with_paths(section: TeamSection, base_dir: str) -> Team:
