@@ -10,7 +10,8 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from mcp_audit._version import __version__
-from mcp_audit.approvals.queue import link_to, open_queue
+from mcp_audit.approvals.opening import open_queue
+from mcp_audit.approvals.queue import link_to
 from mcp_audit.approvals.request import ApprovalRequest, new_request
 from mcp_audit.errors import AuditError
 from mcp_audit.journal import record

@@ -46,17 +46,6 @@ class Queue(Protocol):
         """Cancel a request and return its final state, which is an answer if one came first."""
 
 
-def open_queue(settings: Settings, record: Record) -> Queue:
-    """Open the configured queue. `record` is the function that writes to the log."""
-    if "server" in (settings.approvals or {}):
-        from mcp_audit.approvals.remote import RemoteQueue
-
-        return RemoteQueue(settings, record)
-    from mcp_audit.approvals.local import LocalQueue
-
-    return LocalQueue(settings, record)
-
-
 def redacted(request: ApprovalRequest, redactor: "Redactor") -> ApprovalRequest:
     return request._replace(
         tool_name=redactor.text(request.tool_name),

@@ -6,16 +6,9 @@ import time
 from contextlib import suppress
 
 from mcp_audit import diagnostics
+from mcp_audit.approvals.opening import open_queue
 from mcp_audit.approvals.prompt import Prompt
-from mcp_audit.approvals.queue import (
-    Queue,
-    Record,
-    asked_marker,
-    link_to,
-    local_user,
-    log_request,
-    open_queue,
-)
+from mcp_audit.approvals.queue import Queue, Record, asked_marker, link_to, local_user, log_request
 from mcp_audit.approvals.request import AlreadyDecided, ApprovalRequest
 from mcp_audit.errors import AuditError
 from mcp_audit.settings import Settings

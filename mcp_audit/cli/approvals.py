@@ -3,7 +3,8 @@ import sys
 import click
 
 from mcp_audit.approvals.formatting import describe
-from mcp_audit.approvals.queue import Queue, approval_rate, local_user, open_queue
+from mcp_audit.approvals.opening import open_queue
+from mcp_audit.approvals.queue import Queue, approval_rate, local_user
 from mcp_audit.approvals.request import AlreadyDecided, ApprovalRequest
 from mcp_audit.cli.options import config_option, echo_json, json_option, settings_for
 from mcp_audit.journal import record

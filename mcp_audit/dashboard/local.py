@@ -14,7 +14,8 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute
 
 from mcp_audit import journal
-from mcp_audit.approvals.queue import Queue, open_queue
+from mcp_audit.approvals.opening import open_queue
+from mcp_audit.approvals.queue import Queue
 from mcp_audit.dashboard.approvals import QueueWatch
 from mcp_audit.dashboard.chain import ChainCheck
 from mcp_audit.dashboard.indexing import Indexing

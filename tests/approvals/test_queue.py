@@ -11,7 +11,8 @@ from mcp import Client, StdioServerParameters
 
 from mcp_audit.approvals import local
 from mcp_audit.approvals.formatting import describe
-from mcp_audit.approvals.queue import approval_rate, open_queue
+from mcp_audit.approvals.opening import open_queue
+from mcp_audit.approvals.queue import approval_rate
 from mcp_audit.approvals.request import AlreadyDecided, UnknownRequest, new_request
 from mcp_audit.errors import AuditError
 from mcp_audit.journal import record

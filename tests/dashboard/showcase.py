@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from mcp_audit import journal
-from mcp_audit.approvals.queue import open_queue
+from mcp_audit.approvals.opening import open_queue
 from mcp_audit.approvals.request import new_request
 from mcp_audit.pipeline.recording import Pipeline
 from mcp_audit.settings import defaults

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from mcp_audit import journal
-from mcp_audit.approvals.queue import open_queue
+from mcp_audit.approvals.opening import open_queue
 from mcp_audit.approvals.request import new_request
 from tests.support import mock_server
 from tests.support.browser import browser, dashboard, page  # noqa: F401

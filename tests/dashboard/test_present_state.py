@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from mcp_audit import journal
-from mcp_audit.approvals.queue import open_queue
+from mcp_audit.approvals.opening import open_queue
 from mcp_audit.approvals.request import new_request
 from mcp_audit.log.verify import verify
 from mcp_audit_detectors import Scanner

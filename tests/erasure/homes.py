@@ -6,7 +6,7 @@ import json
 from contextlib import suppress
 from urllib.parse import quote
 
-from mcp_audit.approvals.queue import open_queue
+from mcp_audit.approvals.opening import open_queue
 from mcp_audit.approvals.request import new_request
 from mcp_audit.journal import record
 from mcp_audit.log.reading import read_events

@@ -8,7 +8,8 @@ import sys
 import httpx
 import pytest
 
-from mcp_audit.approvals.queue import link_to, open_queue
+from mcp_audit.approvals.opening import open_queue
+from mcp_audit.approvals.queue import link_to
 from mcp_audit.approvals.request import new_request
 from mcp_audit.config.load import load_settings
 from mcp_audit.journal import record

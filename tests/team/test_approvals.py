@@ -12,7 +12,7 @@ import pytest
 
 from mcp_audit import teamclient
 from mcp_audit.approvals import remote
-from mcp_audit.approvals.queue import open_queue
+from mcp_audit.approvals.opening import open_queue
 from mcp_audit.approvals.request import AlreadyDecided, UnknownRequest, new_request
 from mcp_audit.approvals.waiting import CancelSignal, wait_for_answer
 from mcp_audit.config.load import load_settings

@@ -13,7 +13,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from mcp_audit.approvals.queue import open_queue
+from mcp_audit.approvals.opening import open_queue
 from mcp_audit.config.load import load_settings
 from mcp_audit.errors import AuditError
 from mcp_audit.journal import record

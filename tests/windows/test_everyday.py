@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from mcp_audit.approvals.queue import open_queue
+from mcp_audit.approvals.opening import open_queue
 from mcp_audit.journal import record
 from mcp_audit.settings import defaults
 from mcp_audit.system import ancestry
