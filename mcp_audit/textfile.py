@@ -41,8 +41,6 @@ def open_text(path: str) -> Iterator[TextIO]:
         raw: Any = io.BufferedReader(file)
         try:
             raw = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-            if 0 in raw.peek(4)[:4]:
-                raise NotUtf8(path, b"", 0)
             yield io.TextIOWrapper(raw, "utf-8-sig", "surrogateescape")
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise AuditError(f"{path} is a damaged gzip file ({error}); copy it again") from None

@@ -82,7 +82,7 @@ def command(
         if first is None:
             diagnostics.say("warning", f"{origin} holds no calls")
         elif not any(result.is_call for result in results):
-            raise AuditError(f"{origin}: no line is a call; {first.id}: {first.reason}")
+            raise AuditError(f"{origin}: no line is a call, as JSON in UTF-8; {first.id}: {first.reason}")
         if as_json:
             _print_array(results)
         else:

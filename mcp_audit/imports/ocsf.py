@@ -4,6 +4,7 @@ import re
 from typing import Any, cast
 
 from mcp_audit.log.event import Decision, Event, new_event
+from mcp_audit.textfile import NotUtf8, decode_utf8
 from mcp_audit.units import format_time
 from mcp_audit.wire import exact
 
@@ -31,8 +32,8 @@ _AUDIT = re.compile(r"(?:^|[\s(\[]|\b(?:decision|mode|enforcement)=)audit(?:$|[\
 def read_record(line: bytes) -> Record:
     """Raises ValueError with the cause, which never quotes the line."""
     try:
-        line = line.decode("utf-8-sig").encode().strip()
-    except UnicodeDecodeError:
+        line = decode_utf8("", line).encode().strip()
+    except NotUtf8:
         raise ValueError("not UTF-8; save the file as UTF-8") from None
     if not line.startswith(b"{"):
         if _STDERR_MARK not in b" " + line:

@@ -15,7 +15,8 @@ from mcp_audit.clients.savedfile import MAX_SIZE
 from mcp_audit.errors import AuditError
 from mcp_audit.pins.severity import is_change
 from mcp_audit.scan.check import Outcome
-from mcp_audit.scan.saved import read_text
+from mcp_audit.scan.saved import read_bytes
+from mcp_audit.textfile import decode_utf8
 from mcp_audit_detectors import Finding
 
 # SARIF's level, and the score from which GitHub derives its own severity.
@@ -120,5 +121,5 @@ def _line_of(file: str, name: str) -> int | None:
 def _text_of(file: str) -> str:
     with suppress(OSError, AuditError):
         if os.path.isfile(file):
-            return read_text(file, MAX_SIZE)
+            return decode_utf8(file, read_bytes(file, MAX_SIZE))
     return ""

@@ -10,6 +10,7 @@ from mcp_audit.clients import jsonc
 from mcp_audit.errors import AuditError
 from mcp_audit.scan.listing import MEMBERS, Listing, Reply
 from mcp_audit.settings import MIB
+from mcp_audit.textfile import NotUtf8, decode_utf8
 from mcp_audit.wire import exact, lenient
 from mcp_audit.wire.sse import SseReader
 
@@ -19,7 +20,7 @@ _FORMS = 'save a tools/list reply, its {"tools": [...]}, or the bare array'
 def read_file(path: str, limit: int) -> Listing:
     """The listing saved at `path`; `-` is standard input."""
     try:
-        return Listing(_replies(_values(read_text(path, limit).encode())))
+        return Listing(_replies(_values(path, read_bytes(path, limit))))
     except OSError as error:
         return Listing([], f"cannot be read ({error.strerror}); a command to start goes after --")
     except AuditError as error:
@@ -52,19 +53,22 @@ def readings(data: bytes) -> list[Any]:
     return [parsed.value, lenient.read(data, first_key_wins=True)] if parsed.duplicates else [parsed.value]
 
 
-def read_text(path: str, limit: int) -> str:
+def read_bytes(path: str, limit: int) -> bytes:
     with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise AuditError(f"larger than max_message_size ({limit:,} bytes)")
+    return data
+
+
+def _values(path: str, data: bytes) -> list[Any]:
     try:
-        # This is how `json.loads` decodes. Calling that instead would leave out lines, comments and event streams.
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        raise AuditError("not UTF-8; save it as UTF-8") from None
-
-
-def _values(text: bytes) -> list[Any]:
+        text = decode_utf8(path, data).encode()
+    except NotUtf8:
+        try:
+            return [json.loads(data)]  # plain JSON may also be UTF-16, as PowerShell's `>` saves it
+        except (ValueError, RecursionError):
+            raise AuditError("not UTF-8; save it as UTF-8") from None
     if not text.strip():
         raise AuditError(f"it is empty; {_FORMS}")
     try:

@@ -170,8 +170,8 @@ def test_other_forms_of_a_file_hold_the_same_events(save):
 def test_a_file_in_another_encoding_is_named_with_the_fix(encoding, pack):
     put("wide.log", pack(lines(record()).encode(encoding)))
     code, output = audit("import", "openshell", "wide.log", "--out", "out")
-    assert (code, Path("out").exists()) == (2, False)
-    assert "wide.log:1: not UTF-8; save it as UTF-8" in output
+    assert (code, list(Path("out").glob("*"))) == (1, [])
+    assert "wide.log:1: not UTF-8; save the file as UTF-8" in output
 
 
 def test_a_stray_byte_spoils_only_its_line():

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from mcp_audit.errors import AuditError
 from mcp_audit.replay.calls import Recorded, read_calls
 from tests.policy.commands import cli
 from tests.policy.rules import Judge, allow, ask, deny, ours, write
@@ -47,8 +46,8 @@ def test_a_bad_line_is_a_denial_and_a_file_of_nothing_else_an_error():
 
 def test_calls_in_another_encoding_are_refused_by_name():
     Path("calls").write_bytes(LINES.encode("utf-16"))
-    with pytest.raises(AuditError, match=r"calls.*save it as UTF-8"):
-        list(read_calls("calls", ""))
+    done = cli("check", "--policy", write(POLICY), "--calls", "calls")
+    assert done.returncode == 2 and "no line is a call, as JSON in UTF-8" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -31,13 +31,20 @@ def saved(value, name="tools.json"):
     ],
     ids=["reply", "batch", "result", "array", "comments", "tool lines", "reply lines", "event stream"],
 )
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_every_form_of_a_saved_listing(scan, text, path, encoding):
     code, report, _ = scan(put("tools.json", text.encode(encoding)))
     assert (code, report["servers"][0]["tools"]) == (1, 2)
     assert [(found["rule"], found["path"]) for found in report["findings"]] == [
         ("instruction_override", path)
     ]
+
+
+def test_utf_16_is_read_as_plain_json_and_otherwise_named(scan):
+    code, report, _ = scan(put("tools.json", json.dumps(REPLY).encode("utf-16")))
+    assert (code, [found["rule"] for found in report["findings"]]) == (1, ["instruction_override"])
+    done = cli("scan", put("lines.json", f"{json.dumps(REPLY)}\n{json.dumps(REPLY)}".encode("utf-16")))
+    assert done.returncode == 2 and "save it as UTF-8" in done.stdout + done.stderr
 
 
 def test_standard_input():
