@@ -1,6 +1,11 @@
 """A flight recorder for AI agents. The names in `__all__` are the Python SDK; every submodule is private."""
 
-# Every tap and hook imports this package, so it loads nothing, not even `typing`, until a name is used.
+from mcp_audit import _version
+
+# Python runs this file before it looks for a module, so the check holds even if an upgrade has moved that module.
+_version.refuse_other_version()
+
+# Every tap and hook imports this package, so it loads no more, not even `typing`, until a name is used.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from mcp_audit.errors import AuditError

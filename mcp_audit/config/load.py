@@ -103,7 +103,7 @@ def _resolve_apart(sources: Sources) -> Settings:
         own_command("mcp_audit.config"), input=json.dumps(sources).encode(), capture_output=True
     )
     if done.returncode:
-        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        cause = (done.stdout or done.stderr).decode(errors="replace").strip().rpartition("\n")[2]
         raise AuditError(f"the config could not be loaded: {cause}")
     answer = json.loads(done.stdout)
     if "error" in answer:

@@ -1,11 +1,9 @@
 """Logging the judge's bad verdicts as findings, and the process that judges referrals in the background."""
 
-import json
 import os
-import sys
 from contextlib import suppress
 
-from mcp_audit import journal
+from mcp_audit import background, journal
 from mcp_audit.detection.alarms import Alarms
 from mcp_audit.detection.notifications import announce
 from mcp_audit.detection.poisoning import PoisonCheck
@@ -15,7 +13,7 @@ from mcp_audit.judge.asking import Judge
 from mcp_audit.judge.items import Item, Verdict, gravest
 from mcp_audit.log.event import Event, Flag, LoggedFinding, new_event
 from mcp_audit.log.redaction import Redactor
-from mcp_audit.settings import Settings, from_plain
+from mcp_audit.settings import Settings
 
 
 def record(
@@ -67,7 +65,6 @@ def _judge_one(settings: Settings, judge: Judge, path: str, referral: referrals.
 
 
 if __name__ == "__main__":
-    given = from_plain(json.loads(sys.stdin.buffer.read()))
-    os.chdir(os.path.abspath(os.sep))  # we may outlast the agent's working directory
+    given, _ = background.read_orders()
     with suppress(OSError, AuditError):  # what is left goes on waiting, and `doctor` counts it
         judge_referrals(given)

@@ -59,17 +59,11 @@ def start_addon_check(settings: Settings, start: Event) -> None:
     """Leave a process behind that scans and pins what the session loads, so that the agent waits for none of it."""
     if not (settings.poisoning or settings.rug_pulls or settings.judge):
         return
-    import json
+    from mcp_audit import background
 
-    from mcp_audit.system.processes import own_command, spawn_detached
-
-    orders = {
-        # The rules might overfill the pipe, and make us wait for that process to start.
-        "settings": settings._replace(access=None)._asdict(),
-        "cwd": os.path.abspath(start.get("cwd") or os.curdir),
-        "session": only(start, ("source", "session_id", "client_id")),
-    }
-    spawn_detached(own_command("mcp_audit.scan.session_start"), stdin_data=json.dumps(orders).encode())
+    cwd = os.path.abspath(start.get("cwd") or os.curdir)
+    session = only(start, ("source", "session_id", "client_id"))
+    background.start("mcp_audit.scan.session_start", settings, cwd=cwd, session=session)
 
 
 def _start(agent: Agent, caller: Caller, payload: Payload) -> Event:

@@ -27,17 +27,12 @@ def refresh_if_due(settings: Settings) -> None:
     with suppress(OSError):
         if abs(time.time() - os.stat(stamp).st_mtime) < REFRESH_INTERVAL:
             return
-    import json
-
+    from mcp_audit import background
     from mcp_audit.system.files import write_atomic
-    from mcp_audit.system.interpreter import own_command
-    from mcp_audit.system.processes import spawn_detached
 
     with suppress(OSError):
         write_atomic(stamp, b"")
-        # Without the rules, which might overfill the pipe and make us wait for the process to start.
-        orders = settings._replace(access=None, detectors=None)._asdict()
-        spawn_detached(own_command("mcp_audit.join"), stdin_data=json.dumps(orders).encode())
+        background.start("mcp_audit.join", settings._replace(detectors=None))
 
 
 def follow(settings: Settings, load: Callable[[], Settings], apply: Callable[[Settings], None]) -> None:

@@ -75,21 +75,12 @@ class Waker:
         return killed or time.monotonic() - when >= (rest_if_paused if sink_state.is_stopped else START_GRACE)
 
     def _start(self, feeds: list[SinkFiles]) -> None:
-        import json
-
-        from mcp_audit.system.processes import own_command, spawn_detached
+        from mcp_audit import background
 
         keys, now, shipper = [feed.key for feed in feeds], time.monotonic(), None
-        # Over a pipe, since a URL is a secret and anyone can list a process's arguments. Without the rules,
-        # which might overfill the pipe and make us wait for the shipper to start.
-        settings = self._settings._replace(access=None, detectors=None)
-        orders = {
-            "settings": settings._asdict(),
-            "keys": keys,
-            "since": self._since,
-        }
         try:
-            shipper = spawn_detached(own_command("mcp_audit.shipper"), stdin_data=json.dumps(orders).encode())
+            settings = self._settings._replace(detectors=None)
+            shipper = background.start("mcp_audit.shipper", settings, keys=keys, since=self._since)
         finally:
             self._started |= dict.fromkeys(keys, (now, shipper))
 

@@ -12,12 +12,11 @@ from contextlib import AbstractContextManager, suppress
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from mcp_audit import diagnostics
+from mcp_audit import background, diagnostics
 from mcp_audit.judge.items import Item, Verdict
 from mcp_audit.log.event import Event
 from mcp_audit.settings import MIB, Settings
 from mcp_audit.system.files import locked, write_atomic
-from mcp_audit.system.processes import own_command, spawn_detached
 
 _MOST_WAITING, _MOST_BYTES = 5000, 64 * MIB
 _FIRST_PAUSE, _LONGEST_PAUSE = 600, 7 * 86400
@@ -60,9 +59,7 @@ def wake(settings: Settings, retry_now: bool = False) -> None:
         if due(settings):
             with lock(settings):
                 pass
-            # The rules might overfill the pipe, and make us wait for that process to start.
-            orders = json.dumps(settings._replace(access=None)._asdict()).encode()
-            spawn_detached(own_command("mcp_audit.detection.opinions"), stdin_data=orders)
+            background.start("mcp_audit.detection.opinions", settings)
 
 
 def lock(settings: Settings) -> AbstractContextManager[int]:

@@ -1,6 +1,5 @@
 """Pruning, which must leave a record of what went; and seeing to it that expiry runs when it is due."""
 
-import json
 import os
 import threading
 import time
@@ -62,13 +61,10 @@ def claim_expiry(settings: Settings) -> bool:
 def start_expiry_if_due(settings: Settings) -> None:
     """Never raises and never waits. The process reads the config for itself, since ours may be out of date."""
     if claim_expiry(settings):
-        from mcp_audit.system.processes import own_command, spawn_detached
+        from mcp_audit import background
 
-        orders = json.dumps([settings.config_path, settings.log_path]).encode()
         with suppress(OSError):
-            spawn_detached(
-                own_command("mcp_audit.erasure"), os.environ | {"MCP_AUDIT_HOME": settings.home}, orders
-            )
+            background.start("mcp_audit.erasure", settings._replace(detectors=None))
 
 
 def keep_expiring(settings: Settings) -> None:

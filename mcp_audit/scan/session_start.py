@@ -7,11 +7,10 @@ which nothing has changed costs a `stat` of each file, and neither the detectors
 import hashlib
 import json
 import os
-import sys
 from contextlib import suppress
 from typing import Any, TypedDict
 
-from mcp_audit import journal
+from mcp_audit import background, journal
 from mcp_audit._version import __version__
 from mcp_audit.addons.places import VARIABLES, folders_for, stamp_of, user_folder
 from mcp_audit.effects.call import BUILTIN
@@ -95,7 +94,6 @@ def _read(path: str) -> _LastCheck | None:
 
 
 if __name__ == "__main__":
-    orders = json.loads(sys.stdin.buffer.read())
-    os.chdir(os.path.abspath(os.sep))  # we may outlast the agent's working directory
+    given, orders = background.read_orders()
     with suppress(OSError, AuditError):  # the log cannot be written, which the session's hooks report
-        check_session(Settings(**orders["settings"]), orders["cwd"], orders["session"])
+        check_session(given, orders["cwd"], orders["session"])

@@ -46,7 +46,9 @@ def isolate() -> None:
 
 def own_command(module: str, *args: str) -> list[str]:
     """Runs one of our modules in this Python, without the PYTHON* variables (-E) or the working directory (-P)."""
-    python = [sys.executable, "-E", "-P"]
+    from mcp_audit._version import VERSION_OPTION, __version__
+
+    python = [sys.executable, "-E", "-P", f"-X{VERSION_OPTION}={__version__}"]
     # Our processes must agree on how a path is encoded, and on where bytecode may be written.
     if sys.flags.utf8_mode:
         python.append("-Xutf8")

@@ -239,9 +239,7 @@ def test_a_shipper_retries_by_itself_and_notices_a_corrected_url(home, receiver,
 
 def test_a_waker_starts_one_shipper_however_often_it_is_poked(home, monkeypatch):
     started = []
-    monkeypatch.setattr(
-        "mcp_audit.system.processes.spawn_detached", lambda argv, **given: started.append(argv)
-    )
+    monkeypatch.setattr("mcp_audit.background.start", lambda module, *_, **orders: started.append(module))
     monkeypatch.setattr("mcp_audit.journal.waking.START_GRACE", 600)
     settings = configure(home, {"url": "http://127.0.0.1:1"})
     waker = Waker(settings)
