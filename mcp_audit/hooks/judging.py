@@ -7,13 +7,10 @@ from functools import reduce
 from mcp_audit.effects.call import AgentName, Call
 from mcp_audit.hooks.actions import actions_of
 from mcp_audit.hooks.dialects.agent import UNKNOWN_SERVER, Agent, Spelling
-from mcp_audit.hooks.names import LONGEST_NAME, known_names, possible_names, splits_of, usual_split
+from mcp_audit.hooks.names import LONGEST_NAME, known_names, possible_names, splits_of
 from mcp_audit.pipeline.verdicts import decide
 from mcp_audit.policy.engine import Engine
 from mcp_audit.policy.verdict import DEFAULT_RULE, RBAC_CODE, STRICTNESS, Verdict, stricter
-
-# Claude Code makes up these names, so no other server can be meant by their spelling.
-_MADE_UP_SERVERS = ("plugin:", "claude.ai ")
 
 
 def judge(engine: Engine, agent: Agent, call: Call, is_echo: bool = False) -> Verdict:
@@ -63,18 +60,10 @@ def _under_likely_names(engine: Engine, spelling: Spelling, call: Call, given: A
     def under(server: str, tool: str) -> Verdict:
         return decide(engine, call._replace(server=server, name=tool))
 
-    known = known_names(spelling, given)
-    readings = known or ([] if given.server else splits_of(spelling, given.tool))
+    readings = known_names(spelling, given) or ([] if given.server else splits_of(spelling, given.tool))
     if len(readings) > 1:
         return reduce(stricter, (under(*names) for names in readings))
-    verdict = decide(engine, call)
-    # Rules for 0.2.0 had to name a server as the agent spells it.
-    may_go_by_spelling = known and (not given.server or given.server.startswith(_MADE_UP_SERVERS))
-    if may_go_by_spelling and verdict.verdict != "allow" and _is_by_default(verdict):
-        for server, tool in usual_split(spelling, given.tool):
-            if tool == call.name:
-                return under(server, tool)
-    return verdict
+    return decide(engine, call)
 
 
 def _other_readings(engine: Engine, agent: Agent, call: Call, given: AgentName | None) -> Iterator[Call]:
