@@ -101,11 +101,11 @@ class HookRun:
         report = self._note_report(use, event, settings)
         self._is_recorded = report.is_repeat
         if use.phase == "post":
-            if not report.is_repeat:
-                keeps_content = self._options.content
-                self._record(
-                    *events.after_call(self._agent, event, use, settings, keeps_content, report.request_id)
-                )
+            keeps_content = self._options.content
+            if not report.is_repeat or (keeps_content and not report.has_same_rules):
+                # The agent's id pairs the first result with its call.
+                request_id = None if use.id and not report.is_repeat else report.request_id
+                self._record(*events.after_call(self._agent, event, use, settings, keeps_content, request_id))
             return "pass", ""
         if report.is_repeat and report.request_id:
             events.as_decision(event, report.request_id)
@@ -161,8 +161,10 @@ class HookRun:
                 start_addon_check(settings, event)
 
     def _note_report(self, use: ToolUse, event: Event, settings: Settings) -> state.Report:
-        if self._agent.call_ids == "none" and not self._is_trial:
+        if not (use.is_echo or self._is_trial):
             rules = settings.access["hash"] if settings.access else ""
+            if use.phase == "post":  # what matters about a result is whether the other hook kept its content
+                rules = "content" * self._options.content
             # Without its notes the hook still records the call, though perhaps twice.
             with suppress(OSError):
                 hook = self._options.words()

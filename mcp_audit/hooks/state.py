@@ -42,12 +42,13 @@ class Report(NamedTuple):
 
 
 def note_report(home: str, use: ToolUse, event_id: str, hook: object, log: str, rules: str) -> Report:
-    """For an agent that gives no call ids: pair a result with its call, and notice a report that two hooks get.
+    """Notice a report that two of our hooks get, and pair a result with its call if the agent gives no call ids.
 
     `hook` tells our hooks apart. Each line of the session's file is the digest of a call's input and a `_Noted`.
     """
     path = os.path.join(_folder(home), f"calls-unnumbered-v1-{_digest([use.session, log]).decode()}")
-    content = _digest([use.agent_name and use.agent_name.tool, use.server, _sorted(use.arguments)]).decode()
+    call = [use.id, use.agent_name and use.agent_name.tool, use.server, _sorted(use.arguments)]
+    content = _digest(call).decode()
     stamp, own, rules = (
         _digest(value).decode()[:12] for value in ([use.phase, use.reported_ms], hook, rules)
     )
@@ -58,7 +59,9 @@ def note_report(home: str, use: ToolUse, event_id: str, hook: object, log: str, 
         lines = (line.split()[1:] for line in re.findall(f"{content} .*", seen))
         earlier = [_Noted(*fields) for fields in lines if len(fields) == len(_Noted._fields)]
         # Two like calls in one millisecond are two reports to each hook.
-        same = [noted for noted in earlier if noted.stamp == stamp and use.reported_ms is not None]
+        same = [
+            noted for noted in earlier if noted.stamp == stamp and (use.id or use.reported_ms is not None)
+        ]
         logged = [noted for noted in same if noted.role != "repeat"]
         count = sum(noted.hook == own for noted in same)
         if count < len(logged):
