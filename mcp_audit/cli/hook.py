@@ -140,10 +140,12 @@ def install(
                 "It records prompts and answers too. Their text stays on this machine, unless a sink says "
                 "`prompts: true`. To leave them out, install with --no-prompts."
             )
+        if note := installing.version_note(place, commands):
+            click.echo(note)
         if not reaches_subfolders(place):
             limit = f"It does not cover {place.agent.title} started in a subfolder. For that"
             click.echo(visible(f"{limit}: {subfolder_fix(place)}, with the same policy."))
-        _name_others(place, "has one too, so calls may be recorded twice")
+        _name_others(place, "has one too, and both judge each call")
     sys.exit(0 if works else 1)
 
 

@@ -145,8 +145,7 @@ class Coverage:
             self._problem("hooks", f"the hook in {place.path} fails on every call: {error}", fix)
             return row, None
         self._settings_files += settings.sources
-        needed = agent.needed_events(bool(settings.access))
-        if absent := [event for event in needed if event not in hook.commands]:
+        if absent := hook.lacking(agent.needed_events(bool(settings.access))):
             self._problem("hooks", f"{place.path} has no hook of ours for {', '.join(absent)}", reinstall)
         elif settings.access and not (options.policy or options.fail_closed):
             message = f"the hook in {place.path} is older than your rules, and calls would run if it could not start"

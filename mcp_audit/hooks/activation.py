@@ -11,6 +11,7 @@ from mcp_audit.clients.catalog import user_path
 from mcp_audit.hooks.dialects.agent import Payload, object_at
 from mcp_audit.hooks.install import HookLocation, Installed
 from mcp_audit.hooks.settingsfile import is_ours
+from mcp_audit.hooks.versions import too_old
 
 _CODEX_EVENTS = {
     "PreToolUse": "pre_tool_use",
@@ -36,6 +37,9 @@ def obstacle_to(hook: Installed) -> Obstacle | None:
     if hook.place.is_for_powershell and any(line.startswith('"') for line in hook.commands.values()):
         message = f"the hook in {path} never starts, since PowerShell takes its quoted path for a string"
         return Obstacle(message, hook.reinstall_command)
+    if (old := too_old(agent)) and (unknown := [event for event in old.events if event in hook.commands]):
+        message = f"{agent.title} {old.version} skips all of {path}, since it does not know {unknown[0]}"
+        return Obstacle(message, f"update it to {old.needed} or later, or: {hook.reinstall_command}")
     if agent.id == "codex":
         return _codex_obstacle(hook)
     if agent.id == "gemini":

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib import resources
 from importlib.resources.abc import Traversable
@@ -31,6 +31,7 @@ from mcp_audit.hooks.settingsfile import (
     plugin_text,
     with_hooks,
 )
+from mcp_audit.hooks.versions import too_old
 from mcp_audit.settings import Settings, absolute
 from mcp_audit.system import shell
 from mcp_audit.system.files import write_atomic
@@ -81,7 +82,13 @@ class Installed(NamedTuple):
     @property
     def lacks_conversation(self) -> bool:
         """Whether it is without a hook for prompts or sessions that `reinstall_command` would add."""
-        return not self.commands.keys() >= _conversation_events(self.place.agent, self.options).keys()
+        return bool(self.lacking(_conversation_events(self.place.agent, self.options)))
+
+    def lacking(self, events: Iterable[str]) -> list[str]:
+        """Those of these events that `reinstall_command` would add."""
+        absent = [event for event in events if event not in self.commands]
+        unsafe = _unsafe_events(self.place, self.options) if absent else []
+        return [event for event in absent if event not in unsafe]
 
     @property
     def policy_flag(self) -> str:
@@ -143,7 +150,34 @@ def commands_for(place: HookLocation, options: HookOptions, program: str | None)
         answer = agent.neutral_answer(kind)
         fallback = ["exit", "0"] if answer is None else ["echo", json.dumps(answer)]
         commands[event] = command(recording.words(), None if agent.plugin else fallback)
-    return commands
+    unsafe = _unsafe_events(place, options)
+    return {event: line for event, line in commands.items() if event not in unsafe}
+
+
+def version_note(place: HookLocation, commands: dict[str, str]) -> str | None:
+    """What to tell the user about the events that only newer versions of the agent take."""
+    agent = place.agent
+    if old := too_old(agent):
+        return (
+            f"{agent.title} {old.version} would skip the whole file for {', '.join(old.events)}, so the hook "
+            f"goes without. After updating to {old.needed} or later, run `hook install` again."
+        )
+    if place.scope != "shared" or not agent.other_pre_events:
+        return None
+    event = agent.other_pre_events[0]
+    if event in commands:
+        return f"Whoever uses this file needs {agent.title} {agent.safe_since[event]} or later: older ones skip it."
+    return (
+        f"It leaves out {event}, for which a colleague's older {agent.title} would skip the whole file. "
+        "To record commands in skills, also install without --shared."
+    )
+
+
+def _unsafe_events(place: HookLocation, options: HookOptions) -> list[str]:
+    """Nobody knows which versions will read a committed file, so it takes that risk only to enforce rules."""
+    old = too_old(place.agent)
+    only_records = place.scope == "shared" and not (options.policy or options.fail_closed)
+    return [*(old.events if old else ()), *(place.agent.other_pre_events if only_records else ())]
 
 
 def _conversation_events(agent: Agent, options: HookOptions) -> dict[str, str]:

@@ -159,4 +159,4 @@ def test_the_starter_policy_is_copied_once(home):
 
 def test_a_second_hook_for_the_same_project_is_pointed_out():
     Claude().install("--user")
-    assert "recorded twice: mcp-audit hook uninstall --user" in audit("hook", "install")[1]
+    assert "both judge each call: mcp-audit hook uninstall --user" in audit("hook", "install")[1]

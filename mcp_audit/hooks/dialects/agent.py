@@ -120,6 +120,9 @@ class Agent(NamedTuple):
     events: tuple[str, ...] = ("PreToolUse", "PostToolUse")  # the first can block
     other_pre_events: tuple[str, ...] = ()  # for calls that do not come through the first
     policy_events: tuple[str, ...] = ()  # needed only for judging
+    # For an event, the first version that reads a settings file which names it.
+    safe_since: dict[str, str] = {}  # noqa: RUF012
+    transcripts: str = ""  # a pattern for files that name the version which wrote them
     # The events that are not about a call, each with one of `CONVERSATION_KINDS`. `actor` reads their payloads.
     conversation_events: dict[str, str] = {}  # noqa: RUF012
     actor: Callable[[Payload], Actor] = lambda _: {}

@@ -170,6 +170,10 @@ AGENT = Agent(
     user_file="<CLAUDE_CONFIG_DIR|~/.claude>/settings.json",
     events=tuple(PHASES),
     other_pre_events=(SKILL_COMMAND,),
+    # Before 2.1.101 Claude Code skips a settings file that has an event which it does not know.
+    safe_since=dict.fromkeys(CONVERSATION_EVENTS, "2.0.0")
+    | {"PostToolUseFailure": "2.0.56", SKILL_COMMAND: "2.1.101"},
+    transcripts="<CLAUDE_CONFIG_DIR|~/.claude>/projects/*/*.jsonl",
     conversation_events=CONVERSATION_EVENTS,
     actor=actor_in,
     headless_words=("-p", "--print"),
