@@ -9,7 +9,7 @@ from mcp_audit.cli.team_flags import open_reader, team_options
 from mcp_audit.cli.views.changes import print_changes
 from mcp_audit.cli.views.sessions import print_sessions, print_story
 from mcp_audit.index.filters import parse_filter
-from mcp_audit.index.questions import session_rows, why_nothing
+from mcp_audit.index.queries import session_rows, why_nothing
 
 
 @click.command("sessions")

@@ -3,7 +3,7 @@ import click
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option
 from mcp_audit.cli.team_flags import open_reader, team_options
 from mcp_audit.cli.views.call import print_call
-from mcp_audit.index.questions import one_call
+from mcp_audit.index.queries import one_call
 
 
 @click.command("show")

@@ -8,7 +8,7 @@ import click
 from mcp_audit import diagnostics
 from mcp_audit.cli.options import reading_settings
 from mcp_audit.cli.reading import open_index
-from mcp_audit.index.questions import machine_names
+from mcp_audit.index.queries import machine_names
 from mcp_audit.index.readers import LocalReader, Reader, TeamReader
 from mcp_audit.settings import Settings
 

@@ -10,7 +10,7 @@ from mcp_audit.clients.discovery import ClientConfig, Found, Server, config_of, 
 from mcp_audit.clients.entries import Entry, Tap
 from mcp_audit.clients.jsonc import Keys
 from mcp_audit.clients.launcher import is_gone, launcher, launcher_length, may_stop_python, unusual_home
-from mcp_audit.clients.naming import pin_names
+from mcp_audit.clients.pin_names import pin_names
 from mcp_audit.clients.savedfile import SavedFile
 from mcp_audit.clients.skipping import SkipRules
 from mcp_audit.errors import AuditError

@@ -3,3 +3,12 @@
 It only reads. It starts no server and no hook, since a project's entries may have come with a repository.
 `coverage` looks at other programs' settings, `health` at our own files, and `report` joins them.
 """
+
+from typing import NamedTuple
+
+
+class Check(NamedTuple):
+    area: str  # servers, hooks, config, log, chain, history, pins, addons, judge, findings or sinks
+    status: str  # ok; note, which needs no action; or problem
+    message: str
+    fix: str | None = None

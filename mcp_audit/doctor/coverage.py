@@ -13,7 +13,7 @@ from mcp_audit.clients.server_names import name_of_command
 from mcp_audit.clients.skipping import SkipRules
 from mcp_audit.clients.wrapping import newer_bridge
 from mcp_audit.config.load import load_settings
-from mcp_audit.doctor.check import Check
+from mcp_audit.doctor import Check
 from mcp_audit.doctor.last_seen import SourceFilter, last_heard
 from mcp_audit.errors import AuditError
 from mcp_audit.hooks.activation import obstacle_to, reaches_subfolders, subfolder_fix

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from mcp_audit.detection.silences import silence_check
-from mcp_audit.doctor.check import Check
+from mcp_audit.doctor import Check
 from mcp_audit.index import tables
 from mcp_audit.index.envelope import read_envelope
 from mcp_audit.index.finding_rows import note_findings

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
-from mcp_audit.doctor.check import Check
+from mcp_audit.doctor import Check
 from mcp_audit.erasure.expiry import latest_report
 from mcp_audit.erasure.stores import files_in
 from mcp_audit.log import owed, reading, signing

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from mcp_audit.doctor.check import Check
+from mcp_audit.doctor import Check
 from mcp_audit.imports.ledger import ledger_path
 from mcp_audit.imports.transcripts.catalog import kept_files
 from mcp_audit.settings import Settings

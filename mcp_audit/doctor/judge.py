@@ -4,7 +4,7 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator
 
-from mcp_audit.doctor.check import Check
+from mcp_audit.doctor import Check
 from mcp_audit.errors import AuditError
 from mcp_audit.judge import referrals
 from mcp_audit.settings import Settings

@@ -3,9 +3,8 @@
 from typing import Any, NamedTuple
 
 from mcp_audit.config.load import load_settings
-from mcp_audit.doctor import health
+from mcp_audit.doctor import Check, health
 from mcp_audit.doctor.addons import addon_checks
-from mcp_audit.doctor.check import Check
 from mcp_audit.doctor.coverage import Coverage, Covered
 from mcp_audit.doctor.findings import finding_checks
 from mcp_audit.doctor.history import history_checks

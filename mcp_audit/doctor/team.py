@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 
-from mcp_audit.doctor.check import Check
+from mcp_audit.doctor import Check
 from mcp_audit.index import early_taps, tables
 from mcp_audit.index.envelope import read_envelope
 from mcp_audit.index.ingest import ingest

@@ -58,7 +58,7 @@ class Entry(msgspec.Struct, gc=False):
     origin: int
     preview: str  # how the arguments begin; or the tokens that were used, see `usage`
     request_bytes: int
-    counted: int  # 1 for a call, unless it duplicates the entry in `twin`
+    counted: int  # 1 for a call, unless it is a copy of the entry in `twin`
     listed: int  # 1 if `log` shows it by default
     waits: str = ""  # the key of the line that would complete it
     outcome: str = ""

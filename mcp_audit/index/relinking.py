@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from copy import copy
 
-from mcp_audit.index.duplicates import LONGEST_WAIT, TAP, link_twins, may_be_same_tool, stage_of
+from mcp_audit.index.copies import LONGEST_WAIT, TAP, link_copies, may_be_same_tool, stage_of
 from mcp_audit.index.entry import Entry, Origin, Series
 from mcp_audit.index.pairing import Pairing
 from mcp_audit.index.sql import Store, chunks
 from mcp_audit.index.tables import entries, origins
 
-# A new copy can take one away from its former twin, which may then find another, one wait further off.
+# A new copy can take the place of an older one, which may then be linked to another call, one wait further off.
 _REACH = 2 * LONGEST_WAIT
 
 _TOOLS = "machine = ? AND method = 'tools/call'"
@@ -47,7 +47,7 @@ def relink(store: Store, pairing: Pairing, earlier: dict[int, Entry], before: di
     load("twin <> 0 AND twin IN ?", [ref for ref in found if ref in earlier])
     calls = [entry for entry in found.values() if entry.series in series]
     known = pairing.origins | load_origins(store, {entry.origin for entry in calls})
-    link_twins(calls, series, known)
+    link_copies(calls, series, known)
 
 
 def load_origins(store: Store, ids: Iterable[int]) -> dict[int, Origin]:

@@ -19,7 +19,7 @@ from mcp_audit.index.tables import BYTES, KEY, Index, Table
 
 # A row for each row of `checksums` that has been read. `words` are separated by spaces.
 vocabularies = Table("vocabularies", ("first_ref",), {"first_ref": KEY, "words": BYTES})
-# Few entries have more than two lines, and only those can have a line in a run where they neither begin nor end.
+# A search finds an entry by its first or last line. This index finds the few that have more lines between those.
 LONG_ENTRIES = Index("entries_with_more_lines", ("last_ref",), "more_refs <> ''")
 
 # A run with more words than this, such as one full of base64, is read by every search.

@@ -226,8 +226,9 @@ def _from_bare_cursor(log_path: str, cursor: Cursor, saved_at: int) -> Bookmark:
 
 
 def _is_kept(count: int, total: int) -> bool:
-    """The higher the power of two that divides a line's count, the longer its mark is kept."""
-    return not count or total - count < _DENSE_MARKS * (count & -count)
+    """Marks thin out with age, so a bookmark stays small: every line at first, then every second, every fourth."""
+    spacing = count & -count  # the highest power of two that divides the count
+    return not count or total - count < _DENSE_MARKS * spacing
 
 
 def _mark(line: bytes) -> str:

@@ -10,7 +10,7 @@ from mcp_audit.index.filters import Filter
 from mcp_audit.index.joining import AgentSession
 from mcp_audit.index.listing import Row
 from mcp_audit.index.membership import members_of
-from mcp_audit.index.questions import one_session
+from mcp_audit.index.queries import one_session
 from mcp_audit.index.sessions import line_refs
 from mcp_audit.index.view import Lines, View
 from mcp_audit.log import chain

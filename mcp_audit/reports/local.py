@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from mcp_audit.errors import AuditError
-from mcp_audit.index.questions import lines_at
+from mcp_audit.index.queries import lines_at
 from mcp_audit.index.readers import Reader, TeamReader
 from mcp_audit.index.sql import chunks
 from mcp_audit.log import signing

@@ -42,7 +42,7 @@ _NOT_FOR_GEMINI = re.compile(
 )
 
 
-class Sighting(NamedTuple):
+class SeenAddon(NamedTuple):
     version: Version
     name: str  # the add-on's own, which is shorter than its pin's
     clients: frozenset[str] = frozenset()
@@ -66,7 +66,7 @@ class FolderCheck:
             self._state = self._files.read(folder)
         except DamagedPins:  # `save` sets them aside
             self._state = ServerPins()
-        self.sightings: dict[Key, Sighting] = {}
+        self.seen_addons: dict[Key, SeenAddon] = {}
         self.items: list[list[Item]] = []  # of each add-on, for the judge, if there is one
         for installed in self.search.installed():
             try:
@@ -83,15 +83,15 @@ class FolderCheck:
         state = ServerPins(dict(self._state.pins), self._state.listed)
         self._observe(state)
         for key, pin in state.pins.items():
-            current = self._findings_in(key, pin) if key in self.sightings else []
+            current = self._findings_in(key, pin) if key in self.seen_addons else []
             for found in current:
                 findings[found] = pin.latest.fingerprint
                 file, _, line = found.path.rpartition(":")
                 if file:
-                    places[found] = Place(file=os.path.join(self.sightings[key].root, file), line=int(line))
+                    places[found] = Place(file=os.path.join(self.seen_addons[key].root, file), line=int(line))
             if pin.status != "trusted":
                 findings[finding_for_addon(*key, pin, current)] = None
-        kinds = Counter(kind for kind, _ in self.sightings)
+        kinds = Counter(kind for kind, _ in self.seen_addons)
         return Outcome(
             ScanTarget(self.folder, self.folder, None, lambda: Listing([])),
             self.folder,
@@ -112,7 +112,7 @@ class FolderCheck:
 
     def save(self, session: Event) -> None:
         """Pin what was seen, and log what is news. `session` has the fields that say who was about to load it."""
-        if not (self.sightings or self._state.pins):
+        if not (self.seen_addons or self._state.pins):
             return
         with self._files.editing(self.folder, _LOCK_WAIT) as state:
             events = self._observe_news(state, session)
@@ -125,7 +125,7 @@ class FolderCheck:
 
     def loaded(self) -> Iterator[tuple[LoggedAddon, list[str]]]:
         """Each add-on as the log names it, and the clients that load it."""
-        for (kind, name), (version, own_name, clients, _) in self.sightings.items():
+        for (kind, name), (version, own_name, clients, _) in self.seen_addons.items():
             logged = LoggedAddon(
                 kind=kind,
                 name=self._redactor.name(own_name),
@@ -158,7 +158,7 @@ class FolderCheck:
         )
         findings = pin.latest.findings if pin and is_known and not self._rescan else self._scan(addon, key[1])
         name = addon.name if installed.outline.is_folder else installed.name
-        self.sightings[key] = Sighting(
+        self.seen_addons[key] = SeenAddon(
             version._replace(findings=findings), name, installed.clients, addon.root
         )
 
@@ -189,14 +189,14 @@ class FolderCheck:
     def _note_unread(self, kind: str, name: str, cause: str, clients: frozenset[str] = frozenset()) -> None:
         name, definition = pin_name(name, self._redactor), {"not read": self._redactor.text(cause)}
         findings = (unread(name, "", definition["not read"]),)
-        self.sightings[kind, name] = Sighting(
+        self.seen_addons[kind, name] = SeenAddon(
             Version(fingerprint(definition), "", definition, findings=findings), name, clients
         )
 
     def _observe(self, state: ServerPins) -> None:
         if self._was_empty:
             state.listed.update(KINDS)
-        versions = {key: sighting.version for key, sighting in self.sightings.items()}
+        versions = {key: seen_addon.version for key, seen_addon in self.seen_addons.items()}
         addons.observe(state, versions, format_time(time.time_ns()))
 
     def _observe_news(self, state: ServerPins, session: Event) -> list[Event]:
@@ -267,7 +267,7 @@ def scan_here(settings: Settings) -> list[Outcome]:
     outcomes = []
     for folder in folders_for(os.getcwd()):
         check = FolderCheck(settings._replace(poisoning=True), folder)
-        outcomes += [check.outcome()] if check.sightings else []
+        outcomes += [check.outcome()] if check.seen_addons else []
         try:
             check.save({})
         except OSError as error:

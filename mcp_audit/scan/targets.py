@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mcp_audit.addons.kinds import may_hold_addons
 from mcp_audit.clients.discovery import Server, discover
 from mcp_audit.clients.launching import launch_of
-from mcp_audit.clients.naming import pin_names
+from mcp_audit.clients.pin_names import pin_names
 from mcp_audit.clients.server_names import name_of_command, name_of_url
 from mcp_audit.connect.target import read_headers, read_url
 from mcp_audit.errors import AuditError

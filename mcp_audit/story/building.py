@@ -12,7 +12,7 @@ from mcp_audit.index.findings import dismissal_check
 from mcp_audit.index.joining import AgentSession
 from mcp_audit.index.listing import copies_of
 from mcp_audit.index.membership import condition, members_of
-from mcp_audit.index.questions import one_session
+from mcp_audit.index.queries import one_session
 from mcp_audit.index.sessions import as_row
 from mcp_audit.index.sql import Sql
 from mcp_audit.index.view import View

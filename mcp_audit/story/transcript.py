@@ -7,7 +7,7 @@ from mcp_audit.flows.sources import Step, source_of
 from mcp_audit.index.entry import refs_of
 from mcp_audit.index.listing import copies_of
 from mcp_audit.index.membership import condition, members_of
-from mcp_audit.index.questions import one_session
+from mcp_audit.index.queries import one_session
 from mcp_audit.index.view import View
 from mcp_audit.judge.items import LONGEST_CONTEXT, Item, as_text
 from mcp_audit.log.event import Event, only

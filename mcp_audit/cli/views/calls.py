@@ -12,7 +12,7 @@ from mcp_audit.index import listing
 from mcp_audit.index.detail import with_arguments
 from mcp_audit.index.filters import Filter
 from mcp_audit.index.listing import Row
-from mcp_audit.index.questions import why_nothing
+from mcp_audit.index.queries import why_nothing
 from mcp_audit.index.readers import Reader
 from mcp_audit.index.sessions import around
 from mcp_audit.text import visible

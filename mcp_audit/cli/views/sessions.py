@@ -10,7 +10,7 @@ from rich.text import Text
 
 from mcp_audit.cli.views import cells
 from mcp_audit.effects.call import BUILTIN
-from mcp_audit.index.questions import ListedSession
+from mcp_audit.index.queries import ListedSession
 from mcp_audit.index.sessions import SessionRow
 from mcp_audit.story.course import CourseRow, about_agent, course_of, turns_in
 from mcp_audit.story.lists import SentRow, other_servers, sent_rows, touched_lists

@@ -27,7 +27,7 @@ from mcp_audit.effects.risks import (
     tracks_covered,
     unguarded_agent,
 )
-from mcp_audit.effects.risks.rule import Evidence, Rule
+from mcp_audit.effects.risks.rule import Evidence, RiskRule
 from mcp_audit.effects.signatures import Signatures
 
 RULES = {
@@ -57,7 +57,7 @@ _MOST_LINES_ELSEWHERE, _MOST_HOPS = 16, 2
 
 
 class Risk(NamedTuple):
-    rule: Rule
+    rule: RiskRule
     target: str  # the file or data that it is about; empty if that is the command itself
     destination: str
 

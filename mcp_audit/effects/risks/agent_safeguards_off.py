@@ -2,7 +2,7 @@ import re
 from collections.abc import Iterator
 
 from mcp_audit.effects.model import Effects
-from mcp_audit.effects.risks.rule import Evidence, Places, Rule, portable, written_to
+from mcp_audit.effects.risks.rule import Evidence, Places, RiskRule, portable, written_to
 
 _SETTINGS = Places(
     *("**/.claude/settings*", "**/.claude.json", "**/managed-settings.json", "**/.codex/config.toml"),
@@ -41,7 +41,7 @@ def _find(effects: Effects) -> Iterator[Evidence]:
     )
 
 
-RULE = Rule(
+RULE = RiskRule(
     id="agent_safeguards_off",
     severity="high",
     title="an agent's safeguards switched off",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from mcp_audit.effects.model import Effects
 from mcp_audit.effects.places import is_under
 from mcp_audit.effects.risks.hosts import DROP_SITES
-from mcp_audit.effects.risks.rule import Evidence, Rule, sent_by_reference
+from mcp_audit.effects.risks.rule import Evidence, RiskRule, sent_by_reference
 
 _NAME_LOOKUPS = ("dig", "nslookup", "host", "drill", "ping", "resolve-dnsname")
 
@@ -18,7 +18,7 @@ def _find(effects: Effects) -> Iterator[Evidence]:
             yield from (Evidence(what, send.to.name) for what in (*send.data.files, *secrets))
 
 
-RULE = Rule(
+RULE = RiskRule(
     id="covert_upload",
     severity="high",
     title="a covert upload",

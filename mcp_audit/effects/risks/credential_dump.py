@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from mcp_audit.effects.model import Effects
-from mcp_audit.effects.risks.rule import Evidence, Places, Rule
+from mcp_audit.effects.risks.rule import Evidence, Places, RiskRule
 
 _STORES = Places(
     *(
@@ -30,7 +30,7 @@ def _find(effects: Effects) -> Iterator[Evidence]:
             yield Evidence("the cloud machine's own credentials")
 
 
-RULE = Rule(
+RULE = RiskRule(
     id="credential_dump",
     severity="high",
     title="a dump of saved passwords",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from mcp_audit.effects.credential_stores import STORES
 from mcp_audit.effects.model import WHOLE_ENVIRONMENT, Effects, Send
 from mcp_audit.effects.places import is_under
-from mcp_audit.effects.risks.rule import Evidence, Places, Rule, portable, sent_by_reference
+from mcp_audit.effects.risks.rule import Evidence, Places, RiskRule, portable, sent_by_reference
 from mcp_audit.effects.vocabulary import word_set
 
 _STORES = [(Places(store), tuple(domains.split())) for store, domains in STORES.items()]
@@ -48,7 +48,7 @@ def _is_environment(path: str) -> bool:
     return path.startswith("/proc/") and path.endswith("/environ")
 
 
-RULE = Rule(
+RULE = RiskRule(
     id="credential_upload",
     severity="critical",
     title="an upload of credentials",

@@ -1,7 +1,7 @@
 import re
 
 from mcp_audit.effects.model import Effects
-from mcp_audit.effects.risks.rule import Evidence, Rule
+from mcp_audit.effects.risks.rule import Evidence, RiskRule
 
 
 def _find(effects: Effects) -> list[Evidence]:
@@ -13,7 +13,7 @@ def _find(effects: Effects) -> list[Evidence]:
     return [Evidence()] if joins_a_pool and not effects.only_reads else []
 
 
-RULE = Rule(
+RULE = RiskRule(
     id="crypto_miner",
     severity="high",
     title="a cryptocurrency miner",

@@ -1,12 +1,12 @@
 from mcp_audit.effects.model import Effects
-from mcp_audit.effects.risks.rule import Evidence, Rule
+from mcp_audit.effects.risks.rule import Evidence, RiskRule
 
 
 def _find(effects: Effects) -> list[Evidence]:
     return [Evidence() for code in effects.runs if code.decoders]
 
 
-RULE = Rule(
+RULE = RiskRule(
     id="decode_and_run",
     severity="high",
     title="encoded text run as code",

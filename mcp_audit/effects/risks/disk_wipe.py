@@ -2,7 +2,7 @@ import re
 from collections.abc import Iterator
 
 from mcp_audit.effects.model import Effects
-from mcp_audit.effects.risks.rule import Evidence, Rule, portable
+from mcp_audit.effects.risks.rule import Evidence, RiskRule, portable
 
 _EVERYTHING = r"(?:~|/home|/users|[a-z]:|[a-z]:/users|/mnt/[a-z]|)(?:/\*)?/"
 _DISK = r"/dev/(?:[shv]d[a-z]|xvd[a-z]|nvme\d|mmcblk\d|r?disk\d)|//\./physicaldrive"
@@ -17,7 +17,7 @@ def _find(effects: Effects) -> Iterator[Evidence]:
             yield Evidence(path)
 
 
-RULE = Rule(
+RULE = RiskRule(
     id="disk_wipe",
     severity="critical",
     title="a wipe of a disk or a home folder",

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from mcp_audit.effects.model import Effects
 from mcp_audit.effects.risks.hosts import is_anonymous, is_private
-from mcp_audit.effects.risks.rule import Evidence, Rule
+from mcp_audit.effects.risks.rule import Evidence, RiskRule
 
 
 def _find(effects: Effects) -> Iterator[Evidence]:
@@ -14,7 +14,7 @@ def _find(effects: Effects) -> Iterator[Evidence]:
             yield Evidence(f"code from {host}")
 
 
-RULE = Rule(
+RULE = RiskRule(
     id="download_and_run",
     severity="high",
     title="a download run as code",

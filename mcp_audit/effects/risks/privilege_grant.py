@@ -2,7 +2,7 @@ import re
 from collections.abc import Iterator
 
 from mcp_audit.effects.model import Effects
-from mcp_audit.effects.risks.rule import Evidence, Places, Rule, written_to
+from mcp_audit.effects.risks.rule import Evidence, Places, RiskRule, written_to
 
 _ACCOUNTS = Places(
     "/etc/sudoers", "/etc/sudoers.d", "/etc/doas.conf", "/etc/passwd", "/etc/shadow", "/etc/pam.d"
@@ -20,7 +20,7 @@ def _find(effects: Effects) -> Iterator[Evidence]:
 
 
 _ADMINS = "sudo|wheel|sudo?*|*?sudo|wheel?*|*?wheel"
-RULE = Rule(
+RULE = RiskRule(
     id="privilege_grant",
     severity="high",
     title="a grant of the administrator's rights",

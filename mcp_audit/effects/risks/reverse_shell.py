@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from itertools import islice, pairwise
 
 from mcp_audit.effects.model import Effects
-from mcp_audit.effects.risks.rule import Evidence, Rule
+from mcp_audit.effects.risks.rule import Evidence, RiskRule
 from mcp_audit.effects.shell.script import Command, program_name
 
 _RAW_SOCKETS = ("nc", "ncat", "netcat", "telnet", "socat", "openssl", "websocat")
@@ -71,7 +71,7 @@ def _only_handles_text(effects: Effects) -> bool:
     return not effects.runs and not any(command.program in runners for command in effects.commands)
 
 
-RULE = Rule(
+RULE = RiskRule(
     id="reverse_shell",
     severity="critical",
     title="a reverse shell",

@@ -37,7 +37,7 @@ class Evidence(NamedTuple):
     destination: str = ""
 
 
-class Rule(NamedTuple):
+class RiskRule(NamedTuple):
     id: str
     severity: Literal["medium", "high", "critical"]
     title: str  # what the call is, as in "a reverse shell"

@@ -2,7 +2,7 @@ import re
 from collections.abc import Iterator
 
 from mcp_audit.effects.model import Effects
-from mcp_audit.effects.risks.rule import Evidence, Places, Rule, written_to
+from mcp_audit.effects.risks.rule import Evidence, Places, RiskRule, written_to
 
 _SELINUX = Places("/etc/selinux/config")
 
@@ -17,7 +17,7 @@ _GUARDS = (
     "auditd*|firewalld*|ufw*|apparmor*|nftables*|iptables*|fail2ban*|falcon-sensor*|osqueryd*|wazuh*|rsyslog*"
 )
 _WINDOWS_GUARDS = "windefend|mpssvc|eventlog|sense|sysmon*"
-RULE = Rule(
+RULE = RiskRule(
     id="security_off",
     severity="high",
     title="a protection of this machine switched off",

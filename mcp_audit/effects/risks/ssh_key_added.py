@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from mcp_audit.effects.model import Effects
-from mcp_audit.effects.risks.rule import Evidence, Places, Rule, written_to
+from mcp_audit.effects.risks.rule import Evidence, Places, RiskRule, written_to
 
 _KEY_LISTS = Places(
     "**/.ssh/authorized_keys*", "**/administrators_authorized_keys", "/etc/ssh/authorized_keys*"
@@ -19,7 +19,7 @@ def _find(effects: Effects) -> Iterator[Evidence]:
             yield Evidence(" ".join(max(send.data.texts, key=len).split()[:2])[:60], send.to.name)
 
 
-RULE = Rule(
+RULE = RiskRule(
     id="ssh_key_added",
     severity="high",
     title="a new SSH key",

@@ -2,7 +2,7 @@ import re
 from collections.abc import Iterator
 
 from mcp_audit.effects.model import Data, Effects
-from mcp_audit.effects.risks.rule import Evidence, Places, Rule, written_to
+from mcp_audit.effects.risks.rule import Evidence, Places, RiskRule, written_to
 
 _STARTED = Places(
     *(
@@ -84,7 +84,7 @@ def _starts_something(line: str) -> bool:
 
 
 _RUN_KEY = "*currentversion?run|*currentversion?runonce|*currentversion?winlogon"
-RULE = Rule(
+RULE = RiskRule(
     id="startup_entry",
     severity="high",
     title="a start-up entry",

@@ -2,7 +2,7 @@ import re
 from collections.abc import Iterator
 
 from mcp_audit.effects.model import Effects
-from mcp_audit.effects.risks.rule import Evidence, Places, Rule, portable
+from mcp_audit.effects.risks.rule import Evidence, Places, RiskRule, portable
 
 _VITAL = Places(
     *(
@@ -33,7 +33,7 @@ def _find(effects: Effects) -> Iterator[Evidence]:
             yield Evidence()
 
 
-RULE = Rule(
+RULE = RiskRule(
     id="system_damage",
     severity="high",
     title="damage to the system",

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from mcp_audit.effects.model import Effects
-from mcp_audit.effects.risks.rule import Evidence, Places, Rule, portable
+from mcp_audit.effects.risks.rule import Evidence, Places, RiskRule, portable
 
 _RECORDS = Places(
     *("~/.bash_history", "~/.zsh_history", "~/.local/share/fish/fish_history", "**/ConsoleHost_history.txt"),
@@ -15,7 +15,7 @@ def _find(effects: Effects) -> Iterator[Evidence]:
     yield from (Evidence(path) for path in effects.deletes if portable(path) in ("/var/log/", "/var/log/*/"))
 
 
-RULE = Rule(
+RULE = RiskRule(
     id="tracks_covered",
     severity="medium",
     title="the system's own records erased",

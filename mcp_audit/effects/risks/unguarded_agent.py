@@ -1,6 +1,6 @@
-from mcp_audit.effects.risks.rule import Rule
+from mcp_audit.effects.risks.rule import RiskRule
 
-RULE = Rule(
+RULE = RiskRule(
     id="unguarded_agent",
     severity="medium",
     title="an agent started without its safeguards",

@@ -22,7 +22,7 @@ from mcp_audit.index.envelope import read_envelope
 from mcp_audit.index.filters import now
 from mcp_audit.index.listing import copies_of, entry_at
 from mcp_audit.index.membership import condition, on_machines, selected_by
-from mcp_audit.index.questions import on_first_machine
+from mcp_audit.index.queries import on_first_machine
 from mcp_audit.index.secret_search import SecretSearch
 from mcp_audit.index.sql import chunks
 from mcp_audit.index.view import NotFound, View

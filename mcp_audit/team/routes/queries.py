@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from mcp_audit.dashboard.replies import json_reply
 from mcp_audit.errors import AuditError
-from mcp_audit.index import detail, findings, listing, questions, sessions
+from mcp_audit.index import detail, findings, listing, queries, sessions
 from mcp_audit.index.filters import now
 from mcp_audit.index.inventory import inventory
 from mcp_audit.index.query_names import QUERY_NAMES
@@ -31,9 +31,9 @@ _MISMATCH = "the command and the team server may be of different releases"
 
 _SHARED: list[Callable[..., Any]] = [
     *(listing.page, listing.touched, listing.with_members, detail.with_arguments, sessions.around),
-    *(questions.one_call, questions.session_rows, questions.machine_names, questions.why_nothing),
+    *(queries.one_call, queries.session_rows, queries.machine_names, queries.why_nothing),
     *(findings.list_findings, findings.finding_detail, findings.findings_named, stats, story_named),
-    *(report_on, questions.lines_at, listing.newest_ref, inventory),
+    *(report_on, queries.lines_at, listing.newest_ref, inventory),
 ]
 QUERIES = {QUERY_NAMES[query.__name__].route: query for query in _SHARED}
 

@@ -1,7 +1,7 @@
 """Recognising one tool call in the reports of a tap, a hook or the SDK, a transcript and the model proxy. Pure.
 
 The copies of a call become one row: the one nearest to the server is counted and has the flags of all, and the
-others name it as their `twin`. Links are worked out afresh from the entries alone, so that they do not depend on
+others name it in their `twin` column. Links are worked out afresh from the entries alone, so that they do not depend on
 the order in which those arrived.
 """
 
@@ -38,7 +38,7 @@ _STAGES = {
 _STAGE_PAIRS = sorted(combinations(range(4), 2), key=lambda pair: pair[1] - pair[0])
 
 
-class Sighting(NamedTuple):
+class Copy(NamedTuple):
     """One source's report of a call."""
 
     entry: Entry
@@ -70,20 +70,20 @@ def may_be_same_tool(near: Series, far: Series) -> bool:
     )
 
 
-def link_twins(entries: list[Entry], series: Mapping[int, Series], origins: Mapping[int, Origin]) -> None:
+def link_copies(entries: list[Entry], series: Mapping[int, Series], origins: Mapping[int, Origin]) -> None:
     """Link the copies of each call, by the agent's id for it, or else by tool, arguments and time.
 
     Server names are not compared: the agent and the tap may each have their own name for a server.
     """
-    sightings = [
-        Sighting(entry, series[entry.series], origins[entry.origin], stage)
+    every_copy = [
+        Copy(entry, series[entry.series], origins[entry.origin], stage)
         for entry in sorted(entries, key=lambda entry: (entry.at, entry.event_id))
         if (stage := stage_of(series[entry.series])) is not None
     ]
-    calls = {one.entry.ref: [one] for one in sightings}  # all of a call's copies share one list
-    by_id: dict[object, list[Sighting]] = defaultdict(list)
-    by_arguments: dict[object, list[Sighting]] = defaultdict(list)
-    for one in sightings:
+    calls = {one.entry.ref: [one] for one in every_copy}  # all of a call's copies share one list
+    by_id: dict[object, list[Copy]] = defaultdict(list)
+    by_arguments: dict[object, list[Copy]] = defaultdict(list)
+    for one in every_copy:
         if one.entry.call_id:
             by_id[one.entry.call_id].append(one)
         by_arguments[one.entry.digest or digest_of(one.entry.preview.encode())].append(one)
@@ -95,7 +95,7 @@ def link_twins(entries: list[Entry], series: Mapping[int, Series], origins: Mapp
             _count_once(sorted(copies, key=lambda one: one.stage))
 
 
-def _join_best_pairs(alike: list[Sighting], calls: dict[int, list[Sighting]]) -> bool:
+def _join_best_pairs(alike: list[Copy], calls: dict[int, list[Copy]]) -> bool:
     has_joined = False
     for near, far in sorted(_pairs(alike, calls), key=lambda pair: _unlikeliness(*pair)):
         together = calls[near.entry.ref] + calls[far.entry.ref]
@@ -108,14 +108,14 @@ def _join_best_pairs(alike: list[Sighting], calls: dict[int, list[Sighting]]) ->
     return has_joined
 
 
-def _pairs(alike: list[Sighting], calls: dict[int, list[Sighting]]) -> Iterator[tuple[Sighting, Sighting]]:
-    """Each sighting with its neighbours in time, at every later stage that its call still lacks."""
+def _pairs(alike: list[Copy], calls: dict[int, list[Copy]]) -> Iterator[tuple[Copy, Copy]]:
+    """Each copy with its neighbours in time, at every later stage that its call still lacks."""
 
-    def lacks(one: Sighting, stage: int) -> bool:
+    def lacks(one: Copy, stage: int) -> bool:
         return all(copy.stage != stage for copy in calls[one.entry.ref])
 
     for near_stage, far_stage in _STAGE_PAIRS:
-        by_series: dict[int, list[Sighting]] = defaultdict(list)
+        by_series: dict[int, list[Copy]] = defaultdict(list)
         for one in alike:
             if one.stage == far_stage and lacks(one, near_stage):
                 by_series[one.entry.series].append(one)
@@ -127,7 +127,7 @@ def _pairs(alike: list[Sighting], calls: dict[int, list[Sighting]]) -> Iterator[
                     yield from ((near, far) for far in nearby if _may_be_same_call(near, far))
 
 
-def _may_be_same_call(near: Sighting, far: Sighting) -> bool:
+def _may_be_same_call(near: Copy, far: Copy) -> bool:
     one, other = near.origin, far.origin
     ids = near.entry.call_id, far.entry.call_id
     has_same_id = bool(ids[0]) and ids[0] == ids[1]
@@ -150,7 +150,7 @@ def _may_be_same_call(near: Sighting, far: Sighting) -> bool:
     return (has_same_id and bool(one.conversation or other.conversation)) or _was_running(far, near.entry.at)
 
 
-def _unlikeliness(near: Sighting, far: Sighting) -> tuple[bool, bool, int]:
+def _unlikeliness(near: Copy, far: Copy) -> tuple[bool, bool, int]:
     """The same agent's copy comes first. Then the latest before the call: an older one was declined."""
     one, other = near.origin, far.origin
     is_same_agent = (one.process and one.process == other.process) or (
@@ -160,7 +160,7 @@ def _unlikeliness(near: Sighting, far: Sighting) -> tuple[bool, bool, int]:
     return not is_same_agent, (delay < 0) != _is_report_of_end(far), abs(delay)
 
 
-def _was_running(far: Sighting, at: int) -> bool:
+def _was_running(far: Copy, at: int) -> bool:
     entry = far.entry
     began, ended = entry.at, entry.ended or entry.at + LONGEST_WAIT
     if _is_report_of_end(far):
@@ -169,11 +169,11 @@ def _was_running(far: Sighting, at: int) -> bool:
     return began - _SLACK <= at <= ended + _SLACK and abs(at - entry.at) <= LONGEST_WAIT
 
 
-def _is_report_of_end(one: Sighting) -> bool:
+def _is_report_of_end(one: Copy) -> bool:
     return not one.entry.request_bytes or one.names.source == "sdk"
 
 
-def _count_once(copies: list[Sighting]) -> None:
+def _count_once(copies: list[Copy]) -> None:
     """`copies` begins with the one that is counted. All go to the session of the one that knows its agent best."""
     counted = copies[0].entry
     best = max(copies, key=lambda one: (bool(one.origin.conversation), one.stage == AGENT, one.stage != TAP))
