@@ -74,19 +74,35 @@ class Inspector:
                 if member in message:
                     self.check_output(event, message[member], member, suspicious)
 
-    def check_offered_tools(self, event: Event, tools: list[Any], path_as_sent: Callable[[str], str]) -> None:
+    def check_offered_tools(
+        self,
+        event: Event,
+        tools: list[Any],
+        path_as_sent: Callable[[str], str],
+        is_usual: Callable[[Finding], bool] | None,
+    ) -> None:
         known = len(event.get("findings", ()))
-        self.check_definitions(event, "tools/list", {"tools": tools}, "list", is_pinned=False)
+        self.check_definitions(
+            event, "tools/list", {"tools": tools}, "list", is_pinned=False, is_usual=is_usual
+        )
         for finding in event.get("findings", [])[known:]:
             finding["path"] = path_as_sent(finding["path"])
 
     def check_definitions(
-        self, event: Event, method: str, payload: Any, path: str, request: Any = None, is_pinned: bool = True
+        self,
+        event: Event,
+        method: str,
+        payload: Any,
+        path: str,
+        request: Any = None,
+        is_pinned: bool = True,
+        is_usual: Callable[[Finding], bool] | None = None,
     ) -> None:
         from mcp_audit.detection.poisoning import silence_fingerprints
         from mcp_audit.pins.definitions import KIND_OF_METHOD
 
         poison = self._poison.definitions(method, payload, path)
+        poison = [finding for finding in poison if not (is_usual and is_usual(finding))]
         alarms: dict[Finding, str] = {}
         if is_pinned and self._settings.rug_pulls and method in KIND_OF_METHOD:
             page = self._listings.check(method, payload, request, poison, seconds_of(event.get("timestamp")))

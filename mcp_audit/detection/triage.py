@@ -55,6 +55,9 @@ class ToolList(NamedTuple):
 
     tools: list[Any]
     path_as_sent: Callable[[str], str]  # turns a finding's path into the place in the event
+    is_usual: "Callable[[Finding], bool] | None" = (
+        None  # picks findings to drop, before their paths are turned
+    )
 
 
 class Unparsed(NamedTuple):
@@ -91,7 +94,7 @@ class Triage:
                 if _may_inject(subject.compact):
                     self._inspector.check_output(event, subject.value, "result")
             elif isinstance(subject, ToolList):
-                self._inspector.check_offered_tools(event, subject.tools, subject.path_as_sent)
+                self._inspector.check_offered_tools(event, *subject)
             elif isinstance(subject, Unparsed) and (subject.limit or _may_inject(subject.data)):
                 self._inspector.check_unparsed(event, subject.data, subject.limit)
             for place, value, path in data_in(event, subject) if self._custom_places else ():
