@@ -14,8 +14,8 @@ from typing import NamedTuple
 from mcp_audit.settings import Settings
 from mcp_audit.system.files import locked
 
-_SENT_TIME, _DONE_TIME, _AGENT = 0, 2, 3  # their places in the file; place 1 is not used
-_SIZE = 4 * 8
+_SENT_TIME, _DONE_TIME, _AGENT = range(3)  # their places in the file
+_SIZE = 3 * 8
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.0002, 0.005
 
 
@@ -114,7 +114,7 @@ def rules_read_session(settings: Settings) -> bool:
 
 
 def _folder(state_dir: str) -> str:
-    return os.path.join(state_dir, "flows", "taps-v1")
+    return os.path.join(state_dir, "flows", "taps-v2")
 
 
 def _number_of(agent_process: str) -> int:
