@@ -13,7 +13,6 @@ from mcp_audit.system import pipes
 
 # When this much waits for analysis the pipe is left to fill, which holds traffic back.
 MOST_QUEUED = 64 * 1024 * 1024
-_FRAME_OVERHEAD = 200  # bytes of memory that a frame takes beyond its payload
 # After a short read, sleep this long. A write to the pipe then wakes no reader, which is most of its cost to the tap.
 _NAP = 0.004
 # Analysis holds the interpreter's lock, and must hand it to the draining thread before the pipe can fill.
@@ -26,10 +25,9 @@ Unpacked = tuple[int, int, int, int, int, bytes]
 class Batch(NamedTuple):
     frames: list[Unpacked]
     read: int  # bytes of the pipe up to the end of the last frame
-    memory: int
 
 
-NO_FRAMES = Batch([], 0, 0)
+NO_FRAMES = Batch([], 0)
 
 
 class FrameQueue:
@@ -37,8 +35,9 @@ class FrameQueue:
         """If the pipe ends without an END frame, `on_tap_killed` gets the last SERVER frame's payload at once."""
         self._on_tap_killed = on_tap_killed
         self._changed = threading.Condition()
-        self._batches: deque[Batch] = deque()
-        self._memory = 0
+        # Each holds whole frames, uncut: an object for every frame would take twice the memory, and scatter it.
+        self._blocks: deque[bytes] = deque()
+        self._queued = self._taken = 0  # bytes
         self._has_ended = False
         self._is_midframe = False
         self._server = b""
@@ -48,18 +47,19 @@ class FrameQueue:
     @property
     def has_more(self) -> bool:
         """Whether some of what the tap has sent is yet to be taken."""
-        return bool(self._batches) or self._is_midframe
+        return bool(self._blocks) or self._is_midframe
 
     def take(self, timeout: float | None = None) -> Batch | None:
         """The oldest frames, none if the time ran out, or None once there will be no more."""
         with self._changed:
-            self._changed.wait_for(lambda: self._batches or self._has_ended, timeout)
-            if not self._batches:
+            self._changed.wait_for(lambda: self._blocks or self._has_ended, timeout)
+            if not self._blocks:
                 return None if self._has_ended else NO_FRAMES
-            batch = self._batches.popleft()
-            self._memory -= batch.memory
+            block = self._blocks.popleft()
+            self._queued -= len(block)
             self._changed.notify()
-            return batch
+        self._taken += len(block)
+        return Batch(_cut(block), self._taken)
 
     def _run(self) -> None:
         try:
@@ -72,42 +72,48 @@ class FrameQueue:
     def _drain(self) -> None:
         # One buffer serves every read, since faulting in fresh pages for each would keep the tap waiting.
         pipe, buffer = io.FileIO(0, closefd=False), bytearray(pipes.WIDE)
-        held = read = 0
+        held = 0
         while arrived := pipe.readinto(memoryview(buffer)[held:]):
-            frames, used = _cut(memoryview(buffer)[: held + arrived])
-            held, read = held + arrived - used, read + used
+            whole, is_last = self._skim(buffer, held + arrived)
+            held += arrived - whole
             self._is_midframe = held > 0
-            if used:
-                buffer[:held] = buffer[used : used + held]
+            if whole:
+                self._put(bytes(memoryview(buffer)[:whole]))
+                buffer[:held] = buffer[whole : whole + held]
                 del buffer[max(held + pipes.CHUNK, pipes.WIDE) :]
+            if is_last:
+                return
             if held == len(buffer):
                 buffer += bytes(len(buffer))  # a frame that the gate sends holds a whole message
-            if frames:
-                self._put(Batch(frames, read, used + _FRAME_OVERHEAD * len(frames)))
-            for frame in frames:
-                if frame[0] == END:
-                    return
-                if frame[0] == SERVER:
-                    self._server = frame[5]
             if arrived < pipes.CHUNK and not held:
                 time.sleep(_NAP)
         self._on_tap_killed(self._server)
 
-    def _put(self, batch: Batch) -> None:
+    def _skim(self, buffer: bytearray, filled: int) -> tuple[int, bool]:
+        """The length of the whole frames at the buffer's start, and whether END is among them. Notes the server."""
+        start, has_end, unpack, header = 0, False, HEADER.unpack_from, HEADER.size
+        while (body := start + header) <= filled:
+            kind, _, _, _, _, length = unpack(buffer, start)
+            if body + length > filled:
+                break
+            start = body + length
+            if kind == SERVER:
+                self._server = bytes(buffer[body:start])
+            has_end = has_end or kind == END
+        return start, has_end
+
+    def _put(self, block: bytes) -> None:
         with self._changed:
-            self._batches.append(batch)
-            self._memory += batch.memory
+            self._blocks.append(block)
+            self._queued += len(block)
             self._changed.notify()
-            self._changed.wait_for(lambda: self._memory < MOST_QUEUED)
+            self._changed.wait_for(lambda: self._queued < MOST_QUEUED)
 
 
-def _cut(data: memoryview) -> tuple[list[Unpacked], int]:
-    """The whole frames at the start of `data`, and their length."""
-    frames, start, end, unpack, header = [], 0, len(data), HEADER.unpack_from, HEADER.size
-    while (body := start + header) <= end:
-        kind, direction, exchange, size, time_ns, length = unpack(data, start)
-        if body + length > end:
-            break
-        start = body + length
-        frames.append((kind, direction, exchange, size, time_ns, data[body:start].tobytes()))
-    return frames, start
+def _cut(block: bytes) -> list[Unpacked]:
+    frames, start, unpack, header = [], 0, HEADER.unpack_from, HEADER.size
+    while start < len(block):
+        kind, direction, exchange, size, time_ns, length = unpack(block, start)
+        start += header + length
+        frames.append((kind, direction, exchange, size, time_ns, block[start - length : start]))
+    return frames

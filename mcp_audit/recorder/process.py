@@ -18,7 +18,7 @@ from mcp_audit.recorder.frame_queue import NO_FRAMES, Batch, FrameQueue
 from mcp_audit.recorder.frames import Progress, RecorderSetup
 from mcp_audit.recorder.reporting import Reporter
 from mcp_audit.recorder.traffic import Traffic
-from mcp_audit.system import machine, processes
+from mcp_audit.system import machine, memory, processes
 from mcp_audit.units import format_time
 from mcp_audit.wire import exact
 from mcp_audit.wire.jsonrpc import NEEDS_NO_REPLY, outcome_at_end
@@ -34,6 +34,8 @@ _LONGEST_WAIT = 2.0
 _TURN_NS = 200_000
 # A recorder whose frames are older than this stops yielding, so that it can catch up.
 _BEHIND_NS = 50_000_000
+# After this many bytes of traffic, freed memory is given back at the first pause of this many seconds.
+_RELEASE_BYTES, _RELEASE_PAUSE = 1024 * 1024, 0.2
 
 
 class Recorder:
@@ -44,6 +46,7 @@ class Recorder:
         self._backlog = context.backlog
         self._traffic = make_traffic(context)
         self._queue, self._read = queue, 0
+        self._read_at_release = 0
         self._others = Recorders(context.settings.state_dir, setup.agent_process, but_for=setup.session_id)
         self._ending: dict[str, Any] | None = None
         self._waker: Waker | None = None
@@ -82,13 +85,22 @@ class Recorder:
         self._record(NO_FRAMES)
         self._reporter.send()
         self._record(first)
-        while self._ending is None:
-            waits = self._backlog.due_in(), self._traffic.due_in()
-            batch = self._queue.take(min((wait for wait in waits if wait is not None), default=None))
-            if batch is None:
-                break
-            self._record(batch)
+        while self._ending is None and self._record_next():
+            pass
         self._finish()
+
+    def _record_next(self) -> bool:
+        """Wait for frames or for other work, and do it. Returns False if the tap has gone."""
+        may_release = self._read - self._read_at_release > _RELEASE_BYTES
+        waits = self._backlog.due_in(), self._traffic.due_in(), _RELEASE_PAUSE if may_release else None
+        batch = self._queue.take(min((wait for wait in waits if wait is not None), default=None))
+        if batch is None:
+            return False
+        self._record(batch)
+        if may_release and not batch.frames:
+            memory.release_freed()
+            self._read_at_release = self._read
+        return True
 
     def _record(self, batch: Batch) -> None:
         self._reporter.busy()

@@ -5,9 +5,9 @@ import os
 import select
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
-# Larger reads cost more than they save: the buffer is allocated whole, however little arrives.
 CHUNK = 64 * 1024
 WIDE = 1024 * 1024
 
@@ -93,15 +93,22 @@ def prepare_text_output() -> None:
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
-def read_some(fd: int, size: int = CHUNK) -> bytes:
-    """Wait for bytes, even on a stream that its owner made non-blocking. Empty at the end or on an error."""
-    while True:
+def reader(fd: int) -> Callable[[], bytes]:
+    """A function that waits for bytes, even on a non-blocking stream, and returns none at the end or on an error.
+
+    It reads into one buffer. `os.read` would allocate a whole chunk each time and shrink it, which fragments the heap.
+    """
+    read_into, buffer = io.FileIO(fd, closefd=False).readinto, memoryview(bytearray(CHUNK))
+
+    def read_some() -> bytes:
         try:
-            return os.read(fd, size)
-        except BlockingIOError:
-            wait_readable(fd, None)
+            while (size := read_into(buffer)) is None:
+                wait_readable(fd, None)
         except OSError:
             return b""
+        return buffer[:size].tobytes()
+
+    return read_some
 
 
 def write_all(fd: int, data: bytes | memoryview) -> None:

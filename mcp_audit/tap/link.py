@@ -19,7 +19,7 @@ from mcp_audit.flows.progress import TapProgress
 from mcp_audit.recorder import frames
 from mcp_audit.recorder.frames import DATA, HEADER, Frame, Progress, RecorderSetup, Takeover
 from mcp_audit.settings import from_plain
-from mcp_audit.system import pipes, processes
+from mcp_audit.system import memory, pipes, processes
 from mcp_audit.system.signals import signal_name
 from mcp_audit.tap import watchdog
 
@@ -146,7 +146,12 @@ class RecorderPipe:
                     # If we are killed now, the new recorder accounts for the traffic, so no other writer may.
                     held = self._shortfall[0].descriptors_to_share() if self._shortfall else ()
                     recorder = subprocess.Popen(
-                        command, stdin=theirs, stdout=subprocess.PIPE, pass_fds=held, **processes.APART
+                        command,
+                        stdin=theirs,
+                        stdout=subprocess.PIPE,
+                        pass_fds=held,
+                        env=os.environ | memory.ONE_HEAP,
+                        **processes.APART,
                     )
                 finally:
                     os.close(theirs)

@@ -42,7 +42,7 @@ class StderrRelay:
                 passed, deadline = self._passed, time.monotonic() + _STALLED_READER_SECONDS
             elif time.monotonic() > deadline:
                 if not self._is_waiting and pipes.wait_readable(self._source, 0):
-                    self._copy(pipes.read_some(self._source))
+                    self._copy(pipes.reader(self._source)())
                 break
             self._thread.join(_TICK)
             is_idle = self._is_waiting and not pipes.wait_readable(self._source, 0)
@@ -55,12 +55,13 @@ class StderrRelay:
             processes.keep_copying(self._source, 2)
 
     def _run(self) -> None:
+        read = pipes.reader(self._source)
         while True:
             self._is_waiting = True
             if self._held and not pipes.wait_readable(self._source, len(self._held) / RATE):
                 self._copy(b"")
                 continue
-            chunk = pipes.read_some(self._source)
+            chunk = read()
             self._is_waiting = False
             if not chunk:
                 return

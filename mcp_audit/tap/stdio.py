@@ -33,17 +33,17 @@ class Pump(threading.Thread):
         self._sink, self._relay, self._finish = sink, relay, finish
 
     def run(self) -> None:
-        read, source, relay = pipes.read_some, self.source, self._relay
         try:
+            read, relay = pipes.reader(self.source), self._relay
             while True:
                 self.waiting = True
-                chunk = read(source)
+                chunk = read()
                 self.waiting = False
                 if not chunk:
                     break
                 relay(chunk)
         except OSError:
-            pipes.hang_up(source)
+            pipes.hang_up(self.source)
         try:
             self._finish()
         except OSError:
