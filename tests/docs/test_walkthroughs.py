@@ -90,11 +90,11 @@ def test_the_tutorial_goes_as_it_says(reader, home):
 def test_the_readme_sets_up_a_client_and_reads_its_calls(reader):
     config = put(".mcp.json", '{"mcpServers": {"time": {"command": "mcp-server-time"}}}')
     original = config.read_bytes()
-    os.symlink(Path(MCP_AUDIT).parents[1], ".venv")  # stands for the step that installs
     outputs = {}
     for step in commands_of("README.md"):
-        outputs[step.command] = reader.follow(step)
-        if step.command == "mcp-audit wrap":
+        command = step.command.partition("#")[0].strip()
+        outputs[command] = reader.follow(step)
+        if command == "mcp-audit wrap":
             # The reader restarts the client, and uses it.
             assert reader.type("python examples/call.py time get_current_time timezone=UTC")[0] == 0
     assert "last heard" in outputs["mcp-audit doctor"]
