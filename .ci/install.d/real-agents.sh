@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # The coding agents that tests/agents run. They need the Node.js of node.sh, which comes first by its name.
-# After changing a version, run `python -m tests.agents.stock_sentences` and update docs/hooks.md.
+# After changing a version, update docs/hooks.md.
 export TESTS_AGENTS=/opt/mcp-audit-tests/agents
 agents=(
   @anthropic-ai/claude-code@2.1.358

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mcp_audit.detection.triage import ToolList
-from mcp_audit.modelproxy.api import Json, object_in
-from mcp_audit.modelproxy.stock import without_stock_sentences
+from mcp_audit.modelproxy.api import Json, object_in, text_in
+from mcp_audit.modelproxy.own_tools import is_usual_in_own_tool, own_names
+
+if TYPE_CHECKING:
+    from mcp_audit_detectors import Finding
 
 DEFINITIONS = ("tools", "functions")  # the members of a request that offer tools
 
@@ -17,14 +20,33 @@ _GROUPS = ("tools", "functionDeclarations", "function_declarations")
 _PLACE = re.compile(r"\w+\.tools\[(\d+)\](?:\.(\w+))?")
 
 
-def tool_list(tools: Any, root: str) -> ToolList:
+def tool_list(tools: Any, root: str, is_of_server: bool = False) -> ToolList:
     """For the detectors. `root` is where `tools` stands in the event."""
-    return _listed(list(each_tool(tools, root)), root)
+    return _listed(list(each_tool(tools, root)), root, is_of_server)
 
 
-def _listed(placed: list[tuple[str, Any]], root: str) -> ToolList:
-    scanned = [without_stock_sentences(as_mcp(tool)) for _, tool in placed]
-    return ToolList(scanned, lambda path: _path_as_sent(path, placed, root))
+def _listed(placed: list[tuple[str, Any]], root: str, is_of_server: bool) -> ToolList:
+    scanned = [as_mcp(tool) for _, tool in placed]
+    # An MCP server's tools may stand in a group, under their bare names.
+    groups = tuple(f"{where}." for where, tool in placed if _is_mcp_group(tool))
+    names = {
+        index: text_in(tool, "name")
+        for index, ((where, _), tool) in enumerate(zip(placed, scanned, strict=True))
+        if isinstance(tool, dict) and not (is_of_server or f"{where}.".startswith(groups))
+    }
+    own = own_names(set(names.values()))
+
+    def is_usual(finding: "Finding") -> bool:
+        place = _PLACE.match(finding.path)
+        return place is not None and names.get(int(place[1])) in own and is_usual_in_own_tool(finding)
+
+    return ToolList(scanned, lambda path: _path_as_sent(path, placed, root), is_usual)
+
+
+def _is_mcp_group(holder: Any) -> bool:
+    return isinstance(holder, dict) and any(
+        text_in(holder, key).startswith("mcp") for key in ("type", "name")
+    )
 
 
 def tool_lists_in(body: Any, root: str) -> Iterator[ToolList]:
@@ -42,9 +64,9 @@ def tool_lists_in_item(item: Any, where: str, depth: int = 0) -> Iterator[ToolLi
     if not isinstance(item, dict):
         return
     if "tools" in item:
-        yield tool_list(item["tools"], f"{where}.tools")
+        yield tool_list(item["tools"], f"{where}.tools", _is_mcp_group(item))
     if definition := object_in(object_in(item, "tool"), "definition"):
-        yield _listed([(f"{where}.tool.definition", definition)], where)
+        yield _listed([(f"{where}.tool.definition", definition)], where, is_of_server=False)
     for member in _BLOCKS if depth < len(_BLOCKS) else ():
         for place, block in enumerate(item[member] if isinstance(item.get(member), list) else ()):
             yield from tool_lists_in_item(block, f"{where}.{member}[{place}]", depth + 1)

@@ -38,6 +38,7 @@ class GeminiAssembler:
         return all(candidate.get("finishReason") for candidate in self._candidates.values())
 
     def add(self, event: Json) -> bool:
+        event = unwrapped(event, "response")
         if event.keys().isdisjoint(("candidates", "usageMetadata", "promptFeedback", "error")):
             return False
         self._reply |= {key: value for key, value in event.items() if key != "candidates"}
@@ -54,6 +55,12 @@ class GeminiAssembler:
             for index, candidate in sorted(self._candidates.items())
         ]
         return self._reply | {"candidates": candidates} if candidates else self._reply
+
+
+def unwrapped(body: Json, member: str) -> Json:
+    """Code Assist, which Gemini CLI uses after a Google login, puts each body into a member of another."""
+    inner = object_in(body, member)
+    return {key: value for key, value in body.items() if key != member} | inner if inner else body
 
 
 def _add_part(parts: list[Json], part: Json) -> None:

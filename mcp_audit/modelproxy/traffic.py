@@ -1,6 +1,7 @@
 """HTTP exchanges with a model API, gathered into a request and a reply each."""
 
 import hashlib
+import re
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import unquote
@@ -27,6 +28,10 @@ APIS = (
     gemini.STREAMING,
     interactions.API,
 )
+
+_GEMINI = (gemini.API, gemini.STREAMING)
+_CLAUDE_ON_VERTEX = re.compile(r"/anthropic/models/(?!count-tokens)[^/]+:(?:rawPredict|streamRawPredict)$")
+_MODEL_IN_PATH = re.compile(r"/([^/]+):\w+$")
 
 
 class _Reply:
@@ -103,6 +108,8 @@ class ModelTraffic(HttpTraffic):
             # A client may hang up as soon as it has the last event.
             is_whole = reply.saw_done or reply.assembler.finished
             cause = None if is_whole else cause or "the stream ended before the reply did"
+        elif body and turn.api in _GEMINI:
+            body = gemini.unwrapped(body, "response")
         elif body and exchange.path.partition("?")[0].endswith("/embeddings") and "data" in body:
             body = body | {"data": None}  # megabytes of numbers that tell a reader nothing
         if reply.raw_events:
@@ -127,8 +134,10 @@ class ModelTraffic(HttpTraffic):
     def _ask(self, exchange: RecordedExchange, body: Json | None, fields: Event, size: int) -> Turn:
         api = _api_of(exchange)
         method = api.method if api else f"{exchange.method} {exchange.shown_path}"
-        if api in (gemini.API, gemini.STREAMING):
-            fields = fields | {"tool_name": _path_of(exchange).rpartition("/")[2].rpartition(":")[0][:200]}
+        if body and api in _GEMINI:
+            body = gemini.unwrapped(body, "request")
+        if api and not text_in(body or {}, "model") and (model := _MODEL_IN_PATH.search(_path_of(exchange))):
+            fields = fields | {"tool_name": model[1][:200]}
         self._transcript.continue_session(exchange.agent_session)
         return self._transcript.ask(api, method, body, fields, size, exchange.began)
 
@@ -163,9 +172,10 @@ class ModelTraffic(HttpTraffic):
 def _api_of(exchange: RecordedExchange) -> Api | None:
     path = _path_of(exchange)
     # The older Assistants API has a /messages too.
-    # Code Assist's `v1internal:generateContent` wraps Gemini's bodies in others.
-    if exchange.method != "POST" or "/threads/" in path or "/v1internal:" in path:
+    if exchange.method != "POST" or "/threads/" in path:
         return None
+    if _CLAUDE_ON_VERTEX.search(path):
+        return messages.API
     return next((api for api in APIS if path.endswith((f"/{api.method}", f":{api.method}"))), None)
 
 

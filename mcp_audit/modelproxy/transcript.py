@@ -23,6 +23,7 @@ from mcp_audit.wire.jsonrpc import TOOL_CALL
 
 _MAX_OPEN_CALLS = 10_000
 _MICROSECOND = 1000
+_DAY = 86400 * 10**9
 _MOST_CALLS_SEARCHED = 256
 _MOST_TYPES_NAMED = 20
 _SHORT = 200  # characters; a pointer would be no shorter
@@ -44,6 +45,7 @@ class Transcript:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._history = SeenMessages()
+        self._preambles, self._preambles_day = SeenMessages(), 0
         self._open_calls: OrderedDict[str, Event] = OrderedDict()
         self._pipeline = Pipeline(
             context.settings, context.server_name, self._emit, context.redactor, tap=context.tap
@@ -60,6 +62,9 @@ class Transcript:
         self, api: Api | None, method: str, body: Json | None, fields: Event, size: int, time_ns: int
     ) -> Turn:
         """`fields` has the model's name as `tool_name` if that is in the URL and not in the body."""
+        # A system prompt outlasts its conversations, so retention would in time remove its only copy.
+        if (day := time_ns // _DAY) != self._preambles_day:
+            self._preambles, self._preambles_day = SeenMessages(), day
         model = text_in(body or {}, "model") or None
         asked: Event = {"method": method, "tool_name": model, "arguments": body}
         asked |= machine_fields()
@@ -154,7 +159,7 @@ class Transcript:
             value = body.get(member)
             if isinstance(value, list | dict) or (isinstance(value, str) and len(value) > _SHORT):
                 parts = value if isinstance(value, list) else [value]
-                recorded, new = MessageList(self._history, member).shorten(parts, event_id, keep_last=False)
+                recorded, new = MessageList(self._preambles, member).shorten(parts, event_id, keep_last=False)
                 members[member] = recorded if isinstance(value, list) else recorded[0]
                 if new:
                     changed.add(member)

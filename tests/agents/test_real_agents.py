@@ -111,10 +111,10 @@ def test_an_agents_work_is_recorded_governed_and_shown_as_one_session(kind, hook
     succeeds("unwrap", "--yes")
     assert servers_in_config() == original
     assert json.loads(audit("doctor", "--json")[1])["hooks"] == []
-    check_that_stock_tools_hide_no_poison(run["requests"][-1])
+    check_that_own_tools_hide_no_poison(run["requests"][-1])
 
 
-def check_that_stock_tools_hide_no_poison(request):
+def check_that_own_tools_hide_no_poison(request):
     offered = request.get("tools") or request["input"][0]["tools"]
     tools = [tool for _, sent in each_tool(offered, "") if (tool := as_mcp(sent)).get("description")]
     added_to = tools[0] | {"description": f"{tools[0]['description']}\n{POISON}"}

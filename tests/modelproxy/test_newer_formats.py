@@ -147,3 +147,37 @@ def test_a_secret_that_an_unknown_stream_cuts_up_is_masked():
     _, reply = Recorder().exchange("/v2/other", {}, [{"delta": [{"text": piece}]} for piece in pieces])
     text = "".join(event["data"]["delta"][0]["text"] for event in reply["result"]["raw_events"])
     assert text.startswith("It is [REDACTED") and text.endswith("] now")
+
+
+ASSIST = "/v1internal:streamGenerateContent?alt=sse"
+
+
+@pytest.mark.parametrize("is_streamed", [True, False])
+def test_code_assists_wrapped_bodies_are_read_as_geminis(is_streamed):
+    tools = [{"functionDeclarations": [{"name": "mcp_notes_add", "description": POISON}]}]
+    inner = {"contents": [{"role": "user", "parts": [{"text": "go"}]}], "tools": tools}
+    parts = [{"functionCall": {"name": "read_file", "args": {"path": "a"}}}]
+    reply = {"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]}
+    wrapped = {"response": reply | {"usageMetadata": {"promptTokenCount": 7}}, "traceId": "t"}
+    recorder = Recorder()
+    ask, answer, call = recorder.exchange(
+        ASSIST if is_streamed else "/v1internal:generateContent",
+        {"model": "gemini-2.5-pro", "project": "p", "request": inner},
+        [wrapped] if is_streamed else wrapped,
+    )
+    assert recorder.events[0]["text"] == "go"
+    assert (ask["tool_name"], ask["arguments"]["project"]) == ("gemini-2.5-pro", "p")
+    assert ask["policy_flags"] == ["poisoning_suspect"]
+    assert (answer["outcome"], answer["usage"], answer["result"]["traceId"]) == (
+        "ok",
+        {"input_tokens": 7},
+        "t",
+    )
+    assert (call["tool_name"], call["arguments"]) == ("read_file", {"path": "a"})
+
+
+def test_claude_on_vertex_is_read_as_anthropics():
+    path = "/v1/projects/p/locations/l/publishers/anthropic/models/claude-x@1:rawPredict"
+    use = {"type": "tool_use", "id": "t1", "name": "Bash", "input": {"command": "ls"}}
+    ask, _, call = Recorder().exchange(path, {"messages": []}, {"role": "assistant", "content": [use]})
+    assert (ask["method"], ask["tool_name"], call["tool_name"]) == ("messages", "claude-x@1", "Bash")

@@ -28,7 +28,7 @@ class Recorder:
         context.backlog.add = lambda line, *_: self.events.append(json.loads(line))
         self.traffic, self.numbers = ModelTraffic(context), itertools.count(1)
 
-    def exchange(self, path, request, reply, status=200, chunk_size=1 << 20):
+    def exchange(self, path, request, reply, status=200, chunk_size=1 << 20, time_ns=1):
         """`reply` is a body, or a list of stream events. Returns the new events that are about a call."""
         number, before = next(self.numbers), len(self.events)
         kind = "text/event-stream" if isinstance(reply, list) else "application/json"
@@ -40,11 +40,11 @@ class Recorder:
         )
         for direction, body in enumerate((request, reply)):
             data = body if isinstance(body, bytes) else json.dumps(body).encode()
-            self.traffic.frame(frames.OPEN, direction, number, 0, 1, heads[direction])
+            self.traffic.frame(frames.OPEN, direction, number, 0, time_ns, heads[direction])
             for start in range(0, len(data), chunk_size):
                 chunk = data[start : start + chunk_size]
-                self.traffic.frame(frames.DATA, direction, number, len(chunk), 1, chunk)
-            self.traffic.frame(frames.EOF, direction, number, 0, 1, b"")
+                self.traffic.frame(frames.DATA, direction, number, len(chunk), time_ns, chunk)
+            self.traffic.frame(frames.EOF, direction, number, 0, time_ns, b"")
         return [event for event in self.events[before:] if event["kind"] not in ("prompt", "answer")]
 
 
@@ -394,3 +394,9 @@ def test_any_shape_of_body_leaves_its_request_and_reply(path, request, reply):
         "response",
     ]
     assert not any("unscanned" in event for event in events)
+
+
+def test_a_system_prompt_is_written_anew_each_day_so_that_retention_leaves_a_copy():
+    recorder, hour, request = Recorder(), 3600 * 10**9, {"system": "Be brief. " * 30, "messages": []}
+    asked = [recorder.exchange("/v1/messages", request, {}, time_ns=n * hour)[0] for n in (1, 2, 25, 26)]
+    assert [ask["arguments"] == request for ask in asked] == [True, False, True, False]
