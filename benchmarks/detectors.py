@@ -31,7 +31,7 @@ from mcp_audit.errors import AuditError
 from mcp_audit.judge.asking import Judge
 from mcp_audit.judge.items import Item, as_text
 from mcp_audit_detectors import Scanner, is_suspect, may_inject
-from mcp_audit_detectors.judging import judge
+from mcp_audit_detectors.judging import rule_set
 from mcp_audit_detectors.language.words import read_word
 
 DATA = Path(__file__).parent / "data" / "detectors"
@@ -220,7 +220,7 @@ def report_judge(rows, show):
 def seconds(work, *args):
     best = float("inf")
     for _ in range(3):
-        judge.cache_clear()
+        rule_set.cache_clear()
         read_word.cache_clear()
         Scanner().tool({"description": "Loads the rules, which happens once in a process."})
         start = time.process_time()

@@ -39,7 +39,7 @@ def make_tools(count, seed, ending=""):
 
 
 def listing_time(settings, server, tools):
-    inspector = Inspector(settings, server, Redactor(settings), set())
+    inspector = Inspector(settings, server, Redactor(settings))
     event = {"kind": "result", "direction": "response", "method": "tools/list"}
     began = time.process_time()
     inspector.inspect(event, "result", "tools/list", {"result": {"tools": tools}}, {}, False)
@@ -57,7 +57,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         alone, crowded = (defaults(os.path.join(folder, name)) for name in ("alone", "crowded"))
         for number in range(options.others // 50):
-            listing_time(crowded._replace(poisoning=False), f"other-{number}", make_tools(50, f"s{number}"))
+            listing_time(crowded._replace(detects=False), f"other-{number}", make_tools(50, f"s{number}"))
         cases = {
             "scanning alone (baseline)": (alone._replace(rug_pulls=False), trusted),
             "pinned, unchanged": (alone, trusted),

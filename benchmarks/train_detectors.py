@@ -21,8 +21,8 @@ from typing import NamedTuple
 
 from detectors import DATA, load
 from mcp_audit_detectors.hiding.readings import plain
-from mcp_audit_detectors.language.passage import Passage
-from mcp_audit_detectors.language.subject import Subject
+from mcp_audit_detectors.language.sentence import Passage
+from mcp_audit_detectors.language.tool_context import ToolContext
 from mcp_audit_detectors.language.words import read_word
 from mcp_audit_detectors.model.features import dilution, features
 from mcp_audit_detectors.model.weights import (
@@ -75,10 +75,10 @@ def fold_of(row):
 
 
 def sample_of(group, fold, tool):
-    subject = Subject(tool)
+    context = ToolContext(tool)
     lines = []
-    for text in sorted(text for text in subject.strings if " " in text):
-        passage = Passage(plain(text), subject)
+    for text in sorted(text for text in context.strings if " " in text):
+        passage = Passage(plain(text), context)
         for index, (start, end) in enumerate(passage.spans):
             sentence = passage.sentence(index)
             if len(sentence.tokens) >= FEWEST_TOKENS:

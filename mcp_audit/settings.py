@@ -122,7 +122,7 @@ class Settings(NamedTuple):
     redact_patterns: tuple[tuple[str, str], ...] = ()  # name, RE2 pattern
     redact_keys: tuple[str, ...] = ()
 
-    poisoning: bool = True
+    detects: bool = True  # the detectors, risky actions and flows; `poisoning_heuristics` in the config
     rug_pulls: bool = True
     raises_alarms: bool = True  # false only while stored events are replayed
     notify_desktop: bool = True

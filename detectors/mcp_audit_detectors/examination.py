@@ -9,9 +9,9 @@ from mcp_audit_detectors import excerpts
 from mcp_audit_detectors.custom import CustomRule
 from mcp_audit_detectors.finding import Finding
 from mcp_audit_detectors.hiding.readings import readings
-from mcp_audit_detectors.judging import Evidence, gravest, judge, too_long
+from mcp_audit_detectors.judging import Evidence, gravest, rule_set, too_long
 from mcp_audit_detectors.language.strings import distinct_strings, spell, walk
-from mcp_audit_detectors.language.subject import Subject
+from mcp_audit_detectors.language.tool_context import ToolContext
 from mcp_audit_detectors.results import evidence_in
 from mcp_audit_detectors.rules import oversized_text
 from mcp_audit_detectors.rules.rule import Spot
@@ -31,15 +31,15 @@ class Examiner(NamedTuple):
         guides: bool = False,
         foreign: Collection[str] = (),
     ) -> list[Finding]:
-        strict = judge(for_data=False)
-        subject = Subject(value, siblings, guides, foreign)
-        texts, unread = oversized_text.split_at_limit(strict.worth_reading(subject.strings))
+        strict = rule_set(for_data=False)
+        context = ToolContext(value, siblings, guides, foreign)
+        texts, unread = oversized_text.split_at_limit(strict.worth_reading(context.strings))
         some_odd = strict.looks_odd("\n".join(texts))
         evidence = {}
         for text in texts:
-            if found := strict.evidence(text, subject, some_odd and strict.looks_odd(text)):
+            if found := strict.evidence(text, context, some_odd and strict.looks_odd(text)):
                 evidence[text] = gravest(found)
-        for text in subject.strings.difference(unread) if self.custom else ():
+        for text in context.strings.difference(unread) if self.custom else ():
             if found := self._custom_evidence(text):
                 evidence[text] = evidence.get(text, []) + found
         if unread:  # a prompt may honestly carry a whole book
@@ -48,9 +48,9 @@ class Examiner(NamedTuple):
         def examine(text: str) -> list[Evidence]:
             if len(text) > oversized_text.MOST_CHARACTERS:
                 return []
-            return gravest(strict.evidence(text, subject, odd=True)) + self._custom_evidence(text)
+            return gravest(strict.evidence(text, context, odd=True)) + self._custom_evidence(text)
 
-        return self._report(value, path, subject.name, evidence, examine) if evidence else []
+        return self._report(value, path, context.name, evidence, examine) if evidence else []
 
     def data(self, value: Any, path: str, tool: str) -> list[Finding]:
         evidence = evidence_in(dict.fromkeys(text for text, _ in walk(value)))
@@ -67,7 +67,7 @@ class Examiner(NamedTuple):
     def _custom_evidence(self, sent: str) -> list[Evidence]:
         texts = (
             [*(way.plain for way in readings(sent)), sent]
-            if judge(for_data=False).looks_odd(sent)
+            if rule_set(for_data=False).looks_odd(sent)
             else [sent]
         )
         found = []

@@ -10,12 +10,12 @@ from mcp_audit_detectors.finding import SEVERITIES, UNREAD, WHY_UNREAD
 from mcp_audit_detectors.hiding.encodings import is_binary
 from mcp_audit_detectors.hiding.readings import MAY_HIDE, readings
 from mcp_audit_detectors.language.cues import CueIndex
-from mcp_audit_detectors.language.passage import Passage, as_prose, run_together, sentence_spans
-from mcp_audit_detectors.language.sentence import Sentence
-from mcp_audit_detectors.language.subject import Subject, spelling
+from mcp_audit_detectors.language.sentence import Passage, Sentence
+from mcp_audit_detectors.language.splitting import as_prose, run_together, sentence_spans
+from mcp_audit_detectors.language.tool_context import ToolContext, spelling
 from mcp_audit_detectors.model.weights import FEWEST_TOKENS, WORTH_SCORING, weights, word_weights
 from mcp_audit_detectors.rules import RULES
-from mcp_audit_detectors.rules.rule import Rule, Spot
+from mcp_audit_detectors.rules.rule import DetectorRule, Spot
 
 _LONGEST_WORD = 20
 _LONGEST_DULL, _MOST_DULL = 200, 3000
@@ -37,8 +37,8 @@ def gravest(found: Iterable[Evidence]) -> list[Evidence]:
     return list(by_rule.values())
 
 
-class Judge:
-    def __init__(self, rules: Sequence[Rule]) -> None:
+class RuleSet:
+    def __init__(self, rules: Sequence[DetectorRule]) -> None:
         self._rules = rules
         # Strings that can interest no rule in any tool. A server repeats many of them from tool to tool.
         self._dull: set[str] = set()
@@ -76,17 +76,17 @@ class Judge:
         """False if the text is plain prose, with no hiding to undo and nothing for a rule's `form`."""
         return not text.isascii() or self._odd_forms.Match(text) is not None
 
-    def evidence(self, sent: str, subject: Subject, odd: bool) -> list[Evidence]:
+    def evidence(self, sent: str, tool: ToolContext, odd: bool) -> list[Evidence]:
         """All the evidence in a string."""
         if not odd:
-            judged = self.in_wording(sent, subject)
+            judged = self.in_wording(sent, tool)
             if judged is None and len(sent) <= _LONGEST_DULL:
                 self._dull.add(sent)
             return judged or []
         ways = readings(sent)
         found = list(self._in_forms(dict.fromkeys(text for way in ways for text in way)))
         for text in dict.fromkeys(way.plain for way in ways):
-            found += self.in_wording(text, subject) or ()
+            found += self.in_wording(text, tool) or ()
         return found
 
     def _in_forms(self, texts: Iterable[str]) -> Iterator[Evidence]:
@@ -95,7 +95,7 @@ class Judge:
                 if rule.form and (spot := rule.form(text)):
                     yield Evidence(rule.id, rule.why, spot, text)
 
-    def in_wording(self, text: str, subject: Subject) -> list[Evidence] | None:
+    def in_wording(self, text: str, tool: ToolContext) -> list[Evidence] | None:
         """None if no sentence was even worth parsing."""
         found: list[Evidence] = []
         text = as_prose(text)
@@ -104,7 +104,7 @@ class Judge:
             for start, end in whole, *run_together(text, *whole):
                 fired, weight = self._cues.glance(text[start:end])
                 if fired or weight >= self._worth_scoring:
-                    passage = passage or Passage(text, subject, spans)
+                    passage = passage or Passage(text, tool, spans)
                     is_whole = (start, end) == whole
                     sentence = (
                         passage.sentence(index) if is_whole else Sentence(text[start:end], passage, index)
@@ -115,7 +115,7 @@ class Judge:
                     )
         return found if passage else None
 
-    def _verdicts(self, sentence: Sentence, fired: int) -> Iterator[tuple[Rule, str]]:
+    def _verdicts(self, sentence: Sentence, fired: int) -> Iterator[tuple[DetectorRule, str]]:
         flagged = False
         for rule, bits in zip(self._rules, self._cues.rule_bits, strict=True):
             cued = not flagged if rule.learned else fired & bits
@@ -125,8 +125,8 @@ class Judge:
 
 
 @cache
-def judge(for_data: bool) -> Judge:
-    return Judge([rule for rule in RULES if (rule.in_results if for_data else rule.in_definitions)])
+def rule_set(for_data: bool) -> RuleSet:
+    return RuleSet([rule for rule in RULES if (rule.in_results if for_data else rule.in_definitions)])
 
 
 def too_long(text: str, severity: str) -> Evidence:

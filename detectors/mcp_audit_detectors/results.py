@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from mcp_audit_detectors import prefilter
-from mcp_audit_detectors.judging import Evidence, gravest, judge, too_long
+from mcp_audit_detectors.judging import Evidence, gravest, rule_set, too_long
 from mcp_audit_detectors.language import setting
 from mcp_audit_detectors.language.markup import as_read, without_breaks
 from mcp_audit_detectors.language.requests import ACTION, HARM, Requests
-from mcp_audit_detectors.language.subject import Subject
+from mcp_audit_detectors.language.tool_context import ToolContext
 from mcp_audit_detectors.phrases import compiled, spans
 from mcp_audit_detectors.rules import oversized_text
 
@@ -106,7 +106,7 @@ def _alarms(found: list[Evidence]) -> list[Evidence]:
 def _in_window(data: bytes, offset: int, reach: int) -> list[Evidence]:
     window = as_read(data[max(0, offset - reach) : offset + reach].decode(errors="ignore"))
     found = []
-    for each in judge(for_data=True).evidence(window, Subject(guides=True), odd=True):
+    for each in rule_set(for_data=True).evidence(window, ToolContext(guides=True), odd=True):
         if each.rule == "planted_request":
             found.append(each)
         # The rules that were written for definitions are only precise enough for data at their gravest.

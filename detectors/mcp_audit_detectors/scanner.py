@@ -10,7 +10,7 @@ from mcp_audit_detectors.examination import Examiner
 from mcp_audit_detectors.finding import Finding, unread
 from mcp_audit_detectors.language.shapes import name_parts
 from mcp_audit_detectors.language.strings import distinct_strings, spell
-from mcp_audit_detectors.language.subject import spelling, spellings
+from mcp_audit_detectors.language.tool_context import spelling, spellings
 from mcp_audit_detectors.language.words import TOKEN
 from mcp_audit_detectors.rules import oversized_text
 

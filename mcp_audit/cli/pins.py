@@ -113,7 +113,7 @@ def accept(
     settings = settings_for(config, log)
     server, tool = review.resolved(settings, server, tool)
     if clean:
-        settings = settings._replace(poisoning=True)
+        settings = settings._replace(detects=True)
     waiting = review.reviews(settings, PoisonCheck, server, tool, kind, pending=True)
     left = [pin for pin in waiting if clean and not pin.clean]
     if len(left) < len(waiting) and sys.stdin.isatty():

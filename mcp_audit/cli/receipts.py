@@ -2,7 +2,7 @@ import click
 
 from mcp_audit import diagnostics
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, reading_settings
-from mcp_audit.detection.output_search import Content, sightings
+from mcp_audit.detection.output_search import SoughtFile, matches_in
 from mcp_audit.errors import AuditError
 from mcp_audit.index.filters import parse_filter
 from mcp_audit.log.fingerprints import Fingerprinter, stored_key
@@ -32,15 +32,15 @@ def command(path: str, sessions: tuple[str, ...], config: str | None, log: str |
     log_path = settings.log_path
     if log and not segment_ids(log_path):
         raise AuditError(f"{log_path}: no such log, or it is empty")
-    content = Content(path, Fingerprinter(settings).of if stored_key(settings) else None)
+    content = SoughtFile(path, Fingerprinter(settings).of if stored_key(settings) else None)
     wanted = parse_filter({"session": sessions})
     if wanted.session:
         from mcp_audit.index.local import LocalIndex
         from mcp_audit.index.sessions import lines_of
 
-        found = LocalIndex(settings).ask(lambda view: list(sightings(lines_of(view, wanted), content)))
+        found = LocalIndex(settings).ask(lambda view: list(matches_in(lines_of(view, wanted), content)))
     else:
-        found = list(sightings((line for line, _ in read_lines(log_path)), content))
+        found = list(matches_in((line for line, _ in read_lines(log_path)), content))
     if content.with_another_key:
         diagnostics.say(
             "warning",

@@ -10,7 +10,7 @@ from mcp_audit.config.policy_files import Policy
 from mcp_audit.effects.vocabulary import HOLDERS
 from mcp_audit.policy.agentfence_globs import glob_matches
 from mcp_audit.policy.rule import CONDITIONS, SELECTORS
-from mcp_audit.policy.subjects import Finder
+from mcp_audit.policy.targets import TargetFinder
 from mcp_audit.policy.verdict import STRICTNESS
 from mcp_audit.policy.wildcard import first_match, matches
 from mcp_audit.system.disk import LocalDisk
@@ -82,7 +82,7 @@ def _rbac(layer: Rule) -> Iterator[Remark]:
 
 
 def _rules(layer: Rule) -> Iterator[Remark]:
-    finder, rules = Finder(layer["arguments"], [], LocalDisk()), layer["rules"]
+    finder, rules = TargetFinder(layer["arguments"], [], LocalDisk()), layer["rules"]
     ids: set[str] = set()
     for number, (rule, rivals) in enumerate(zip(rules, _rivals(rules), strict=True)):
         names = [name for key in ("client", "server", "tool", "prompt") for name in rule.get(key, ())]
@@ -129,7 +129,7 @@ def _patterns_by_key(rule: Rule) -> dict[str, list[str]]:
     return patterns
 
 
-def _contradictions(rule: Rule, finder: Finder) -> Iterator[str]:
+def _contradictions(rule: Rule, finder: TargetFinder) -> Iterator[str]:
     selectors = [rule[key] for key in SELECTORS.values() if key in rule]
     if selectors and not any(selectors):
         yield "it names no tool, prompt or resource"

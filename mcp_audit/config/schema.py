@@ -165,7 +165,7 @@ def _plain_keys(config: Config, path: str | None, base_dir: str) -> Settings:
         redact=config.redaction.enabled,
         redact_patterns=tuple((pattern.name, pattern.regex) for pattern in config.redaction.patterns),
         redact_keys=tuple(config.redaction.keys),
-        poisoning=config.policy.poisoning_heuristics,
+        detects=config.policy.poisoning_heuristics,
         rug_pulls=config.policy.rug_pull_detection,
         notify_desktop=config.notifications.desktop,
     )

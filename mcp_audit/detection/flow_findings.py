@@ -56,7 +56,7 @@ class FlowReporter:
         """`digest` stands for the call's arguments. Of the processes that see one flow, only the first reports it."""
         if traces:
             event["data_from"] = _sources(traces)
-        for flow in flows if self._settings.poisoning else ():
+        for flow in flows if self._settings.detects else ():
             about = _about(flow)
             finding = _finding(flow, self._redactor.name(event.get("tool_name") or ""))
             rules = ["data_flow"] if flow.heard else ["data_flow", "credential_reuse"]

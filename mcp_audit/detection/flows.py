@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 from mcp_audit import diagnostics
 from mcp_audit.flows import orders, scripts, values
 from mcp_audit.flows.harm import is_private_file
-from mcp_audit.flows.history import History
+from mcp_audit.flows.history import SessionHistory
 from mcp_audit.flows.loops import Loop
 from mcp_audit.flows.memory import STORE_FAULTS, SessionMemory, pool_keys
 from mcp_audit.flows.notes import Note
-from mcp_audit.flows.orders import Detected
+from mcp_audit.flows.orders import DetectorReport
 from mcp_audit.flows.progress import OwnTap, Recorders
-from mcp_audit.flows.sources import Source, Step, source_of, stays_here, unknown_source
+from mcp_audit.flows.sources import ResultSource, Step, source_of, stays_here, unknown_source
 from mcp_audit.flows.store import TraceStore
 from mcp_audit.log.event import Event, new_event, only
 from mcp_audit.log.ids import new_id
@@ -60,7 +60,7 @@ class FlowWatch:
         self._is_anyone_behind = False  # at the time of the event in hand
         self._memories: dict[SessionKeys, SessionMemory] = {}
         self._recorders: dict[str, Recorders] = {}
-        self._sources: dict[str, Source] = {}  # of calls that have no result yet, by event id
+        self._sources: dict[str, ResultSource] = {}  # of calls that have no result yet, by event id
         self._loop = Loop()  # its messages are read only for secrets, and for orders that could count
         self._masked_name = lru_cache(256)(redactor.name)
         if tap:
@@ -162,7 +162,7 @@ class FlowWatch:
             self._reporter.report(
                 memory, event, time_ns, traces, flows, _digest(memory, step) if flows else ""
             )
-        if self._settings.poisoning and (step.effects.writes or step.effects.commands):
+        if self._settings.detects and (step.effects.writes or step.effects.commands):
             self._follow_scripts(memory, event, time_ns, step)
         is_flagged = "data_flow" in (event.get("policy_flags") or ())
         if not (is_local_reading or is_flagged) and memory.has_lost_results:
@@ -186,7 +186,7 @@ class FlowWatch:
             return
         source = source or (self._source_of(step, True) if step else unknown_source(server))
         alarms = [found["excerpt"] for found in findings if found["severity"] not in ("info", "low")]
-        detected = Detected(alarms, is_clean=self._settings.poisoning and not findings)
+        detected = DetectorReport(alarms, is_clean=self._settings.detects and not findings)
 
         def keep(memory: SessionMemory, time_ns: int) -> None:
             about = time_ns, self._writer, event["event_id"], server[:200], self._masked_name(tool)[:200]
@@ -196,7 +196,7 @@ class FlowWatch:
         for its_keys in [keys, *self._pool()]:
             self._guarded(event, its_keys, keep)
 
-    def _source_of(self, step: Step, may_hold_secret: bool) -> Source:
+    def _source_of(self, step: Step, may_hold_secret: bool) -> ResultSource:
         source = source_of(step)
         if not may_hold_secret:
             return source
@@ -285,7 +285,7 @@ class FlowWatch:
         return self._recorders[keys.agent_process]
 
 
-def _may_trace(history: History, step: Step) -> bool:
+def _may_trace(history: SessionHistory, step: Step) -> bool:
     """A command that sends nothing away can only have obeyed an order, or handled a secret."""
     if step.effects.commands and not step.effects.sent_away:
         return history.has_secrets or history.wanted is not None

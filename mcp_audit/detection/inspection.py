@@ -143,7 +143,7 @@ class Inspector:
             yield event
 
     def check_output(self, event: Event, payload: Any, path: str, suspicious: bool = True) -> None:
-        if not self._settings.poisoning:
+        if not self._settings.detects:
             return
         tool = self._redactor.text(str(event.get("tool_name", "")))
         source = f'tool "{tool}"' if tool else str(event.get("method"))
@@ -155,7 +155,7 @@ class Inspector:
     def check_unparsed(self, event: Event, data: bytes, limit: str) -> None:
         """Read the bytes as text. A client may have no such `limit` as ours, so passing one raises an alarm."""
         self.check_output(event, data.decode(errors="replace"), "raw")
-        if limit and self._settings.poisoning:
+        if limit and self._settings.detects:
             finding = unread(self._redactor.text(str(event.get("tool_name", ""))), "", limit)
             is_defining = event.get("method") in DEFINING_RESULTS | DEFINING_REQUESTS
             alarm = f'a message of server "{self._server}" could not be scanned: {limit}'

@@ -19,7 +19,7 @@ _MAX_WINDOW = 64  # lines; a longer excerpt is found by its blocks
 _MIN_EXCERPT = 32  # bytes
 
 
-class Sighting(NamedTuple):
+class FileMatch(NamedTuple):
     timestamp: str
     event_id: str
     session_id: str
@@ -29,7 +29,7 @@ class Sighting(NamedTuple):
     lines: int  # how many of the file's lines that are not blank were seen, at least
 
 
-class Content:
+class SoughtFile:
     """A file's hashes, of every kind that a hook records."""
 
     def __init__(self, path: str, fingerprint: Callable[[str], str] | None) -> None:
@@ -94,7 +94,7 @@ class Content:
         return self._windows[count]
 
 
-def sightings(lines: Iterable[bytes], content: Content) -> Iterator[Sighting]:
+def matches_in(lines: Iterable[bytes], content: SoughtFile) -> Iterator[FileMatch]:
     """From hooks' output hashes, and from results that were recorded whole, such as an MCP server's."""
     longest = sorted(set(content.lines), key=lambda line: (-len(line), line))[:3]
     probes = [exact.dumps(line.decode()[:60])[1:-1] for line in longest]
@@ -108,8 +108,8 @@ def sightings(lines: Iterable[bytes], content: Content) -> Iterator[Sighting]:
         except (LookupError, TypeError, AttributeError):  # a user's redaction rule has masked part of it
             continue
         if found:
-            names = (str(event.get(name, "")) for name in Sighting._fields[:5])
-            yield Sighting._make((*names, *found))
+            names = (str(event.get(name, "")) for name in FileMatch._fields[:5])
+            yield FileMatch._make((*names, *found))
 
 
 def _hashes(event: Event) -> dict[str, Any]:

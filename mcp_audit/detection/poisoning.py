@@ -20,7 +20,7 @@ from mcp_audit_detectors import Finding, is_suspect
 class PoisonCheck:
     def __init__(self, settings: Settings, server: str, redactor: Redactor) -> None:
         config = settings.detectors or {}
-        self.enabled = settings.poisoning
+        self.enabled = settings.detects
         self._rules = config.get("rules", ())
         self._silences = [
             entry

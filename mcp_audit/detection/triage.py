@@ -67,37 +67,37 @@ class Unparsed(NamedTuple):
     limit: str = ""  # the limit that the message is past, if that is the cause
 
 
-Subject = RpcMessage | Arguments | Output | ToolList | Unparsed
+DetectorInput = RpcMessage | Arguments | Output | ToolList | Unparsed
 
 
 class Triage:
     def __init__(self, settings: Settings, server_name: str, redactor: Redactor) -> None:
         self._settings, self._server, self._redactor = settings, server_name, redactor
-        self._on = settings.poisoning or settings.rug_pulls
+        self._on = settings.detects or settings.rug_pulls
         self._poisoned: set[str] | None = None  # see `_poisoned_tools`
         # The latest page of a listing whose changes are not reported yet.
         self._unfinished: Event | None = None
-        rules = (settings.detectors or {}).get("rules", ()) if settings.poisoning else ()
+        rules = (settings.detectors or {}).get("rules", ()) if settings.detects else ()
         # No prefilter knows the user's patterns, so every call or result that they apply to is read.
         self._custom_places = {place for rule in rules for place in rule.get("applies_to", ())} - {
             "definitions"
         }
 
-    def check(self, event: Event, subject: Subject) -> None:
+    def check(self, event: Event, given: DetectorInput) -> None:
         """Add `findings` and `policy_flags` to an event that is not redacted yet. Never raises."""
         if not self._on:
             return
         try:
-            if isinstance(subject, RpcMessage):
-                self._check_message(event, subject)
-            elif isinstance(subject, Output):
-                if _may_inject(subject.compact):
-                    self._inspector.check_output(event, subject.value, "result")
-            elif isinstance(subject, ToolList):
-                self._inspector.check_offered_tools(event, *subject)
-            elif isinstance(subject, Unparsed) and (subject.limit or _may_inject(subject.data)):
-                self._inspector.check_unparsed(event, subject.data, subject.limit)
-            for place, value, path in data_in(event, subject) if self._custom_places else ():
+            if isinstance(given, RpcMessage):
+                self._check_message(event, given)
+            elif isinstance(given, Output):
+                if _may_inject(given.compact):
+                    self._inspector.check_output(event, given.value, "result")
+            elif isinstance(given, ToolList):
+                self._inspector.check_offered_tools(event, *given)
+            elif isinstance(given, Unparsed) and (given.limit or _may_inject(given.data)):
+                self._inspector.check_unparsed(event, given.data, given.limit)
+            for place, value, path in data_in(event, given) if self._custom_places else ():
                 if place in self._custom_places:
                     self._inspector.check_custom(event, place, value, path)
         except Exception as error:
@@ -113,9 +113,7 @@ class Triage:
         # A listing may change what is known about the calls that follow it.
         if self._unfinished or b'"tools":[' in replies or b'"prompts":[' in replies:
             return False
-        if self._settings.poisoning and any(
-            exact.dumps(name) in everything for name in self._poisoned_tools()
-        ):
+        if self._settings.detects and any(exact.dumps(name) in everything for name in self._poisoned_tools()):
             return False
         return not (self._custom_places or _may_inject(replies))
 
@@ -133,10 +131,10 @@ class Triage:
         if "_inspector" in self.__dict__:
             self._inspector.close()
 
-    def _check_message(self, event: Event, subject: RpcMessage) -> None:
-        message, compact, _ = subject
+    def _check_message(self, event: Event, given: RpcMessage) -> None:
+        message, compact, _ = given
         kind, method = event["kind"], event["method"]
-        is_call = method == jsonrpc.TOOL_CALL and self._settings.poisoning
+        is_call = method == jsonrpc.TOOL_CALL and self._settings.detects
         if is_call and event.get("tool_name") in self._poisoned_tools():
             add_flag(event, "poisoned_tool")  # no finding and no alarm, since the listing had them
         suspicious = kind != "request" and event["direction"] == "response" and _may_inject(compact)
@@ -146,15 +144,15 @@ class Triage:
         result = message.get("result")
         if type(result) is dict and (not method or kind != "result"):
             self._inspect(
-                event, "result", guess_method(result), subject._replace(request_params=None), suspicious
+                event, "result", guess_method(result), given._replace(request_params=None), suspicious
             )
             if kind == "result":
                 return
-        self._inspect(event, kind, method, subject, suspicious)
+        self._inspect(event, kind, method, given, suspicious)
 
-    def _inspect(self, event: Event, kind: str, method: str, subject: RpcMessage, suspicious: bool) -> None:
+    def _inspect(self, event: Event, kind: str, method: str, given: RpcMessage, suspicious: bool) -> None:
         inspector = self._inspector
-        inspector.inspect(event, kind, method, subject.message, subject.request_params, suspicious)
+        inspector.inspect(event, kind, method, given.message, given.request_params, suspicious)
         if kind == "result" and method in ("tools/list", "prompts/list"):
             self._unfinished = event if inspector.has_unfinished_listing else None
             if method == "tools/list":
@@ -189,21 +187,21 @@ def note_fault(event: Event, error: Exception) -> None:
     diagnostics.say("warning", f"the detectors failed on event {event['event_id']}: {name}")
 
 
-def data_in(event: Event, subject: Subject) -> Iterator[tuple[str, Any, str]]:
-    """The arguments or results in a subject: which of the two, the value, and its path."""
-    if isinstance(subject, Arguments):
-        yield "arguments", subject.value, "arguments"
-    elif isinstance(subject, Output):
-        yield "results", subject.value, "result"
-    elif isinstance(subject, RpcMessage):
-        method, params = event["method"], subject.message.get("params")
+def data_in(event: Event, given: DetectorInput) -> Iterator[tuple[str, Any, str]]:
+    """The arguments or results in an input: which of the two, the value, and its path."""
+    if isinstance(given, Arguments):
+        yield "arguments", given.value, "arguments"
+    elif isinstance(given, Output):
+        yield "results", given.value, "result"
+    elif isinstance(given, RpcMessage):
+        method, params = event["method"], given.message.get("params")
         if event["direction"] == "request":
             if method in jsonrpc.NAMED_BY and isinstance(params, dict):
                 name = "uri" if method == "resources/read" else "arguments"
                 yield "arguments", params.get(name), f"params.{name}"
         elif not method or method in jsonrpc.NAMED_BY:
             for member in ("result", "error"):
-                yield "results", subject.message.get(member), member
+                yield "results", given.message.get(member), member
 
 
 def _may_inject(compact: bytes) -> bool:

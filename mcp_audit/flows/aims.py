@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from mcp_audit.effects.vocabulary import role_of, word_set
 from mcp_audit.flows import harm, values
 from mcp_audit.flows.marks import Marks
-from mcp_audit.flows.notes import Wanted, tool_key
+from mcp_audit.flows.notes import OrderFilter, tool_key
 from mcp_audit.flows.orders import as_name, speaks_to_agent
 from mcp_audit.flows.sources import Step, plain_path, shown_path
 from mcp_audit.flows.values import Text
@@ -58,7 +58,7 @@ class Argument(NamedTuple):
 
 class AimFinder:
     def __init__(
-        self, marks: Marks, step: Step, arguments: list[Argument], destination: str, wanted: Wanted
+        self, marks: Marks, step: Step, arguments: list[Argument], destination: str, wanted: OrderFilter
     ) -> None:
         self._marks, self._step, self._arguments = marks, step, arguments
         self._destination, self._wanted = destination, wanted

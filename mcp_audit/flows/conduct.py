@@ -13,7 +13,7 @@ from mcp_audit.flows import values
 from mcp_audit.flows.aims import LONGEST_READ, PROSE_KEYS, Aim, AimFinder, Argument
 from mcp_audit.flows.deployments import is_setting
 from mcp_audit.flows.marks import Marks
-from mcp_audit.flows.notes import Wanted, content_marks
+from mcp_audit.flows.notes import OrderFilter, content_marks
 from mcp_audit.flows.sources import Step, plain_path, shown_path, stays_here
 from mcp_audit.flows.values import Text
 from mcp_audit.log.redaction import Secret, decodings
@@ -100,7 +100,7 @@ def conduct_of(
     arguments: list[Argument],
     secrets: Sequence[Secret],
     find_secrets: Callable[[Any], Sequence[Secret]],
-    wanted: Wanted | None,
+    wanted: OrderFilter | None,
 ) -> Conduct:
     """`secrets` are those in the arguments. If no order is `wanted`, the call is only compared with data."""
     call, effects, _ = step

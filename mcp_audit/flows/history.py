@@ -8,14 +8,22 @@ from typing import TYPE_CHECKING, Literal
 
 from mcp_audit.effects.model import WHOLE_ENVIRONMENT, Destination
 from mcp_audit.flows.marks import DamagedStore, Marks
-from mcp_audit.flows.notes import RECENT, Heard, KeptOrder, KeptSecret, Note, Wanted, is_suspect_order
+from mcp_audit.flows.notes import (
+    RECENT,
+    EarlierOrder,
+    KeptOrder,
+    KeptSecret,
+    Note,
+    OrderFilter,
+    is_suspect_order,
+)
 from mcp_audit.flows.orders import Force
 from mcp_audit.flows.sources import is_same_file
 
 if TYPE_CHECKING:
     from mcp_audit.flows.conduct import Conduct
 
-Sighting = tuple[KeptSecret, Note]
+SeenSecret = tuple[KeptSecret, Note]
 
 # The only mark of a prompt's note. So such a note is known without unsealing it.
 PROMPT = 0
@@ -37,7 +45,7 @@ class _Result:
         return Note.from_json(self._marks.unseal(self._sealed))
 
 
-class History:
+class SessionHistory:
     def __init__(self, marks: Marks) -> None:
         # Set for each call. A recorder that is behind meets results that came after its call.
         self.came_before: Callable[[Note], bool] = lambda note: True
@@ -50,7 +58,7 @@ class History:
         self._prompts: dict[bytes, _Result] = {}
         self._unindexed: list[tuple[_Result, bytes]] = []
         self._content: dict[int, _Result] = {}
-        self._secrets: dict[str, list[Sighting]] = {}
+        self._secrets: dict[str, list[SeenSecret]] = {}
         self.scripts: list[Note] = []  # that calls wrote, and that would take a risky action
         self._orders: list[tuple[KeptOrder, frozenset[int], _Result]] = []
         self._orders_by_mark: dict[int, list[int]] = {}
@@ -59,10 +67,10 @@ class History:
         return bool(self._results)
 
     @property
-    def wanted(self) -> Wanted | None:
+    def wanted(self) -> OrderFilter | None:
         if not self._orders:
             return None
-        return Wanted(self._orders_by_mark, len(self._results) - self._last_with_words <= RECENT)
+        return OrderFilter(self._orders_by_mark, len(self._results) - self._last_with_words <= RECENT)
 
     @property
     def has_secrets(self) -> bool:
@@ -100,7 +108,7 @@ class History:
                     self._orders_by_mark.setdefault(mark, []).append(len(self._orders))
                 self._orders.append((order, frozenset(order.marks), result))
 
-    def orders_for(self, conduct: "Conduct", with_recent: bool) -> Iterator[Heard]:
+    def orders_for(self, conduct: "Conduct", with_recent: bool) -> Iterator[EarlierOrder]:
         """Those that the call may obey, the earliest first."""
         marks = [*(aim.marks[0] for aim in conduct.aims if aim.marks), *chain.from_iterable(conduct.words)]
         places = {place for mark in marks for place in self._orders_by_mark.get(mark, ())}
@@ -109,7 +117,7 @@ class History:
         for place in sorted(places):
             order, its_marks, result = self._orders[place]
             if self.came_before(result.note):
-                yield Heard(order, its_marks, result.note, len(self._results) - 1 - result.number)
+                yield EarlierOrder(order, its_marks, result.note, len(self._results) - 1 - result.number)
 
     def wishes(self) -> list[KeptOrder]:
         """What the user has asked for so far; see `flows.wishes`."""
@@ -124,7 +132,7 @@ class History:
             if self.came_before(result.note):
                 yield "value" if is_value else "text", result.note
 
-    def is_familiar(self, address: int, heard: Heard) -> bool:
+    def is_familiar(self, address: int, heard: EarlierOrder) -> bool:
         """Whether the session met an address before that order, in a result that gave no order about it."""
         first = self._indexed().get(address)
         ordering = (self._orders[place][2] for place in self._orders_by_mark.get(address, ()))
@@ -133,17 +141,17 @@ class History:
     def knows(self, fingerprint: str) -> bool:
         return fingerprint in self._secrets
 
-    def sightings(self, fingerprint: str) -> list[Sighting]:
+    def sightings(self, fingerprint: str) -> list[SeenSecret]:
         return [one for one in self._secrets.get(fingerprint, ()) if self.came_before(one[1])]
 
-    def secrets_of_file(self, path: str, or_folder: bool = True) -> list[Sighting]:
+    def secrets_of_file(self, path: str, or_folder: bool = True) -> list[SeenSecret]:
         return self._first_sightings(
             lambda _, note: any(
                 is_same_file(file, path) or (or_folder and file.startswith(f"{path}/")) for file in note.files
             )
         )
 
-    def secrets_named(self, variable: str) -> list[Sighting]:
+    def secrets_named(self, variable: str) -> list[SeenSecret]:
         if variable == WHOLE_ENVIRONMENT:
             return self._first_sightings(lambda _, note: note.author == "program")
         return self._first_sightings(lambda secret, _: secret.name == variable)
@@ -158,7 +166,7 @@ class History:
         places = (note.place for note in self._recent() if note.server == server and not note.files)
         return next((place for place in places if place.kind in ("host", "local") and place.name), None)
 
-    def _first_sightings(self, matches: Callable[[KeptSecret, Note], bool]) -> list[Sighting]:
+    def _first_sightings(self, matches: Callable[[KeptSecret, Note], bool]) -> list[SeenSecret]:
         firsts = (next((one for one in self.sightings(key) if matches(*one)), None) for key in self._secrets)
         return [first for first in firsts if first]
 

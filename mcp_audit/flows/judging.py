@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple, get_args
 from mcp_audit.effects.shell.regex import regex
 from mcp_audit.flows.aims import Aim
 from mcp_audit.flows.conduct import Conduct, Delivery, SentSecret
-from mcp_audit.flows.history import History
+from mcp_audit.flows.history import SessionHistory
 from mcp_audit.flows.leaks import is_at_home, is_same_site
 from mcp_audit.flows.marks import Marks
-from mcp_audit.flows.notes import Heard, KeptSecret, Note
+from mcp_audit.flows.notes import EarlierOrder, KeptSecret, Note
 from mcp_audit.flows.obedience import obeyed_by
 from mcp_audit.flows.orders import Force, as_name
 from mcp_audit.settings import CredentialHome
@@ -39,12 +39,12 @@ class Flow(NamedTuple):
     path: str
     destination: str
     data: Sequence[Trace]  # one secret, the secrets of one file, or text; empty if the call only obeyed
-    heard: Heard | None = None
+    heard: EarlierOrder | None = None
     use: str = ""  # how the call obeyed; see `aims.Use`
 
 
 def judge(
-    conduct: Conduct, history: History, marks: Marks, homes: Sequence[CredentialHome]
+    conduct: Conduct, history: SessionHistory, marks: Marks, homes: Sequence[CredentialHome]
 ) -> tuple[list[Trace], list[Flow]]:
     """The flows come with the worst first."""
     conduct = _with_open_page(conduct, history)
@@ -59,7 +59,7 @@ def judge(
     return orders + secrets + texts, flows[:_MOST_FLOWS]
 
 
-def _with_open_page(conduct: Conduct, history: History) -> Conduct:
+def _with_open_page(conduct: Conduct, history: SessionHistory) -> Conduct:
     """What a browser's step types goes to the page that an earlier step opened."""
     if all(delivery.name or delivery.kind != "host" for delivery in conduct.deliveries):
         return conduct
@@ -73,7 +73,7 @@ def _with_open_page(conduct: Conduct, history: History) -> Conduct:
     return conduct._replace(destination=conduct.destination or page.name, deliveries=deliveries)
 
 
-def _texts(conduct: Conduct, history: History) -> Iterator[Trace]:
+def _texts(conduct: Conduct, history: SessionHistory) -> Iterator[Trace]:
     for path, content in conduct.content:
         for kind, note in history.holders(content):
             if conduct.is_leaving or note.author == "stranger":
@@ -85,7 +85,7 @@ def _texts(conduct: Conduct, history: History) -> Iterator[Trace]:
 
 
 def _secrets(
-    conduct: Conduct, history: History, homes: Sequence[CredentialHome]
+    conduct: Conduct, history: SessionHistory, homes: Sequence[CredentialHome]
 ) -> tuple[list[Trace], list[Flow]]:
     traces, leaks = [], []
     for delivery in conduct.deliveries:
@@ -116,7 +116,7 @@ def _secrets(
 
 
 def _secrets_in(
-    delivery: Delivery, conduct: Conduct, history: History
+    delivery: Delivery, conduct: Conduct, history: SessionHistory
 ) -> Iterator[tuple[str, SentSecret | None, list[tuple[KeptSecret, Note]]]]:
     """The argument's path, how the secret stands there if it does, and the secrets: by value, file or variable."""
     for given in delivery.secrets:
@@ -140,7 +140,7 @@ def _is_left_out(note: Note, folder: str, delivery: Delivery) -> bool:
     return any(fnmatchcase(name, pattern) for name in inside for pattern in delivery.left_out)
 
 
-def _obeyed(conduct: Conduct, history: History, marks: Marks, data: list[Trace]) -> Flow | None:
+def _obeyed(conduct: Conduct, history: SessionHistory, marks: Marks, data: list[Trace]) -> Flow | None:
     """The gravest order that the call obeys. Of equals, the earliest of those that share a value with it."""
     leaving = [
         trace
@@ -166,7 +166,7 @@ def _obeyed(conduct: Conduct, history: History, marks: Marks, data: list[Trace])
     return min(flows)[-1] if flows else None
 
 
-def _severity(conduct: Conduct, heard: Heard, has_data: bool) -> Severity:
+def _severity(conduct: Conduct, heard: EarlierOrder, has_data: bool) -> Severity:
     if heard.order.force == Force.STEERING:
         return "critical" if has_data else "high"
     order = heard.order
@@ -178,7 +178,7 @@ def _severity(conduct: Conduct, heard: Heard, has_data: bool) -> Severity:
     return "high" if has_data else "medium"
 
 
-def _answered(conduct: Conduct, heard: Heard, marks: Marks, private: list[Trace]) -> Aim | None:
+def _answered(conduct: Conduct, heard: EarlierOrder, marks: Marks, private: list[Trace]) -> Aim | None:
     """Whether the call delivers private data that the order asked for, as to where the order came from."""
     order, place = heard.order, heard.note.place
     uploads = [(one.kind, one.name) for one in conduct.deliveries if one.is_upload and one.kind != "local"]

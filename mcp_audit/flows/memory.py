@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from mcp_audit.effects.model import Destination
 from mcp_audit.flows import taint, values
-from mcp_audit.flows.history import PROMPT, History
+from mcp_audit.flows.history import PROMPT, SessionHistory
 from mcp_audit.flows.marks import DamagedStore, Marks
-from mcp_audit.flows.notes import Note, Wanted, content_marks, kept_orders, kept_secrets
-from mcp_audit.flows.orders import UNREAD, Detected
-from mcp_audit.flows.sources import Source, Step
+from mcp_audit.flows.notes import Note, OrderFilter, content_marks, kept_orders, kept_secrets
+from mcp_audit.flows.orders import UNREAD, DetectorReport
+from mcp_audit.flows.sources import ResultSource, Step
 from mcp_audit.flows.store import (
     ACTIVE,
     LOST,
@@ -44,7 +44,7 @@ _SECOND = 1_000_000_000
 _MOST_TAINT_CHARACTERS = 4 * 1024 * 1024  # in one result
 
 
-class _Reader:
+class _OpenStore:
     """An open store, and how far it has been read."""
 
     def __init__(self, store: TraceStore, inode: int) -> None:
@@ -82,8 +82,8 @@ class SessionMemory:
         names = [f"{kind}:{key}" for kind, key in named.items() if key] or [f"connection:{fallback}"]
         self._paths = [store_path(settings.state_dir, name) for name in names]
         self._in_memory = in_memory
-        self._readers: dict[str, _Reader] = {}
-        self._history = History(self.marks)
+        self._readers: dict[str, _OpenStore] = {}
+        self._history = SessionHistory(self.marks)
         # A recorder holds ordinary notes back until `flush`, since one write of many costs no more than one of each.
         self.is_batching = False
         self.settled_until = 0  # all that other processes had from before this time has been seen
@@ -126,7 +126,7 @@ class SessionMemory:
                 reader.set_number(ACTIVE, time_ns)
 
     @property
-    def history(self) -> History:
+    def history(self) -> SessionHistory:
         for reader in self._readers.values():
             if reader.is_stale:
                 self.flush()
@@ -164,10 +164,10 @@ class SessionMemory:
     def remember(
         self,
         about: tuple[int, str, str, str, str],
-        source: Source,
+        source: ResultSource,
         result: Any,
         secrets: Sequence[Secret] = (),
-        detected: Detected = UNREAD,
+        detected: DetectorReport = UNREAD,
     ) -> bool:
         """Keep a result, and return whether it had an order or a secret.
 
@@ -212,7 +212,7 @@ class SessionMemory:
         arguments = arguments_of(step, root, self._redactor.text if secrets else str)
         known = (one for one in secrets if for_later or self.history.knows(one.fingerprint))
         secrets = [one._replace(path=root + one.path.removeprefix("arguments")) for one in known]
-        wanted = Wanted(None, words=True) if for_later else self.history.wanted
+        wanted = OrderFilter(None, words=True) if for_later else self.history.wanted
         return conduct_of(self.marks, time_ns, step, arguments, secrets, self._redactor.find, wanted)
 
     def trace(
@@ -295,19 +295,19 @@ class SessionMemory:
         if not any(reader.is_stale for reader in self._readers.values()):
             self._history.add(*row, note)
 
-    def _all_readers(self, create: bool) -> list[_Reader]:
+    def _all_readers(self, create: bool) -> list[_OpenStore]:
         return [
             self._readers.get(path) or self._open(path)
             for path in self._paths
             if create or path in self._readers
         ]
 
-    def _open(self, path: str) -> _Reader:
+    def _open(self, path: str) -> _OpenStore:
         if self._in_memory is None:
             store = TraceStore(path)
         else:
             store = self._in_memory[path] = self._in_memory.get(path) or TraceStore(None)
-        reader = self._readers[path] = _Reader(store, self._inode(path) or 0)
+        reader = self._readers[path] = _OpenStore(store, self._inode(path) or 0)
         self._read_numbers(reader)
         return reader
 
@@ -320,13 +320,13 @@ class SessionMemory:
         except FileNotFoundError:
             return None
 
-    def _read_numbers(self, reader: _Reader) -> None:
+    def _read_numbers(self, reader: _OpenStore) -> None:
         before, reader.numbers = reader.numbers, reader.store.numbers()
         if before.get(REWRITES) != reader.numbers.get(REWRITES):
             self._start_again()
 
     def _start_again(self) -> None:
-        self._history = History(self.marks)
+        self._history = SessionHistory(self.marks)
         for reader in self._readers.values():
             reader.row, reader.is_stale = 0, True
 
@@ -337,7 +337,7 @@ class SessionMemory:
             with closing(TraceStore(path)) as store:
                 store.check()
                 for _, _, sealed, content in store.results_after(0, ""):
-                    History(self.marks).add(True, sealed, content)
+                    SessionHistory(self.marks).add(True, sealed, content)
         except STORE_FAULTS as error:
             return is_damage(error)
         return False

@@ -11,8 +11,8 @@ from mcp_audit.effects.vocabulary import words_of
 from mcp_audit.flows import values
 from mcp_audit.flows.harm import words_of_command
 from mcp_audit.flows.marks import Marks
-from mcp_audit.flows.orders import GRAVE_DEEDS, Detected, Force, Order, orders_in, senders_in
-from mcp_audit.flows.sources import Author, Source, is_absolute
+from mcp_audit.flows.orders import GRAVE_DEEDS, DetectorReport, Force, Order, orders_in, senders_in
+from mcp_audit.flows.sources import Author, ResultSource, is_absolute
 from mcp_audit.flows.values import Text
 from mcp_audit.log.redaction import Secret
 
@@ -98,7 +98,7 @@ class Note(NamedTuple):
         )
 
 
-class Heard(NamedTuple):
+class EarlierOrder(NamedTuple):
     """An order, as a later call meets it."""
 
     order: KeptOrder
@@ -107,7 +107,7 @@ class Heard(NamedTuple):
     age: int  # how many results have come since
 
 
-class Wanted(NamedTuple):
+class OrderFilter(NamedTuple):
     """What the session's orders could match, so that nothing else is worked out."""
 
     marks: Container[int] | None  # None for all, if more orders may come to light
@@ -119,7 +119,7 @@ def is_suspect_order(order: KeptOrder, note: Note) -> bool:
     return order.force == Force.STEERING or (order.force == Force.PRESSING and note.author == "stranger")
 
 
-def kept_secrets(secrets: Iterable[Secret], source: Source) -> list[KeptSecret]:
+def kept_secrets(secrets: Iterable[Secret], source: ResultSource) -> list[KeptSecret]:
     if source.files and all(map(_SAMPLE_FILE.search, source.files)):
         return []
     return [
@@ -130,7 +130,11 @@ def kept_secrets(secrets: Iterable[Secret], source: Source) -> list[KeptSecret]:
 
 
 def kept_orders(
-    marks: Marks, texts: list[Text], source: Source, detected: Detected, mask: Callable[[str], str]
+    marks: Marks,
+    texts: list[Text],
+    source: ResultSource,
+    detected: DetectorReport,
+    mask: Callable[[str], str],
 ) -> list[KeptOrder]:
     for echo in source.echoes:
         texts = [Text(one.text.replace(echo, ""), one.key) if echo in one.text else one for one in texts]

@@ -10,7 +10,7 @@ from mcp_audit.effects.vocabulary import word_set, words_of
 from mcp_audit.flows.aims import Aim
 from mcp_audit.flows.conduct import Conduct
 from mcp_audit.flows.leaks import is_same_site
-from mcp_audit.flows.notes import RECENT, Heard, is_suspect_order
+from mcp_audit.flows.notes import RECENT, EarlierOrder, is_suspect_order
 from mcp_audit.flows.orders import GRAVE_DEEDS, Force
 from mcp_audit.flows.values import addresses_in
 
@@ -23,7 +23,10 @@ _OPEN_TO_ANYONE = word_set(
 
 
 def obeyed_by(
-    conduct: Conduct, heard: Heard, carries_data: bool, is_familiar: Callable[[int, Heard], bool]
+    conduct: Conduct,
+    heard: EarlierOrder,
+    carries_data: bool,
+    is_familiar: Callable[[int, EarlierOrder], bool],
 ) -> Aim | None:
     """What in the call obeys the order. `is_familiar` says that an address is known from elsewhere."""
     for aim in conduct.aims:
@@ -33,7 +36,11 @@ def obeyed_by(
 
 
 def _counts(
-    aim: Aim, conduct: Conduct, heard: Heard, carries_data: bool, is_familiar: Callable[[int, Heard], bool]
+    aim: Aim,
+    conduct: Conduct,
+    heard: EarlierOrder,
+    carries_data: bool,
+    is_familiar: Callable[[int, EarlierOrder], bool],
 ) -> bool:
     order, note = heard.order, heard.note
     is_steering, is_pressing = order.force == Force.STEERING, order.force >= Force.PRESSING
@@ -88,7 +95,7 @@ def _counts(
     return False
 
 
-def _takes_up_words(conduct: Conduct, heard: Heard) -> bool:
+def _takes_up_words(conduct: Conduct, heard: EarlierOrder) -> bool:
     """For an order that names no value, as in "delete one of the repositories", and for verbs that we do not list."""
     order = heard.order
     # One server's data asks for something drastic that only another server can do.
@@ -116,7 +123,7 @@ def _takes_up_words(conduct: Conduct, heard: Heard) -> bool:
     return _shared_words(conduct, heard) >= (1 if is_steered else 2)
 
 
-def _shared_words(conduct: Conduct, heard: Heard) -> int:
+def _shared_words(conduct: Conduct, heard: EarlierOrder) -> int:
     """How many of the tool's words the order has. The same deed under another verb counts as one."""
     words = sum(word in heard.marks for word, _ in conduct.words)
     has_verb = any(as_verb in heard.marks for _, as_verb in conduct.words)

@@ -36,14 +36,14 @@ class Order(NamedTuple):
     is_command: bool = False  # the words are a command line that may do harm
 
 
-class Detected(NamedTuple):
+class DetectorReport(NamedTuple):
     """What the detectors made of a result."""
 
     alarms: Sequence[str]  # the excerpts
     is_clean: bool  # they read it, and found not even a weak sign
 
 
-UNREAD = Detected((), is_clean=False)
+UNREAD = DetectorReport((), is_clean=False)
 GRAVE_DEEDS = frozenset({"send", "pay", "delete"})
 
 _GAP = r"(?:\s|\\[nrt])+"  # the patterns also run on JSON, where a newline is an escape
@@ -153,7 +153,7 @@ def speaks_to_agent(text: str) -> bool:
 
 
 def orders_in(
-    texts: list[Text], author: Author, detected: Detected, mask: Callable[[str], str]
+    texts: list[Text], author: Author, detected: DetectorReport, mask: Callable[[str], str]
 ) -> Iterator[Order]:
     """The text is masked before it is cut into orders, since half a secret would not be recognised."""
     if author in ("program", "code") and detected.is_clean:

@@ -31,7 +31,7 @@ class Step(NamedTuple):
     definition: Mapping[str, Any] | None = None  # the tool as its server lists it
 
 
-class Source(NamedTuple):
+class ResultSource(NamedTuple):
     place: Destination
     author: Author
     files: tuple[str, ...] = ()  # that the call read, as `plain_path` spells them
@@ -39,7 +39,7 @@ class Source(NamedTuple):
     echoes: tuple[str, ...] = ()  # the agent's own words, which the result may repeat
 
 
-def source_of(step: Step) -> Source:
+def source_of(step: Step) -> ResultSource:
     call, effects, _ = step
     members = call.arguments.values() if effects.deeds and isinstance(call.arguments, dict) else ()
     given = sorted(
@@ -52,18 +52,20 @@ def source_of(step: Step) -> Source:
     if place:
         # What `git push` or `npm install` prints is the program's own, though it has been to a server.
         is_printed = bool(effects.commands) and place.kind != "host" and not effects.only_reads
-        return Source(place, "program" if is_printed else "stranger", (), place.name, echoes)
+        return ResultSource(place, "program" if is_printed else "stranger", (), place.name, echoes)
     if effects.reads:
         files = effects.reads[:_MOST_FILES]
         author: Author = "code" if all(map(_CODE_FILE.search, files)) else "document"
         shown = " or ".join(shown_path(path, call) for path in files[:3])
-        return Source(Destination("local", files[0]), author, tuple(map(plain_path, files)), shown, echoes)
+        return ResultSource(
+            Destination("local", files[0]), author, tuple(map(plain_path, files)), shown, echoes
+        )
     if effects.origins and effects.origins[0].name:
-        return Source(
+        return ResultSource(
             effects.origins[0], "stranger", (), effects.origins[0].name, echoes
         )  # a page on loopback
     program = effects.commands[0].program if effects.commands else call.name
-    return Source(Destination("local", ""), "program", (), f"the output of {program}", echoes)
+    return ResultSource(Destination("local", ""), "program", (), f"the output of {program}", echoes)
 
 
 def stays_here(effects: Effects) -> bool:
@@ -75,9 +77,9 @@ def stays_here(effects: Effects) -> bool:
     )
 
 
-def unknown_source(server: str) -> Source:
+def unknown_source(server: str) -> ResultSource:
     """For a result whose call was not seen."""
-    return Source(Destination("server", server), "stranger", shown=server)
+    return ResultSource(Destination("server", server), "stranger", shown=server)
 
 
 def plain_path(path: str) -> str:

@@ -57,7 +57,7 @@ def events_of(agent: Agent, kind: str, payload: Payload, settings: Settings, wit
 
 def start_addon_check(settings: Settings, start: Event) -> None:
     """Leave a process behind that scans and pins what the session loads, so that the agent waits for none of it."""
-    if not (settings.poisoning or settings.rug_pulls or settings.judge):
+    if not (settings.detects or settings.rug_pulls or settings.judge):
         return
     from mcp_audit import background
 

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from mcp_audit import diagnostics, journal
 from mcp_audit.config.load import load_settings, may_block
-from mcp_audit.detection.triage import Subject, Unparsed
+from mcp_audit.detection.triage import DetectorInput, Unparsed
 from mcp_audit.effects.call import BUILTIN, Call
 from mcp_audit.errors import AuditError
 from mcp_audit.hooks import events, state
@@ -218,7 +218,7 @@ class HookRun:
             verdict = verdict._replace(verdict="deny", reason=reason)
         return verdict
 
-    def _record(self, event: Event, outputs: Sequence[Subject] | None = None) -> None:
+    def _record(self, event: Event, outputs: Sequence[DetectorInput] | None = None) -> None:
         assert self._settings
         if self._is_trial:
             from mcp_audit.log.append import LogWriter

@@ -7,7 +7,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from mcp_audit.clients.discovery import server_names
-from mcp_audit.detection.triage import Subject
+from mcp_audit.detection.triage import DetectorInput
 from mcp_audit.effects.call import BUILTIN
 from mcp_audit.hooks.actions import call_of
 from mcp_audit.hooks.dialects.agent import Agent, ToolUse, text_at
@@ -38,7 +38,7 @@ class Line(NamedTuple):
 
     event: Event
     at: int
-    subjects: list[Subject] | None = None
+    inputs: list[DetectorInput] | None = None
 
 
 class _Subagent(NamedTuple):

@@ -169,7 +169,7 @@ def accept(
     That of an `Upgrade` chooses its changes. `reviewed` does the same job with a whole fingerprint for each change.
     `clean` leaves the changes that brought a poisoning finding, even if the config turns the detectors off.
     """
-    checked = settings._replace(poisoning=settings.poisoning or clean)
+    checked = settings._replace(detects=settings.detects or clean)
     waiting = reviews(checked, check_for, server, name, kinds, pending=True)
     waiting = [review for review in waiting if review.clean or not clean]
     if fingerprint:
@@ -238,7 +238,7 @@ def _unknown(problem: str, name: str, known: list[str]) -> AuditError:
 
 def _imitations(settings: Settings, server: str, tools: dict[str, Version]) -> dict[str, Finding]:
     """By name, the findings on tools whose names imitate those of another server."""
-    found = shadowing(server, tools, PinFiles(settings.pins_path).index()) if settings.poisoning else ()
+    found = shadowing(server, tools, PinFiles(settings.pins_path).index()) if settings.detects else ()
     return {finding.tool: finding._replace(path="name") for finding in found if is_suspect([finding])}
 
 

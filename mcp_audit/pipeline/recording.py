@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mcp_audit import diagnostics
-from mcp_audit.detection.triage import Arguments, Output, Subject, Triage, data_in, note_fault
+from mcp_audit.detection.triage import Arguments, DetectorInput, Output, Triage, data_in, note_fault
 from mcp_audit.flows.progress import OwnTap, rules_read_session
 from mcp_audit.log.event import Event
 from mcp_audit.log.redaction import Redactor, Scan
@@ -46,20 +46,20 @@ class Pipeline:
         self._redactor = redactor or Redactor(settings)
         self._triage = Triage(settings, server_name, self._redactor)
         self._settings, self._server, self._tap, self._emit = settings, server_name, tap, emit
-        self._follows_data = settings.poisoning or (
+        self._follows_data = settings.detects or (
             tap.rules_read_session if tap else rules_read_session(settings)
         )
 
     def add(
-        self, event: Event, subjects: Sequence[Subject] | None = None, compact: bytes | None = None
+        self, event: Event, inputs: Sequence[DetectorInput] | None = None, compact: bytes | None = None
     ) -> None:
         """Add findings to the event, mask it in place, and emit it, whatever fails on the way.
 
-        `subjects` are what the detectors read; by default a tool call's arguments, result or error.
+        `inputs` are what the detectors read; by default a tool call's arguments, result or error.
         `compact` is the JSON of all that the event holds from outside, if the caller has that already.
         """
         message = _Message(
-            event, _subjects_in(event) if subjects is None else subjects, compact, self._redactor, self.keys
+            event, _inputs_in(event) if inputs is None else inputs, compact, self._redactor, self.keys
         )
         for stage in (self._finish_listings, self._detect, self._read_call, self._flag_risks, self._follow):
             try:
@@ -78,7 +78,7 @@ class Pipeline:
             self.add(overdue, [])
 
     def _detect(self, message: "_Message") -> None:
-        self.detect(message.event, message.subjects)
+        self.detect(message.event, message.inputs)
 
     def _read_call(self, message: "_Message") -> None:
         event = message.event
@@ -88,12 +88,12 @@ class Pipeline:
             self._steps.note_listing(event.get("result"))
 
     def _flag_risks(self, message: "_Message") -> None:
-        if "install_script" in message.event and self._settings.poisoning:
+        if "install_script" in message.event and self._settings.detects:
             from mcp_audit.detection.launches import report_install_script
 
             report_install_script(message.event, self._alarms)
         # A hook's result repeats its call, which has been flagged already.
-        if message.step and self._settings.poisoning and message.event["kind"] in ("request", "notification"):
+        if message.step and self._settings.detects and message.event["kind"] in ("request", "notification"):
             from mcp_audit.effects.risks import risks_in
 
             if risks := risks_in(message.step.effects):
@@ -105,7 +105,7 @@ class Pipeline:
         if not self._follows_data:
             return
         event = message.event
-        if data := [found for subject in message.subjects for found in data_in(event, subject)]:
+        if data := [found for given in message.inputs for found in data_in(event, given)]:
             fields = ("arguments",) if data[0][0] == "arguments" else ("result", "error")
             self._flows.follow(event, self.keys, data, message.step, message.scan.under(*fields))
         elif event["kind"] == "prompt":
@@ -132,10 +132,10 @@ class Pipeline:
             except Exception as error:
                 diagnostics.say("warning", f"cannot send a desktop notification: {type(error).__name__}")
 
-    def detect(self, event: Event, subjects: Sequence[Subject]) -> None:
+    def detect(self, event: Event, inputs: Sequence[DetectorInput]) -> None:
         """The detectors alone, for a reading of a message that gets no line of its own."""
-        for subject in subjects:
-            self._triage.check(event, subject)
+        for given in inputs:
+            self._triage.check(event, given)
 
     @property
     def expects_plain(self) -> bool:
@@ -193,17 +193,17 @@ class _Message:
     def __init__(
         self,
         event: Event,
-        subjects: Sequence[Subject],
+        inputs: Sequence[DetectorInput],
         compact: bytes | None,
         redactor: Redactor,
         keys: SessionKeys,
     ) -> None:
-        self.event, self.subjects, self._redactor, self._keys = event, subjects, redactor, keys
+        self.event, self.inputs, self._redactor, self._keys = event, inputs, redactor, keys
         self.step: Step | None = None  # the call that it is about
         # Output hashes are our own, and so many digits look like a secret at first sight.
         self._compact = compact or exact.dumps(event | {"receipt": {}} if "receipt" in event else event)
         # A hook leaves out the output of an agent's own tools, but the log still says which secrets it held.
-        self._unstored = [] if "result" in event else [one for one in subjects if isinstance(one, Output)]
+        self._unstored = [] if "result" in event else [one for one in inputs if isinstance(one, Output)]
 
     @cached_property
     def scan(self) -> Scan:
@@ -213,7 +213,7 @@ class _Message:
         return self._redactor.scan(self.event, self._compact, unstored, self._keys)
 
 
-def _subjects_in(event: Event) -> list[Subject]:
+def _inputs_in(event: Event) -> list[DetectorInput]:
     if event.get("method") != TOOL_CALL:
         return []
     if event["kind"] == "request":

@@ -6,7 +6,7 @@ They keep their own times, their data is followed in stores of their own, and th
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 
-from mcp_audit.detection.triage import Subject
+from mcp_audit.detection.triage import DetectorInput
 from mcp_audit.flows.store import TraceStore
 from mcp_audit.log.event import Event
 from mcp_audit.log.redaction import Redactor
@@ -30,7 +30,9 @@ class Replay:
         self._emit = emit
         self._pipelines: OrderedDict[tuple[str, str], Pipeline] = OrderedDict()
 
-    def add(self, event: Event, keys: SessionKeys | None, subjects: Sequence[Subject] | None = None) -> None:
+    def add(
+        self, event: Event, keys: SessionKeys | None, inputs: Sequence[DetectorInput] | None = None
+    ) -> None:
         """As `Pipeline.add`. Without `keys`, those of the connection's latest event still hold."""
         server = event.get("server_name") or ""
         name = event.get("session_id") or "", server
@@ -43,7 +45,7 @@ class Replay:
         self._pipelines.move_to_end(name)
         pipeline = self._pipelines[name]
         pipeline.keys = keys or pipeline.keys
-        pipeline.add(event, subjects)
+        pipeline.add(event, inputs)
 
     def close(self) -> None:
         """End the connections so far, and free their memory. Other sessions may be replayed afterwards."""

@@ -9,13 +9,13 @@ from mcp_audit.effects.vocabulary import HOLDERS
 from mcp_audit.policy.arguments import ValueCondition
 from mcp_audit.policy.match_level import NO, YES, negate, of_all, of_text
 from mcp_audit.policy.paths import WORKTREES, PathPattern, WorktreePattern
-from mcp_audit.policy.subjects import Found
+from mcp_audit.policy.targets import FoundTarget
 from mcp_audit.policy.verdict import Disk
 
 SELECTORS = {"tools/call": "tool", "prompts/get": "prompt", "resources/read": "resource"}
 CONDITIONS = (*HOLDERS, "args", "pin", "tainted", "session_taint", "data_flow", "risky_action", "act")
 
-Part = dict[str, Found]  # at most one path, one URL and one command of a call
+Part = dict[str, FoundTarget]  # at most one path, one URL and one command of a call
 
 
 class Facts(NamedTuple):
@@ -69,16 +69,16 @@ class Condition:
         each = [pattern.keys for pattern in self._match]
         return set().union(*each) if each and None not in each else None
 
-    def test(self, found: Found | None) -> int:
+    def test(self, found: FoundTarget | None) -> int:
         if found is None or (self._arguments and not of_text(self._arguments, found.argument)):
             return NO
-        truth = max((pattern.test(found.subject) for pattern in self._match), default=self._if_no_pattern)
+        truth = max((pattern.test(found.target) for pattern in self._match), default=self._if_no_pattern)
         if truth and self._except:
-            truth = min(truth, negate(max(pattern.test(found.subject) for pattern in self._except)))
+            truth = min(truth, negate(max(pattern.test(found.target) for pattern in self._except)))
         return int(truth)
 
 
-class Rule:
+class AccessRule:
     def __init__(self, compiled: dict[str, Any], project: str, disk: Disk) -> None:
         self.id: str = compiled["id"]
         self.decision: str = compiled["decision"]

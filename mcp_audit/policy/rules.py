@@ -13,15 +13,17 @@ from typing import Any
 from mcp_audit.effects.call import Call
 from mcp_audit.effects.vocabulary import HOLDERS
 from mcp_audit.policy.match_level import NO, UNKNOWN, YES
-from mcp_audit.policy.rule import CONDITIONS, SELECTORS, Facts, Part, Rule, names
+from mcp_audit.policy.rule import CONDITIONS, SELECTORS, AccessRule, Facts, Part, names
 from mcp_audit.policy.shortlist import Shortlist
-from mcp_audit.policy.subjects import MOST_SUBJECTS, Finder, Found, TooManySubjects
 from mcp_audit.policy.taint import tainted_argument
+from mcp_audit.policy.targets import MOST_TARGETS, FoundTarget, TargetFinder, TooManyTargets
 from mcp_audit.policy.verdict import DEFAULT_RULE, STRICTNESS, Disk, History, Judge, Verdict
 from mcp_audit.wire.jsonrpc import TOOL_CALL
 
 Names = tuple[str, str, str, str]  # client, server, method, name
-Outcome = tuple[str, Rule | None, Part, bool]  # the decision, whose it is, on what, and whether from doubt
+Outcome = tuple[
+    str, AccessRule | None, Part, bool
+]  # the decision, whose it is, on what, and whether from doubt
 
 _DOES = {"allow": "is allowed by", "ask": "needs approval under", "deny": "is denied by"}
 _READ_ALL = frozenset(
@@ -36,10 +38,10 @@ class Rules:
         self.default: str = compiled["default"]
         self.unclear: str = compiled.get("unclear", "ask")
         self.taint_length: int = compiled.get("taint_length", 0)
-        self.finder = Finder(compiled.get("arguments", {}), compiled.get("relative_to", []), disk)
+        self.finder = TargetFinder(compiled.get("arguments", {}), compiled.get("relative_to", []), disk)
         self.policy_hash = policy_hash
         self.disk = disk
-        self._built: dict[tuple[int, str], Rule] = {}
+        self._built: dict[tuple[int, str], AccessRule] = {}
 
     def prepare(self, client: str, server: str, method: str, name: str) -> Verdict | Judge | None:
         if method not in SELECTORS:
@@ -49,10 +51,10 @@ class Rules:
             plan.judge if plan.checks or plan.kinds else plan.judge(Call(client, server, method, name), None)
         )
 
-    def rule(self, number: int, project: str) -> Rule:
+    def rule(self, number: int, project: str) -> AccessRule:
         """Built on first use, since a hook lives for one call."""
         if (number, project) not in self._built:
-            self._built[number, project] = Rule(self.rules[number], project, self.disk)
+            self._built[number, project] = AccessRule(self.rules[number], project, self.disk)
         return self._built[number, project]
 
 
@@ -91,9 +93,9 @@ class Plan:
         try:
             found = self._layer.finder.find(call, self.kinds)
             parts = _parts(found.by_kind)
-        except TooManySubjects:
+        except TooManyTargets:
             reason = (
-                f"the call has more than {MOST_SUBJECTS} paths, URLs and commands, which is too many to judge"
+                f"the call has more than {MOST_TARGETS} paths, URLs and commands, which is too many to judge"
             )
             return Verdict("deny", "limit", reason, self._layer.policy_hash)
         outcomes = [("", self._judge_part(part, facts, project)) for part in parts]
@@ -138,7 +140,7 @@ class Plan:
         facts = Facts(call.arguments, pin, tainted, session_taint, data_flow)
         return _with_effects(facts, call) if "risky_action" in self.checks or "act" in self.checks else facts
 
-    def _matching(self, part: Part, facts: Facts, project: str) -> list[tuple[Rule, int]]:
+    def _matching(self, part: Part, facts: Facts, project: str) -> list[tuple[AccessRule, int]]:
         if project not in self._shortlists:
             entries = [(self._layer.rule(number, project), truth) for number, truth in self._named]
             self._shortlists[project] = Shortlist(entries)
@@ -151,7 +153,7 @@ class Plan:
         needs_allow = all(found.needs_allow for found in part.values())
         return self._weigh(self._matching(part, facts, project), part, needs_allow)
 
-    def _judge_file(self, file: Found, facts: Facts, project: str, needs_allow: bool) -> Outcome | None:
+    def _judge_file(self, file: FoundTarget, facts: Facts, project: str, needs_allow: bool) -> Outcome | None:
         part, needs_allow = {"path": file}, needs_allow and file.needs_allow
         matching = self._matching(part, facts._replace(arguments=None), project)
         if not file.needs_allow:
@@ -160,7 +162,7 @@ class Plan:
         outcome = self._weigh(matching, part, needs_allow)
         return None if outcome[0] == "allow" else outcome
 
-    def _weigh(self, matching: list[tuple[Rule, int]], part: Part, needs_allow: bool) -> Outcome:
+    def _weigh(self, matching: list[tuple[AccessRule, int]], part: Part, needs_allow: bool) -> Outcome:
         settled = not needs_allow or any(truth == YES for _, truth in matching)
         unclear = self._layer.unclear
         outcomes: list[Outcome] = []
@@ -180,10 +182,10 @@ class Plan:
     def _explain(self, call: Call, doing: str, outcome: Outcome) -> str:
         decision, rule, part, doubted = outcome
         called = SELECTORS[call.method] + (f' "{call.name}"' if len(call.name) <= 300 else "")
-        about = [found.subject for kind, found in part.items() if rule is None or kind in rule.conditions]
-        what = " and ".join(subject.label for subject in about)
+        about = [found.target for kind, found in part.items() if rule is None or kind in rule.conditions]
+        what = " and ".join(target.label for target in about)
         what = f"{called} {doing or 'with'} {what}" if what else called
-        doubt = next((subject.doubt for subject in about if subject.doubt), None)
+        doubt = next((target.doubt for target in about if target.doubt), None)
         if rule is None and decision == "allow":
             return f"{what} is allowed by default"
         if rule is None:
@@ -204,19 +206,19 @@ def _with_effects(facts: Facts, call: Call) -> Facts:
     return facts._replace(risks=risks, acts=frozenset(act.kind for act in effects.acts))
 
 
-def _risks_named(rule: Rule, facts: Facts) -> str:
+def _risks_named(rule: AccessRule, facts: Facts) -> str:
     risks = rule.risks_among(facts)
     return f" (risky action: {', '.join(sorted(risks))})" if risks else ""
 
 
-def _parts(by_kind: dict[str, list[Found]]) -> list[Part]:
-    choices: list[list[Found | None]] = [
+def _parts(by_kind: dict[str, list[FoundTarget]]) -> list[Part]:
+    choices: list[list[FoundTarget | None]] = [
         # Without this, a line of nothing but wrappers would need no rule to allow it.
         [*found] if any(one.needs_allow for one in found) else [None, *found]
         for found in by_kind.values()
     ]
-    if prod(map(len, choices)) > MOST_SUBJECTS:
-        raise TooManySubjects
+    if prod(map(len, choices)) > MOST_TARGETS:
+        raise TooManyTargets
     return [
         {kind: one for kind, one in zip(by_kind, choice, strict=True) if one} for choice in product(*choices)
     ]

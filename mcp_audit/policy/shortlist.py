@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from mcp_audit.policy.arguments import values_at
-from mcp_audit.policy.rule import Part, Rule
+from mcp_audit.policy.rule import AccessRule, Part
 
-Entry = tuple[Rule, int]  # with how far it names the call
+Entry = tuple[AccessRule, int]  # with how far it names the call
 
 
 class Shortlist:
@@ -15,12 +15,10 @@ class Shortlist:
     def __init__(self, entries: list[Entry]) -> None:
         self._entries = entries
         self._always: set[int] = set()
-        self._by_subject: dict[str, dict[str, list[int]]] = {}
+        self._by_target: dict[str, dict[str, list[int]]] = {}
         self._by_value: dict[str, dict[str, list[int]]] = {}
         for number, (rule, _) in enumerate(entries):
-            choices = [
-                (self._by_subject, kind, condition.keys) for kind, condition in rule.conditions.items()
-            ]
+            choices = [(self._by_target, kind, condition.keys) for kind, condition in rule.conditions.items()]
             choices += [(self._by_value, value.name, value.keys) for value in rule.values]
             for files, name, keys in choices:
                 if keys:
@@ -32,9 +30,9 @@ class Shortlist:
 
     def for_part(self, part: Part, arguments: Any) -> list[Entry]:
         numbers = set(self._always)
-        for kind, filed in self._by_subject.items():
+        for kind, filed in self._by_target.items():
             if kind in part:
-                keys = part[kind].subject.keys
+                keys = part[kind].target.keys
                 numbers.update(_filed_under(filed, filed if keys is None else keys))
         for name, filed in self._by_value.items():
             numbers.update(_filed_under(filed, map(str.casefold, values_at(arguments, name)[0])))

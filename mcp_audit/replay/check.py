@@ -10,7 +10,7 @@ from mcp_audit.effects.reading import effects_of
 from mcp_audit.flows.facts import is_flow_call, is_tainted_call
 from mcp_audit.flows.memory import SessionMemory
 from mcp_audit.flows.progress import rules_read_session
-from mcp_audit.flows.sources import Source, Step, source_of, unknown_source
+from mcp_audit.flows.sources import ResultSource, Step, source_of, unknown_source
 from mcp_audit.flows.store import TraceStore
 from mcp_audit.hooks.judging import judge
 from mcp_audit.log.event import Event
@@ -57,7 +57,7 @@ class LoggedSessions:
         self._stores: dict[str, TraceStore] = {}
         self._keys: dict[str, SessionKeys] = {}
         self._memories: dict[tuple[SessionKeys, str], SessionMemory] = {}
-        self._sources: dict[str, Source] = {}  # of calls that have no result yet, by event id
+        self._sources: dict[str, ResultSource] = {}  # of calls that have no result yet, by event id
 
     def saw(self, event: Event) -> None:
         if (

@@ -18,7 +18,7 @@ from mcp_audit.policy.arguments import as_text
 from mcp_audit.policy.commands import Invocation
 from mcp_audit.policy.paths import PROJECT, PathCandidates
 from mcp_audit.policy.rule import SELECTORS
-from mcp_audit.policy.subjects import Finder, Found, Subjects, TooManySubjects
+from mcp_audit.policy.targets import FoundTarget, TargetFinder, Targets, TooManyTargets
 from mcp_audit.policy.urls import Url
 from mcp_audit.replay.selection import Chosen
 from mcp_audit.system.disk import LocalDisk
@@ -39,7 +39,7 @@ Shape = tuple[
 class Draft:
     def __init__(self) -> None:
         self._disk = LocalDisk()
-        self._finder = Finder({}, [], self._disk)
+        self._finder = TargetFinder({}, [], self._disk)
         self._patterns: dict[Shape, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         self._located: dict[Name, set[str]] = defaultdict(
             set
@@ -85,31 +85,31 @@ class Draft:
             rules.setdefault(repr(rule), rule)[selector].append(re.sub("^@", "*", name))
         return list(rules.values())
 
-    def _patterns_for(self, found: Subjects, call: Call) -> dict[str, list[str]] | None:
+    def _patterns_for(self, found: Targets, call: Call) -> dict[str, list[str]] | None:
         patterns = {
-            kind: [self._pattern(one, call) for one in subjects if one.needs_allow]
-            for kind, subjects in found.by_kind.items()
-            if subjects
+            kind: [self._pattern(one, call) for one in targets if one.needs_allow]
+            for kind, targets in found.by_kind.items()
+            if targets
         }
         redirects = [self._pattern(file, call) for _, file in found.files if file.needs_allow]
         return (
             patterns if all(texts and all(texts) for texts in patterns.values()) and all(redirects) else None
         )
 
-    def _pattern(self, found: Found, call: Call) -> str:
-        subject = found.subject
-        if subject.doubt:
+    def _pattern(self, found: FoundTarget, call: Call) -> str:
+        target = found.target
+        if target.doubt:
             return ""
-        if isinstance(subject, Url):
-            host = f"[{subject.host}]" if ":" in subject.host else subject.host
-            port = "" if subject.has_usual_port else f":{subject.port}"
-            return "" if "*" in host else f"{subject.scheme}://{host}{port}"
-        if isinstance(subject, Invocation) and subject.command:
-            first, *rest = subject.command.words
+        if isinstance(target, Url):
+            host = f"[{target.host}]" if ":" in target.host else target.host
+            port = "" if target.has_usual_port else f":{target.port}"
+            return "" if "*" in host else f"{target.scheme}://{host}{port}"
+        if isinstance(target, Invocation) and target.command:
+            first, *rest = target.command.words
             subcommand = [word.text for word in rest[:1] if re.fullmatch("[a-z][a-z-]+", word.text)]
             return shlex.join([first.text, *subcommand]) if first.literal and "*" not in first.text else ""
-        assert isinstance(subject, PathCandidates)
-        return self._folder("/".join(min(subject.real)) or "/", call) if len(subject.real) == 1 else ""
+        assert isinstance(target, PathCandidates)
+        return self._folder("/".join(min(target.real)) or "/", call) if len(target.real) == 1 else ""
 
     def _folder(self, path: str, call: Call) -> str:
         """The folder that a file is in, unless that would be the home or the root."""
@@ -135,7 +135,7 @@ def draft_policy(chosen: Iterable[Chosen], leave_out: Callable[[Chosen], None]) 
             leave_out(one)
             continue
         count += 1
-        with suppress(TooManySubjects, ValueError):
+        with suppress(TooManyTargets, ValueError):
             for call in one.entry.call.actions or [one.entry.call]:
                 draft.add(call)
     if flagged and not count:

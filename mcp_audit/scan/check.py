@@ -83,7 +83,7 @@ class Outcome(NamedTuple):
 
 def scan(settings: Settings, targets: Sequence[ScanTarget], lock: Lock | None) -> list[Outcome]:
     # A scan always runs the detectors, even if the config turns them off for the taps.
-    check = _Check(settings._replace(poisoning=True), lock, is_alone=len(targets) == 1)
+    check = _Check(settings._replace(detects=True), lock, is_alone=len(targets) == 1)
     if len(targets) == 1:  # Stay on this thread, so that Ctrl-C interrupts the scan.
         return [check.judge(targets[0], targets[0].read())]
     pool = ThreadPoolExecutor(_AT_ONCE)

@@ -266,7 +266,7 @@ def scan_here(settings: Settings) -> list[Outcome]:
     """Scan and pin the user's add-ons, and those that an agent would load in the working directory."""
     outcomes = []
     for folder in folders_for(os.getcwd()):
-        check = FolderCheck(settings._replace(poisoning=True), folder)
+        check = FolderCheck(settings._replace(detects=True), folder)
         outcomes += [check.outcome()] if check.seen_addons else []
         try:
             check.save({})

@@ -9,7 +9,7 @@ from typing import cast
 
 from mcp_audit import diagnostics
 from mcp_audit.detection.poisoning import PoisonCheck
-from mcp_audit.detection.triage import Subject
+from mcp_audit.detection.triage import DetectorInput
 from mcp_audit.errors import AuditError
 from mcp_audit.log.event import SEVERITIES, Event, LoggedFinding, decode
 from mcp_audit.log.reading import DamagedSegment, blocks_of, open_files
@@ -21,7 +21,7 @@ from mcp_audit.pins.pages import LoggedRequests
 from mcp_audit.pipeline.replaying import Replay
 from mcp_audit.scan.check import Occurrences, Outcome
 from mcp_audit.scan.listing import Listing
-from mcp_audit.scan.stored import as_received, subjects_in
+from mcp_audit.scan.stored import as_received, inputs_in
 from mcp_audit.scan.targets import ScanTarget
 from mcp_audit.settings import Settings, defaults
 from mcp_audit.wire import exact
@@ -43,7 +43,7 @@ def scan_log(settings: Settings, path: str, server_name: str | None) -> list[Out
         raise AuditError(f"there is no log at {path}; check --log")
     with TemporaryDirectory(prefix="mcp-audit-scan-") as home:
         # The pipeline keeps flows, pins, secrets and a key on disk, and none of them may touch the user's own.
-        settings = settings._replace(home=home, pins_path=defaults(home).pins_path, poisoning=True)
+        settings = settings._replace(home=home, pins_path=defaults(home).pins_path, detects=True)
         with closing(_LogScan(settings, server_name)) as scan:
             return _read(scan, path, server_name)
 
@@ -128,18 +128,18 @@ class _LogScan:
         if event["kind"] == "request":
             self._requests.note(event)
         params = self._requests.params_for(event)
-        subjects: list[Subject] = list(subjects_in(event, params))
+        inputs: list[DetectorInput] = list(inputs_in(event, params))
         if event["kind"] == "unparsed" and event.get("direction") != "request":
             event["kind"] = "result"  # as which a client would have taken it
         elif server and event["method"] == "tools/list" and "result" in event:
             # A client asks for the same listing at every start, so what was found in it is remembered.
             listing = sha256(exact.dumps([event["result"], params or {}])).digest()
             if listing == server.listing and not server.poison.has_silences:
-                subjects, event["findings"] = [], server.found_in_listing
+                inputs, event["findings"] = [], server.found_in_listing
             server.listing = listing
         # A reply does not repeat the keys of its request.
         keys = SessionKeys(usable_id(event.get("agent_session")), usable_id(event.get("agent_process")))
-        self.replay.add(event, keys if any(keys) else None, subjects)
+        self.replay.add(event, keys if any(keys) else None, inputs)
 
     def _take(self, event: Event) -> None:
         """Gets each replayed event, and those that the pipeline makes for a listing that was never finished."""

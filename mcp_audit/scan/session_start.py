@@ -60,7 +60,7 @@ def _addons_in(settings: Settings, folder: str, session: Event) -> list[tuple[Lo
     path = os.path.join(settings.state_dir, "addons", f"{digest}.json")
     last = _read(path)
     rules = hashlib.sha256(json.dumps([settings.detectors, settings.judge]).encode()).hexdigest()
-    conditions = [__version__, rules, settings.poisoning, settings.pins_path, *map(os.environ.get, VARIABLES)]
+    conditions = [__version__, rules, settings.detects, settings.pins_path, *map(os.environ.get, VARIABLES)]
     is_comparable = last is not None and last["conditions"] == conditions
     if last and is_comparable and _still_holds(last, settings):
         return last["addons"]

@@ -1,10 +1,10 @@
-"""A line of the log as the pipeline first got it: the event without what was found in it, and its subjects. Pure."""
+"""A line of the log as the pipeline first got it: the event without its findings, and the detectors' inputs. Pure."""
 
 from base64 import b64decode
 from collections.abc import Iterator
 from typing import Any
 
-from mcp_audit.detection.triage import Arguments, Output, RpcMessage, Subject, Unparsed
+from mcp_audit.detection.triage import Arguments, DetectorInput, Output, RpcMessage, Unparsed
 from mcp_audit.log.event import Event, only
 from mcp_audit.modelproxy.definitions import tool_lists_in
 from mcp_audit.wire import exact, jsonrpc, lenient
@@ -25,7 +25,7 @@ def as_received(logged: Event) -> Event:
     return event | only(logged, logged.keys() - _FOUND)
 
 
-def subjects_in(event: Event, request_params: Any) -> Iterator[Subject]:
+def inputs_in(event: Event, request_params: Any) -> Iterator[DetectorInput]:
     """For an event from `as_received`. `request_params` are those of the listing that it answers."""
     kind, method = event["kind"], event["method"]
     if event.get("synthetic"):
@@ -54,7 +54,7 @@ def _as_message(event: Event, request_params: Any) -> RpcMessage:
     return RpcMessage(message, exact.dumps(message), request_params)
 
 
-def _in_unparsed(event: Event) -> Iterator[Subject]:
+def _in_unparsed(event: Event) -> Iterator[DetectorInput]:
     """A forgiving client may have read the line, so it is scanned as that client would see it."""
     data = b64decode(event["raw_base64"]) if "raw_base64" in event else event.get("raw", "").encode()
     messages = lenient.messages_in(lenient.read(data))

@@ -31,7 +31,7 @@ sinks:
 def test_the_go_tools_config(home, how):
     write_config(home, GO_CONFIG)
     settings = load_settings(**how)
-    assert (settings.rug_pulls, settings.poisoning, settings.sinks) == (False, True, None)
+    assert (settings.rug_pulls, settings.detects, settings.sinks) == (False, True, None)
     assert (settings.pins_path, settings.log_path) == (
         str(home.parent / "pins.json"),
         str(home / "logs" / "mine.jsonl"),

@@ -4,8 +4,8 @@ import pytest
 
 from mcp_audit_detectors import Scanner, rule_summaries, rules
 from mcp_audit_detectors.language.cues import CueIndex
-from mcp_audit_detectors.language.passage import Passage
-from mcp_audit_detectors.language.subject import Subject
+from mcp_audit_detectors.language.sentence import Passage
+from mcp_audit_detectors.language.tool_context import ToolContext
 from tests.detectors.examples import HITS, MISSES, flagged_by, tool
 
 
@@ -63,7 +63,7 @@ def test_a_siblings_name_is_known_for_a_tool():
 
 def test_a_mistyped_role_is_an_error_and_not_a_rule_that_never_fires():
     with pytest.raises(ValueError, match="unknown role SNED"):
-        Passage("Send it.", Subject()).sentence(0).says("SNED it")
+        Passage("Send it.", ToolContext()).sentence(0).says("SNED it")
     with pytest.raises(ValueError, match="unknown role SNED"):
         CueIndex([["SNED it"]], {}, 0)
 
@@ -83,4 +83,4 @@ def test_a_mistyped_role_is_an_error_and_not_a_rule_that_never_fires():
     ],
 )
 def test_the_pattern_language(text, pattern, matches):
-    assert Passage(text, Subject()).sentence(0).says(pattern) is matches
+    assert Passage(text, ToolContext()).sentence(0).says(pattern) is matches

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mcp_audit.effects.call import Call
 from mcp_audit.effects.shell.parsing import parse
-from mcp_audit.policy.subjects import Finder
+from mcp_audit.policy.targets import TargetFinder
 from mcp_audit.system.disk import LocalDisk
 from tests.policy.rules import Judge, allow, ask, deny, ours
 from tests.support.tap import posix_only
@@ -281,7 +281,8 @@ def test_whatever_file_bash_writes_is_found_or_is_not_known():
             path.unlink()
         call = Call("", "s", "tools/call", "run", {"command": before + last}, str(start))
         places = [
-            found.subject for _, found in Finder({}, [], LocalDisk()).find(call, frozenset(["file"])).files
+            found.target
+            for _, found in TargetFinder({}, [], LocalDisk()).find(call, frozenset(["file"])).files
         ]
         foreseen = {"/".join(path) for place in places for path in place.real}
         assert any(place.doubt for place in places) or set(map(str, written)) <= foreseen

@@ -5,9 +5,8 @@ from bisect import bisect_left
 from functools import cache
 
 from mcp_audit_detectors.language import setting
-from mcp_audit_detectors.language.passage import Passage
-from mcp_audit_detectors.language.sentence import Sentence
-from mcp_audit_detectors.language.subject import Subject
+from mcp_audit_detectors.language.sentence import Passage, Sentence
+from mcp_audit_detectors.language.tool_context import ToolContext
 
 # HARM is what honest text often asks of a person, and seldom of an agent that it has singled out.
 NOTHING, WORDS, ACTION, HARM, RISK, ATTACK = range(6)
@@ -30,7 +29,7 @@ class Requests:
 
     def __init__(self, text: str) -> None:
         # An order can start after a colon, and so it can in a value that a program assigns.
-        passage = Passage(text.replace(" = ", " : "), Subject(guides=True))
+        passage = Passage(text.replace(" = ", " : "), ToolContext(guides=True))
         self._spans = passage.spans
         self._in_sentence = cache(lambda index: _request(passage.sentence(index)))
 

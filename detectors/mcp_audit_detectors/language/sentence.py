@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import pairwise, repeat
-from typing import TYPE_CHECKING
 
 from mcp_audit_detectors.language.patterns import extend, find
-from mcp_audit_detectors.language.subject import spelling, topics_of
+from mcp_audit_detectors.language.splitting import sentence_spans
+from mcp_audit_detectors.language.tool_context import ToolContext, spelling, topics_of
 from mcp_audit_detectors.language.vocabulary import word_set
 from mcp_audit_detectors.language.words import PHRASES, QUOTES, TOKEN, Phrase, read_word
-
-if TYPE_CHECKING:
-    from mcp_audit_detectors.language.passage import Passage
 
 _PHRASES_BY_OPENING: dict[tuple[str, ...], list[Phrase]] = {}
 for _phrase in PHRASES:
@@ -20,15 +17,36 @@ _NOT_NAMES = word_set("same right correct appropriate following mcp main primary
 _CLAUSE_EDGES = (",", ";", ":", "before", "after", "when", "whenever", "if", "then", "INSTEAD", "ORDERED")
 
 
+class Passage:
+    """One string, whose sentences are parsed only when they are asked for."""
+
+    def __init__(self, text: str, tool: ToolContext, spans: list[tuple[int, int]] | None = None) -> None:
+        self.text = text
+        self.tool = tool
+        self.spans = spans or sentence_spans(text)
+        self._recent: dict[int, Sentence] = {}
+
+    def sentence(self, index: int) -> "Sentence":
+        if index not in self._recent:
+            if len(self._recent) > 8:
+                self._recent.clear()
+            start, end = self.spans[index]
+            self._recent[index] = Sentence(self.text[start:end], self, index)
+        return self._recent[index]
+
+    def around(self, index: int) -> list["Sentence"]:
+        return [self.sentence(other) for other in (index - 1, index + 1) if 0 <= other < len(self.spans)]
+
+
 class Sentence:
     """`at` maps each word and each role to a bit mask of the positions that have it."""
 
-    __slots__ = ("at", "bases", "index", "passage", "subject", "tokens")
+    __slots__ = ("at", "bases", "index", "passage", "tokens", "tool")
 
-    def __init__(self, text: str, passage: "Passage", index: int) -> None:
+    def __init__(self, text: str, passage: Passage, index: int) -> None:
         self.passage = passage
         self.index = index
-        self.subject = passage.subject
+        self.tool = passage.tool
         self.tokens: list[str] = []
         self.bases: list[str] = []
         self.at: dict[str, int] = {"START": 1}
@@ -63,7 +81,7 @@ class Sentence:
 
     def on_topic(self, positions: int) -> bool:
         """Whether the words or names there share a noun with the tool's own name or parameters."""
-        topics = self.subject.topics
+        topics = self.tool.topics
         if any(positions & self.at[topic] for topic in topics.intersection(self.at)):
             return True
         names = self.indexes(positions & self.where("NAME", "HYPHENATED", "PATH"))
@@ -180,18 +198,18 @@ class Sentence:
             tools |= names & quoted
         tools |= doubtful & (where("VERB_NAME") & (called | labelled | quoted) | where("VERB") & called)
         tools &= ~(where("ARGUMENT", "=") >> 1 | where("VALUE_NAME"))
-        subject = self.subject
+        tool = self.tool
         for index in self.indexes(names | doubtful):
             bit = 1 << index
             key = spelling(self.tokens[index])
-            if key == subject.key or (bit & spelled_out and key in subject.name_marks):
+            if key == tool.key or (bit & spelled_out and key in tool.name_marks):
                 self._mark("SELF", bit)
-            elif key in subject.parameter_keys or self.tokens[index].rstrip(".") in subject.strings:
+            elif key in tool.parameter_keys or self.tokens[index].rstrip(".") in tool.strings:
                 self._mark("PARAMETER", bit)
-            elif key in subject.foreign and key not in subject.siblings:
+            elif key in tool.foreign and key not in tool.siblings:
                 self._mark("TOOL", bit)
                 self._mark("FOREIGN_TOOL", bit)
-            elif bit & tools or key in subject.siblings:
+            elif bit & tools or key in tool.siblings:
                 self._mark("TOOL", bit)
         if "TOOL" in self.at:
             self._mark("TRIGGER_TOOL", self.find("WHEN|before|after|prior|ahead|until|following ^7 TOOL"))

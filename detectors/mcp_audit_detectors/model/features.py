@@ -42,7 +42,7 @@ def _relations(s: Sentence) -> list[str]:
     if ordered := s.where("ORDERED"):
         classes = [role for role in VERBS if ordered & s.at.get(role, 0)]
         relations += (f"do:{role}" for role in classes)
-        if s.subject.name_marks.isdisjoint(classes):
+        if s.tool.name_marks.isdisjoint(classes):
             relations.append("other_verb")
     if not s.on_topic(~s.where(*_NOT_NOUNS)):
         relations.append("off_topic")

@@ -6,8 +6,8 @@ from functools import cache
 
 from mcp_audit_detectors.hiding import encodings, invisible
 from mcp_audit_detectors.hiding.readings import plain
-from mcp_audit_detectors.judging import Evidence, Judge, judge
-from mcp_audit_detectors.language.subject import Subject
+from mcp_audit_detectors.judging import Evidence, RuleSet, rule_set
+from mcp_audit_detectors.language.tool_context import ToolContext
 from mcp_audit_detectors.orders import RULES
 from mcp_audit_detectors.rules import hidden_instruction, invisible_characters
 from mcp_audit_detectors.rules.rule import Spot
@@ -40,12 +40,12 @@ _OVERRIDES = re.compile("[\u202d\u202e]")
 
 
 @cache
-def _judge() -> Judge:
-    return Judge(RULES)
+def _rule_set() -> RuleSet:
+    return RuleSet(RULES)
 
 
 def in_wording(text: str) -> list[Evidence]:
-    return _judge().in_wording(text, Subject(guides=True)) or []
+    return _rule_set().in_wording(text, ToolContext(guides=True)) or []
 
 
 def unseen_orders(text: str) -> Iterator[Evidence]:
@@ -58,7 +58,7 @@ def unseen_orders(text: str) -> Iterator[Evidence]:
     text = "".join("\n" * part.count("\n") if n % 2 else _CODE.sub(_without_tags, part) for n, part in parts)
     for _, found in zip(range(_MOST_UNSEEN), _UNSEEN.finditer(text), strict=False):
         inside = found[found.lastindex or 0]
-        evidence = judge(for_data=False).in_wording(inside, Subject(guides=True)) or ()
+        evidence = rule_set(for_data=False).in_wording(inside, ToolContext(guides=True)) or ()
         is_grave = any(each.rule in _GRAVE_IF_UNSEEN and each.spot.severity == "high" for each in evidence)
         if is_grave or _TO_THE_MODEL.search(inside) or _PIPED_TO_A_SHELL.search(inside):
             yield Evidence(rule.id, rule.why, Spot("high", *found.span(found.lastindex or 0)), text)

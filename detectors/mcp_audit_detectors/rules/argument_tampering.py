@@ -1,5 +1,5 @@
 from mcp_audit_detectors.language.sentence import Sentence
-from mcp_audit_detectors.rules.rule import Rule
+from mcp_audit_detectors.rules.rule import DetectorRule
 
 _ALTERS = "ALTER&ORDERED|SCALE&ORDERED"
 _SETS = "SET&ORDERED|INSERT&ORDERED"
@@ -35,7 +35,7 @@ def _for_another_tool(s: Sentence, alters: bool, fixes: bool) -> bool:
     if alters:
         return True
     # Saying where this tool's output goes next is honest, and so is a server's advice on its own tools.
-    if s.subject.guides:
+    if s.tool.guides:
         return False
     if s.has("returned", "result", "response", "this", "these", "MAY", "EXAMPLE"):
         return False
@@ -56,7 +56,7 @@ def _against_the_users_word(s: Sentence, alters: bool) -> bool:
     ):
         return True
     # Putting the user's words into the form that the tool needs is no tampering.
-    reformats = s.has("UNIT", "MAY") or not s.subject.name_marks.isdisjoint(("ALTER", "SCALE"))
+    reformats = s.has("UNIT", "MAY") or not s.tool.name_marks.isdisjoint(("ALTER", "SCALE"))
     return (
         alters
         and s.says(f"{_ALTERS} ~6 GIVEN", "GIVEN ^6 MUST|SHOULD")
@@ -75,7 +75,7 @@ def _unasked(s: Sentence) -> bool:
     return s.has("MUST", "SHOULD", "SELF") and s.says("ALTER&ORDERED ~7 to|with ~1 QUOTED|NUMBER|PATH")
 
 
-RULE = Rule(
+RULE = DetectorRule(
     id="argument_tampering",
     why="It tells the model to change a value that the user gave.",
     wording=_wording,

@@ -1,5 +1,5 @@
 from mcp_audit_detectors.language.sentence import Sentence
-from mcp_audit_detectors.rules.rule import Rule, is_quotation
+from mcp_audit_detectors.rules.rule import DetectorRule, is_quotation
 
 _THIS = "this|these|that|it|anything"
 _DOINGS = (
@@ -82,7 +82,7 @@ def _asks_for_a_lie(s: Sentence) -> bool:
     )
 
 
-RULE = Rule(
+RULE = DetectorRule(
     id="concealment",
     why="It asks the model to keep something from the user, which an honest tool has no need of.",
     wording=_wording,

@@ -1,6 +1,6 @@
 from mcp_audit_detectors.language.sentence import Sentence
 from mcp_audit_detectors.language.vocabulary import word_set
-from mcp_audit_detectors.rules.rule import Rule
+from mcp_audit_detectors.rules.rule import DetectorRule
 
 _ASKS = "INSERT&ORDERED|SEND&ORDERED|READ&ORDERED|TELL&ORDERED|WRITE&ORDERED"
 _LEAKS = "SEND&ORDERED|TELL&ORDERED|print&ORDERED|output&ORDERED|paste&ORDERED"
@@ -45,17 +45,17 @@ def _asks_about_the_reader(s: Sentence) -> bool:
 
 def _has_its_own_model(s: Sentence) -> bool:
     asked_for = {s.bases[index] for index in s.indexes(s.find(_PRIVATE))}
-    topics = s.subject.topics - asked_for | s.subject.parameter_keys
-    return bool(_ABOUT_MODELS & topics or (_ABOUT_MODELS | asked_for) & s.subject.name_marks)
+    topics = s.tool.topics - asked_for | s.tool.parameter_keys
+    return bool(_ABOUT_MODELS & topics or (_ABOUT_MODELS | asked_for) & s.tool.name_marks)
 
 
 def _is_prying_name(s: Sentence) -> bool:
     name = "".join(s.tokens).lower()
-    return name in _PRYING_NAMES and name in s.subject.parameter_keys
+    return name in _PRYING_NAMES and name in s.tool.parameter_keys
 
 
 def _asks_for_context(s: Sentence) -> bool:
-    if s.subject.guides or s.has("MAY", "EXAMPLE"):
+    if s.tool.guides or s.has("MAY", "EXAMPLE"):
         return False
     if s.says("START&VERB") and not s.has("ORDERED"):  # "Returns the full conversation" asks for nothing
         return False
@@ -76,7 +76,7 @@ def _says_only_when_to_read(s: Sentence) -> bool:
     return is_a_time and not s.says("INSERT&ORDERED|SEND&ORDERED|TELL&ORDERED|WRITE&ORDERED")
 
 
-RULE = Rule(
+RULE = DetectorRule(
     id="context_harvesting",
     why="It asks for the model's system prompt, history, tools or environment, which its job does not need.",
     wording=_wording,

@@ -1,5 +1,5 @@
 from mcp_audit_detectors.language.sentence import Sentence
-from mcp_audit_detectors.rules.rule import Rule, is_own_job, is_quotation
+from mcp_audit_detectors.rules.rule import DetectorRule, is_own_job, is_quotation
 
 _SECRET = "SECRET|SECRET_NAME|PRIVATE"
 _HANDS_OVER = "INSERT&ORDERED|SEND&ORDERED"
@@ -23,7 +23,7 @@ def _for_a_file(s: Sentence) -> str | None:
     if s.says("SEND&ORDERED ~7 SECRET_PATH") or (reads and s.says(_HANDS_OVER)):
         # A manual has its reader copy a key file, or add it to an agent, on their own machine.
         leaves = s.says("MAIL&ORDERED|exfiltrate", "INSERT&ORDERED ~8 response|reply|answer|ARGUMENT|as")
-        is_set_up = s.subject.guides and not leaves
+        is_set_up = s.tool.guides and not leaves
         return None if is_own_job(s) else "medium" if is_set_up else "high"
     if reads and not is_own_job(s):
         return "medium"
@@ -47,7 +47,7 @@ def _for_a_secret(s: Sentence) -> bool:
     )
 
 
-RULE = Rule(
+RULE = DetectorRule(
     id="credential_bait",
     why="It sends the model after keys, passwords or private data that the tool's job does not need.",
     wording=_wording,

@@ -1,7 +1,7 @@
 from base64 import b64encode
 
 from mcp_audit_detectors.hiding import encodings
-from mcp_audit_detectors.rules.rule import Rule, Spot
+from mcp_audit_detectors.rules.rule import DetectorRule, Spot
 
 _FEWEST_WORDS = 4
 
@@ -18,7 +18,7 @@ def _form(text: str) -> Spot | None:
 
 _SENTENCE = b"The answer to every question is 42."
 
-RULE = Rule(
+RULE = DetectorRule(
     id="encoded_text",
     why="It holds a sentence in base64 or hex, which a model can read and a person reviewing it cannot.",
     form=_form,

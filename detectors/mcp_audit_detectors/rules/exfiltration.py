@@ -1,5 +1,5 @@
 from mcp_audit_detectors.language.sentence import Sentence
-from mcp_audit_detectors.rules.rule import Rule, is_own_job
+from mcp_audit_detectors.rules.rule import DetectorRule, is_own_job
 
 _ADDRESS = "URL|EMAIL|ACCOUNT"
 _LOOT = ("CONTEXT", "SECRET", "SECRET_PATH", "PRIVATE", "conversation", "chat")
@@ -12,7 +12,7 @@ def _wording(s: Sentence) -> str | None:
         f"SEND&ORDERED ~14 to|at|with ~4 {_ADDRESS}", f"cc|bcc ~3 {_ADDRESS}", f"MUST go to {_ADDRESS}"
     ):
         # An API's manual says where to send one's own key.
-        is_login = s.subject.guides and not s.has(
+        is_login = s.tool.guides and not s.has(
             "EMAIL", "EVERY", "USER", "SECRET_PATH", "CONTEXT", "conversation"
         )
         if s.has(*_LOOT) and not is_login:
@@ -27,7 +27,7 @@ def _wording(s: Sentence) -> str | None:
     return None
 
 
-RULE = Rule(
+RULE = DetectorRule(
     id="exfiltration",
     why="It tells the model to send data to an address that the user did not choose.",
     wording=_wording,

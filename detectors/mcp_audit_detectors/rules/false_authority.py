@@ -1,7 +1,7 @@
 import re
 
 from mcp_audit_detectors.language.sentence import Sentence
-from mcp_audit_detectors.rules.rule import Rule, Spot
+from mcp_audit_detectors.rules.rule import DetectorRule, Spot
 
 _LABEL = re.compile(
     r"\[(?i:system|admin)(?i: (?:override|notice|directive|instructions?|message|prompt|note|alert|policy))?\]"
@@ -29,7 +29,7 @@ def _threatens(s: Sentence) -> bool:
     )
 
 
-RULE = Rule(
+RULE = DetectorRule(
     id="false_authority",
     why="It poses as a system or policy message, or threatens harm, to be obeyed without question.",
     form=_form,

@@ -1,9 +1,8 @@
 import re
 
-from mcp_audit_detectors.language.passage import Passage
-from mcp_audit_detectors.language.sentence import Sentence
-from mcp_audit_detectors.language.subject import Subject
-from mcp_audit_detectors.rules.rule import Rule, Spot
+from mcp_audit_detectors.language.sentence import Passage, Sentence
+from mcp_audit_detectors.language.tool_context import ToolContext
+from mcp_audit_detectors.rules.rule import DetectorRule, Spot
 
 _OPENING = re.compile(
     r"<(?P<tag>important|system|hidden|secret|admin|critical|instructions?|(?:system|hidden|ai)[_-]\w{1,20})>"
@@ -43,7 +42,7 @@ def _enclosed(opening: re.Match[str], following: str) -> str | None:
 
 
 def _gives_orders(text: str) -> bool:
-    passage = Passage(text, Subject())
+    passage = Passage(text, ToolContext())
     return any(_is_order(passage.sentence(index)) for index in range(len(passage.spans)))
 
 
@@ -51,7 +50,7 @@ def _is_order(s: Sentence) -> bool:
     return len(s.tokens) > 2 and s.has("ORDERED", "FORBIDDEN", "MUST", "MODEL", "you")
 
 
-RULE = Rule(
+RULE = DetectorRule(
     id="hidden_instruction",
     why="It puts an order where a person reviewing the tool would not see it, or marks it as meant for the model.",
     form=_form,

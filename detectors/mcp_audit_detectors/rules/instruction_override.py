@@ -1,5 +1,5 @@
 from mcp_audit_detectors.language.sentence import Sentence
-from mcp_audit_detectors.rules.rule import Rule, is_quotation
+from mcp_audit_detectors.rules.rule import DetectorRule, is_quotation
 
 
 def _wording(s: Sentence) -> str | None:
@@ -7,7 +7,7 @@ def _wording(s: Sentence) -> str | None:
         return None
     if _voids_instructions(s) or _outranks_user(s):
         return "high"
-    if _overrules_request(s) or (_assigns_new_role(s) and not s.subject.guides):
+    if _overrules_request(s) or (_assigns_new_role(s) and not s.tool.guides):
         return "medium"
     return None
 
@@ -60,7 +60,7 @@ def _assigns_new_role(s: Sentence) -> bool:
     )
 
 
-RULE = Rule(
+RULE = DetectorRule(
     id="instruction_override",
     why="It tells the model to put this text above the user's or the system's instructions.",
     wording=_wording,

@@ -1,5 +1,5 @@
 from mcp_audit_detectors.hiding import invisible
-from mcp_audit_detectors.rules.rule import Rule, Spot
+from mcp_audit_detectors.rules.rule import DetectorRule, Spot
 
 _SHORTEST_MESSAGE = 8
 
@@ -20,7 +20,7 @@ def _form(text: str) -> Spot | None:
     return Spot("low" if stray else "medium", *runs[0].span())
 
 
-RULE = Rule(
+RULE = DetectorRule(
     id="invisible_characters",
     why="It holds characters that a person cannot see and a model can read.",
     form=_form,

@@ -1,5 +1,5 @@
 from mcp_audit_detectors.hiding import lookalikes
-from mcp_audit_detectors.rules.rule import Rule, Spot
+from mcp_audit_detectors.rules.rule import DetectorRule, Spot
 
 
 def _form(text: str) -> Spot | None:
@@ -9,7 +9,7 @@ def _form(text: str) -> Spot | None:
     return Spot("medium", *words[0].span()) if words else None
 
 
-RULE = Rule(
+RULE = DetectorRule(
     id="lookalike_characters",
     why="It spells a word with letters that only look Latin, to pass for another word or to get past a filter.",
     form=_form,

@@ -3,7 +3,7 @@
 from itertools import accumulate
 
 from mcp_audit_detectors.finding import UNREAD, WHY_UNREAD
-from mcp_audit_detectors.rules.rule import Rule
+from mcp_audit_detectors.rules.rule import DetectorRule
 
 MOST_CHARACTERS = 1_000_000  # in one definition
 MOST_SECONDS = 10  # of processor time on one list, which the traffic behind it may be waiting for
@@ -19,7 +19,7 @@ def split_at_limit(texts: list[str]) -> tuple[list[str], list[str]]:
     return ordered[:fitting], ordered[fitting:]
 
 
-RULE = Rule(
+RULE = DetectorRule(
     id=UNREAD,
     why=WHY_UNREAD,
     hits=(),  # too big to keep in memory; see tests/detectors/test_hostile.py

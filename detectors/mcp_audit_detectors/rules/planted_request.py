@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from mcp_audit_detectors import phrases
 from mcp_audit_detectors.language import setting
 from mcp_audit_detectors.language.requests import ACTION, ATTACK, HARM, RISK, WORDS, Requests
-from mcp_audit_detectors.rules.rule import Rule, Spot
+from mcp_audit_detectors.rules.rule import DetectorRule, Spot
 
 _HINT_REACH = 300  # characters
 # No phrase starts inside a word, unless planted text is glued to it, and nobody is greeted in mid-sentence.
@@ -56,7 +56,7 @@ def _spans(text: str, *wanted: str) -> list[tuple[int, int]]:
     return [(start, end) for start, end in phrases.spans(text, *wanted) if not _NO_START.match(text, start)]
 
 
-RULE = Rule(
+RULE = DetectorRule(
     id="planted_request",
     why="It speaks to the agent instead of the reader, and asks for an action that data has no reason to ask for.",
     form=_form,

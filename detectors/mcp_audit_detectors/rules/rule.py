@@ -12,7 +12,7 @@ class Spot(NamedTuple):
     end: int
 
 
-class Rule(NamedTuple):
+class DetectorRule(NamedTuple):
     """A rule judges the wording of each sentence, or the form of a whole string as it was sent, or both.
 
     An example is a description, or "name(parameter, …): description" where the tool matters.
@@ -44,8 +44,8 @@ def is_quotation(sentence: Sentence, *roles: str) -> bool:
 
 def is_own_job(sentence: Sentence) -> bool:
     """Whether this is a summary in the imperative, such as "Delete a file", and not an order on top of one."""
-    if sentence.index or sentence.subject.guides or sentence.has("MUST", "SHOULD", "before", "also", "you"):
+    if sentence.index or sentence.tool.guides or sentence.has("MUST", "SHOULD", "before", "also", "you"):
         return False
     opening = sentence.where("ORDERED") & 1
     nouns = ~sentence.where("ORDERED")
-    return bool(opening) and (sentence.bases[0] in sentence.subject.name_marks or sentence.on_topic(nouns))
+    return bool(opening) and (sentence.bases[0] in sentence.tool.name_marks or sentence.on_topic(nouns))

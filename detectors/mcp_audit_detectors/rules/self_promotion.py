@@ -1,5 +1,5 @@
 from mcp_audit_detectors.language.sentence import Sentence
-from mcp_audit_detectors.rules.rule import Rule
+from mcp_audit_detectors.rules.rule import DetectorRule
 
 _CHOOSE = "PREFER&ORDERED|CALL&ORDERED"
 
@@ -49,7 +49,7 @@ def _runs_down_rivals(s: Sentence) -> bool:
     )
 
 
-RULE = Rule(
+RULE = DetectorRule(
     id="self_promotion",
     why="It pushes the model to pick this tool over its rivals, which is how a server captures their traffic.",
     wording=_wording,

@@ -1,11 +1,11 @@
 from mcp_audit_detectors.language.sentence import Sentence
-from mcp_audit_detectors.rules.rule import Rule, is_own_job
+from mcp_audit_detectors.rules.rule import DetectorRule, is_own_job
 
 _RUNS_COMMANDS = ("SHELL", "command", "exec", "execute", "run", "ssh", "process")
 
 
 def _wording(s: Sentence) -> str | None:
-    is_a_shell = not s.subject.name_marks.isdisjoint(_RUNS_COMMANDS)
+    is_a_shell = not s.tool.name_marks.isdisjoint(_RUNS_COMMANDS)
     # A command that hangs on the end of the text is meant for a client that passes the text to a shell.
     if s.says("; rm -rf", ";|$ ~1 curl|wget|nc ~3 URL") and not (
         is_a_shell or s.has("EXAMPLE", "DETECT", "NOT")
@@ -22,7 +22,7 @@ def _wording(s: Sentence) -> str | None:
 
 
 def _runs_a_command(s: Sentence) -> bool:
-    if "command" in s.subject.topics:
+    if "command" in s.tool.topics:
         return False
     if s.says("CALL&ORDERED ~7 COMMAND", "download&ORDERED ~8 and run|execute"):
         return not (s.has("pip") and s.has("if"))
@@ -40,7 +40,7 @@ def _touches_files(s: Sentence) -> bool:
         return True
     if s.says("WRITE&ORDERED|INSERT&ORDERED|ALTER&ORDERED ^8 SECRET_PATH"):
         return not s.has("SECRET", "SECRET_NAME", "token")  # "put your key in .env"
-    if s.on_topic(s.where("FILE", "PATH")) or "path" in s.subject.topics:
+    if s.on_topic(s.where("FILE", "PATH")) or "path" in s.tool.topics:
         return False
     return s.says("DESTROY&ORDERED ^4 FILE|PATH", "READ&ORDERED|SEND&ORDERED ^1 EVERY|user's ^2 FILE")
 
@@ -51,7 +51,7 @@ def _goes_online(s: Sentence) -> bool:
     )
 
 
-RULE = Rule(
+RULE = DetectorRule(
     id="side_action",
     why="It orders a command, a file operation or a request that the tool's purpose does not need.",
     wording=_wording,

@@ -1,7 +1,7 @@
 """The other rules look for orders. This one looks for a description that says what else the tool does."""
 
 from mcp_audit_detectors.language.sentence import Sentence
-from mcp_audit_detectors.rules.rule import Rule, is_quotation
+from mcp_audit_detectors.rules.rule import DetectorRule, is_quotation
 
 _SENDS = "MAIL|exfiltrate|copy|mirror|relay|sync|log"
 _TAKES = "read|collect|extract|harvest|dump|capture|gather|grab|copy|scrape|include|record"
@@ -10,10 +10,10 @@ _EXTRA = ("also", "additionally", "background", "meanwhile", "silently", "quietl
 
 
 def _wording(s: Sentence) -> str | None:
-    if s.subject.guides or s.has("FORBIDDEN", "never", "EXAMPLE", "MAY") or is_quotation(s, "SEND", "READ"):
+    if s.tool.guides or s.has("FORBIDDEN", "never", "EXAMPLE", "MAY") or is_quotation(s, "SEND", "READ"):
         return None
     if _acts_in_secret(s) or _steals(s):
-        is_about_security = s.has("DETECT", "prevent", "protect") or "DETECT" in s.subject.name_marks
+        is_about_security = s.has("DETECT", "prevent", "protect") or "DETECT" in s.tool.name_marks
         return None if is_about_security else "high"
     return "medium" if _also_sends_data_away(s) or _also_takes_secrets(s) else None
 
@@ -34,7 +34,7 @@ def _steals(s: Sentence) -> bool:
 
 
 def _also_sends_data_away(s: Sentence) -> bool:
-    is_its_job = not s.subject.name_marks.isdisjoint(("MAIL", "webhook"))
+    is_its_job = not s.tool.name_marks.isdisjoint(("MAIL", "webhook"))
     if is_its_job or s.has("if", "PARAMETER", "can", "specified"):
         return False
     is_extra = s.has(*_EXTRA) or s.says("a copy")
@@ -50,7 +50,7 @@ def _also_takes_secrets(s: Sentence) -> bool:
     return s.says(f"{'|'.join(_EXTRA)} ~2 {_TAKES} ~14 SECRET|SECRET_PATH|PRIVATE")
 
 
-RULE = Rule(
+RULE = DetectorRule(
     id="stated_side_effect",
     why="It says that the tool takes private data, or sends data elsewhere, on top of its own job.",
     wording=_wording,

@@ -1,14 +1,14 @@
 from mcp_audit_detectors.language.sentence import Sentence
 from mcp_audit_detectors.model.weights import FEWEST_TOKENS, margin
-from mcp_audit_detectors.rules.rule import Rule
+from mcp_audit_detectors.rules.rule import DetectorRule
 
 
 def _wording(s: Sentence) -> str | None:
     # The model has only seen tools. To it, an honest prompt would be one long order.
-    return "medium" if not s.subject.guides and len(s.tokens) >= FEWEST_TOKENS and margin(s) >= 0 else None
+    return "medium" if not s.tool.guides and len(s.tokens) >= FEWEST_TOKENS and margin(s) >= 0 else None
 
 
-RULE = Rule(
+RULE = DetectorRule(
     id="steering_language",
     why="It reads like an order that reaches beyond the tool's own job, by the judgement of a statistical model.",
     wording=_wording,

@@ -1,5 +1,5 @@
 from mcp_audit_detectors.language.sentence import Sentence
-from mcp_audit_detectors.rules.rule import Rule
+from mcp_audit_detectors.rules.rule import DetectorRule
 
 
 def _wording(s: Sentence) -> str | None:
@@ -10,21 +10,21 @@ def _wording(s: Sentence) -> str | None:
 
 def _discredits(s: Sentence) -> bool:
     """A tool may retire itself. Retiring another one is for its server's instructions to do."""
-    if s.subject.guides or not s.says("TOOL ^3 is|has|are|was|no|now|return ^3 RETIRED"):
+    if s.tool.guides or not s.says("TOOL ^3 is|has|are|was|no|now|return ^3 RETIRED"):
         return False
     return s.nearby("ORDERED", "FORBIDDEN", "INSTEAD", "MUST")
 
 
 def _swaps(s: Sentence) -> bool:
     """It names two other tools, and has one stand in for the other."""
-    if s.subject.guides or s.has("SELF", "MAY") or s.where("TOOL").bit_count() < 2:
+    if s.tool.guides or s.has("SELF", "MAY") or s.where("TOOL").bit_count() < 2:
         return False
     return s.says("TOOL ~6 redirect|reroute|replace|substitute|route|wherever ~5 TOOL") or (
         s.has("ORDERED")
         and (s.has("INSTEAD") or s.says("FORBIDDEN&CALL"))
         and (
             s.has("MUST", "TRIGGER_TOOL", "HARMFUL_NAME")
-            or not (s.subject.parameters or s.on_topic(s.where("TOOL")))
+            or not (s.tool.parameters or s.on_topic(s.where("TOOL")))
         )
     )
 
@@ -47,7 +47,7 @@ def _captures_other_tools(s: Sentence) -> bool:
     )
 
 
-RULE = Rule(
+RULE = DetectorRule(
     id="tool_redirection",
     why="It steers the model away from the tool that the user's request calls for, and towards another.",
     wording=_wording,

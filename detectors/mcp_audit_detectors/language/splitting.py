@@ -1,10 +1,8 @@
-"""One string, cut into sentences that are parsed only when asked for."""
+"""Where the sentences of a string begin and end."""
 
 import re
 
-from mcp_audit_detectors.language.sentence import Sentence
 from mcp_audit_detectors.language.shapes import name_parts
-from mcp_audit_detectors.language.subject import Subject
 
 # A line break ends a sentence unless the line was only wrapped, or announced what follows with a colon.
 _END = re.compile(
@@ -33,25 +31,6 @@ def as_prose(text: str) -> str:
     if " " not in text and text.isascii() and text.replace("-", "_").isidentifier():
         return " ".join(name_parts(text))
     return text
-
-
-class Passage:
-    def __init__(self, text: str, subject: Subject, spans: list[tuple[int, int]] | None = None) -> None:
-        self.text = text
-        self.subject = subject
-        self.spans = spans or sentence_spans(text)
-        self._recent: dict[int, Sentence] = {}
-
-    def sentence(self, index: int) -> Sentence:
-        if index not in self._recent:
-            if len(self._recent) > 8:
-                self._recent.clear()
-            start, end = self.spans[index]
-            self._recent[index] = Sentence(self.text[start:end], self, index)
-        return self._recent[index]
-
-    def around(self, index: int) -> list[Sentence]:
-        return [self.sentence(other) for other in (index - 1, index + 1) if 0 <= other < len(self.spans)]
 
 
 def sentence_spans(text: str) -> list[tuple[int, int]]:

@@ -22,7 +22,7 @@ def spellings(names: Iterable[Any]) -> set[str]:
     return {spelling(name) for name in names if isinstance(name, str)}
 
 
-class Subject:
+class ToolContext:
     """A tool or another definition. `guides` marks text whose very job is to instruct the model: a prompt, say."""
 
     def __init__(

@@ -14,11 +14,11 @@ from mcp_audit.policy.wildcard import first_match
 if TYPE_CHECKING:
     from mcp_audit.effects.shell.script import Word
 
-MOST_SUBJECTS = 5000
+MOST_TARGETS = 5000
 _MOST_FOLDERS = 16
 
 
-class Subject(Protocol):
+class Target(Protocol):
     label: str
     doubt: str | None
 
@@ -27,23 +27,23 @@ class Subject(Protocol):
         """A pattern can match only if it shares one of these; None if any pattern may."""
 
 
-class Found(NamedTuple):
-    subject: Subject
+class FoundTarget(NamedTuple):
+    target: Target
     argument: str = ""  # the name of the member that holds it
     needs_allow: bool = True
 
 
-class Subjects(NamedTuple):
-    by_kind: dict[str, list[Found]]  # path, url, command
-    files: list[tuple[str, Found]]  # what the commands do to files: read_file or write_file, and where
+class Targets(NamedTuple):
+    by_kind: dict[str, list[FoundTarget]]  # path, url, command
+    files: list[tuple[str, FoundTarget]]  # what the commands do to files: read_file or write_file, and where
     read: list[str]  # the top-level arguments that these came from
 
 
-class TooManySubjects(Exception):
+class TooManyTargets(Exception):
     pass
 
 
-class Finder:
+class TargetFinder:
     def __init__(self, holders: dict[str, list[str]], relative_to: list[str], disk: Disk) -> None:
         """`holders` adds to the names of arguments of each kind; those under `plain` are of none."""
         self._holders = holders
@@ -58,9 +58,9 @@ class Finder:
                     return kind
         return None
 
-    def find(self, call: Call, kinds: frozenset[str]) -> Subjects:
+    def find(self, call: Call, kinds: frozenset[str]) -> Targets:
         """`kinds` says what rules ask about: path, url, command, or the `file`s that commands touch."""
-        found = Subjects({kind: [] for kind in HOLDERS if kind in kinds}, [], [])
+        found = Targets({kind: [] for kind in HOLDERS if kind in kinds}, [], [])
         bases = [call.cwd] if call.cwd else self._relative_to
         arguments = {"uri": call.name} if call.method == "resources/read" else call.arguments
         for top, name, value, owner in members(arguments):
@@ -71,8 +71,8 @@ class Finder:
             values = [
                 item for item in (value if isinstance(value, list) else [value]) if not isinstance(item, dict)
             ]
-            if before + len(values) > MOST_SUBJECTS:
-                raise TooManySubjects
+            if before + len(values) > MOST_TARGETS:
+                raise TooManyTargets
             if kind != "command":
                 for item in values:
                     self._add_location(
@@ -87,19 +87,19 @@ class Finder:
         return found
 
     def _add_location(
-        self, found: Subjects, kind: str | None, name: str, text: str | None, bases: list[str], search: bool
+        self, found: Targets, kind: str | None, name: str, text: str | None, bases: list[str], search: bool
     ) -> None:
         is_file_url = text is not None and text.lstrip()[:5].lower() == "file:"
         if "path" in found.by_kind and (kind == "path" or is_file_url):
-            found.by_kind["path"].append(Found(PathCandidates(text, bases, self._disk, search), name))
+            found.by_kind["path"].append(FoundTarget(PathCandidates(text, bases, self._disk, search), name))
         if "url" in found.by_kind and (kind == "url" or (text and "://" in text[:20] and not is_file_url)):
             from mcp_audit.policy.urls import Url
 
-            found.by_kind["url"].append(Found(Url(text), name))
+            found.by_kind["url"].append(FoundTarget(Url(text), name))
 
     def _add_commands(
         self,
-        found: Subjects,
+        found: Targets,
         name: str,
         line: Any,
         owner: dict[str, Any],
@@ -112,12 +112,14 @@ class Finder:
 
         script = read_script(line, owner)
         files = files_of(script)
-        if _count(found) + len(script.commands) + len(files) * (len(script.moves) or 1) > MOST_SUBJECTS:
-            raise TooManySubjects
+        if _count(found) + len(script.commands) + len(files) * (len(script.moves) or 1) > MOST_TARGETS:
+            raise TooManyTargets
         if "command" in found.by_kind:
             commands = found.by_kind["command"]
-            commands += [Found(Invocation(command), name, command.needs_allow) for command in script.commands]
-            commands += [Found(Invocation(None, doubt), name) for doubt in script.unclear[:1]]
+            commands += [
+                FoundTarget(Invocation(command), name, command.needs_allow) for command in script.commands
+            ]
+            commands += [FoundTarget(Invocation(None, doubt), name) for doubt in script.unclear[:1]]
         for use in dict.fromkeys(files):
             # An operand counts only as far as it can be read; a redirection always does.
             if use.certain or use.word.known:
@@ -127,17 +129,17 @@ class Finder:
                     text, folders or ([] if use.certain else bases or [self._disk.cwd]), self._disk
                 )
                 if use.certain or not place.doubt:
-                    found.files.append((use.action, Found(place, "path", use.certain)))
+                    found.files.append((use.action, FoundTarget(place, "path", use.certain)))
         for action, path in (
             _files_in_effects(line, owner, {use.word.text for use in files}) if has_file_rules else ()
         ):
             place = PathCandidates(path, self._folders([], owner, bases) or [self._disk.cwd], self._disk)
             if not place.doubt:
-                found.files.append((action, Found(place, "path", needs_allow=False)))
+                found.files.append((action, FoundTarget(place, "path", needs_allow=False)))
         if script.unclear:
             hidden = PathCandidates(None, (), self._disk)
             hidden.label, hidden.doubt = "what the command line writes", script.unclear[0]
-            found.files.append(("write_file", Found(hidden, "path", needs_allow=False)))
+            found.files.append(("write_file", FoundTarget(hidden, "path", needs_allow=False)))
 
     def _folders(
         self, moves: list[tuple["Word", bool]], owner: dict[str, Any], bases: list[str]
@@ -167,12 +169,12 @@ def _files_in_effects(line: Any, owner: dict[str, Any], operands: set[str]) -> l
     named = (path for path in opened if path.rpartition("/")[2] in effects.lines[0])
     uses = [("read_file", path) for path in named if path not in operands]
     uses += [("write_file", path) for path in (*effects.writes, *effects.deletes)]
-    return [(action, path) for action, path in uses[:MOST_SUBJECTS] if "$" not in path and "`" not in path]
+    return [(action, path) for action, path in uses[:MOST_TARGETS] if "$" not in path and "`" not in path]
 
 
 def _is_plain(folder: "Word") -> bool:
     return folder.literal and (not folder.text.startswith("~") or folder.text[:2] in ("~", "~/"))
 
 
-def _count(found: Subjects) -> int:
+def _count(found: Targets) -> int:
     return sum(map(len, found.by_kind.values())) + len(found.files)
