@@ -42,10 +42,11 @@ def command(
     if url is None:
         raise click.UsageError("give the team server's URL, or --leave")
     server, at_terminal = setup.server_url(url), sys.stdin.isatty()
-    token = (
-        click.prompt("Token", hide_input=True, err=True) if at_terminal else sys.stdin.read(_LONGEST_TOKEN)
-    )
-    plan = setup.plan_join(server, token.lstrip("\ufeff").strip(), config, ca_file, approvals, content)
+    if at_terminal:
+        token = click.prompt("Token", hide_input=True, err=True)
+    else:
+        token = click.open_file("-", encoding="utf-8-sig", errors="replace").read(_LONGEST_TOKEN)
+    plan = setup.plan_join(server, token.strip(), config, ca_file, approvals, content)
     _say(
         f"The token is {'the agent' if plan.is_agent else 'the admin'} token {plan.name}. Joining {server} will:"
     )

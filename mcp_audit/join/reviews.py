@@ -34,14 +34,14 @@ def place_path(settings: Settings) -> str:
 
 
 def take_up_reviews(settings: Settings) -> None:
-    """Raises AuditError if the server cannot be asked, and OSError. A server of 0.3.0 has none to give."""
+    """Raises AuditError if the server cannot be asked, and OSError."""
     path, after = place_path(settings), 0
     with locked(path + ".lock", _LOCK_WAIT):
         with suppress(FileNotFoundError, ValueError), open(path, "rb") as file:
             after = int(file.read())
-        status, reply = agent_client(settings).call("GET", f"/v1/reviews?after={after}")
+        reply = agent_client(settings).ask("GET", f"/v1/reviews?after={after}")
         try:
-            reviews = msgspec.convert(reply["reviews"], list[TeamReview]) if status == 200 else []
+            reviews = msgspec.convert(reply["reviews"], list[TeamReview])
         except (KeyError, msgspec.ValidationError):
             raise AuditError("the reply is not a team server's; check `team.server`") from None
         for review in reviews:

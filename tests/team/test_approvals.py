@@ -19,8 +19,8 @@ from mcp_audit.config.load import load_settings
 from mcp_audit.dashboard import approvals as approvals_page
 from mcp_audit.errors import AuditError
 from mcp_audit.journal import record
+from mcp_audit.team.db import queue as team_queue
 from mcp_audit.team.db import tokens
-from mcp_audit.team.routes import queue as team_queue
 from mcp_audit.units import parse_time
 from tests.support.inprocess import audit, put
 from tests.support.product import events, wait_for

@@ -25,7 +25,7 @@ def test_events_keep_their_bytes_whether_or_not_the_batch_is_strict_json(events,
         assert split(b'{"events":[\n' + separator.join(sent) + b"\n]}") == sent
 
 
-@pytest.mark.parametrize("body", [b'{"events":[]}', b'{"events":null}', b'\xef\xbb\xbf{"v":2,"events":[]}'])
+@pytest.mark.parametrize("body", [b'{"events":[]}', b'{"events":null}', b'{"v":2,"events":[]}'])
 def test_a_batch_may_be_empty(body):
     assert split(body) == []
 

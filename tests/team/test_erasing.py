@@ -13,8 +13,8 @@ from mcp_audit.log import chain, content
 from mcp_audit.log.event import new_event
 from mcp_audit.log.findings import digest
 from mcp_audit.team.db.database import Database, Unavailable
+from mcp_audit.team.db.queue import TeamQueue
 from mcp_audit.team.db.retention import prune_some
-from mcp_audit.team.routes.queue import TeamQueue
 from mcp_audit.wire import exact
 from tests.support.inprocess import audit
 from tests.team import test_join

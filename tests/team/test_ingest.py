@@ -11,9 +11,9 @@ from starlette.exceptions import HTTPException
 
 from mcp_audit.team.db import intake
 from mcp_audit.team.db.arrival import arrivals_of
+from mcp_audit.team.db.listings import definitions_seen
 from mcp_audit.team.db.migrations import open_database
 from mcp_audit.team.routes import limits
-from mcp_audit.team.routes.listings import sightings_in
 from mcp_audit.wire import exact
 from tests.team.examples import (
     body_of,
@@ -125,7 +125,7 @@ def test_no_corruption_of_a_line_makes_storing_or_indexing_fail(database):
     )
     def check(edits):
         arrivals = arrivals_of(line[:at] + new + line[at + 1 :] for line, at, new in edits)
-        receipt = intake.store(database, "laptop", arrivals, sightings_in(arrivals))
+        receipt = intake.store(database, "laptop", arrivals, definitions_seen(arrivals))
         assert receipt.stored + receipt.repeated == len(edits)
         index_all(database)
 
@@ -199,3 +199,10 @@ def test_only_so_many_requests_of_one_machine_are_under_way():
             stack.enter_context(rate_limiter.turn("laptop"))
     with rate_limiter.turn("laptop"):
         pass
+
+
+def test_a_body_may_begin_with_a_bom_and_its_lines_keep_their_bytes(team):
+    log = [*chained(call(text="\ufeffé😀")), b'{"event_id":"latin","text":"\xe9\xed\xa0\x80"}']
+    assert team.post_events("laptop", b"\xef\xbb\xbf" + body_of(log)).json()["stored"] == 3
+    assert stored(team.database) == log
+    assert team.post_events("laptop", b'\xef\xbb\xbf{"v":2,"events":[]}').json()["stored"] == 0

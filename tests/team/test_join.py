@@ -194,3 +194,8 @@ def test_the_config_is_edited_in_one_place_and_restored(text):
     put(path, joined)
     assert load_settings(path).team["token_file"] == str(Path("Zoë's: #1").absolute())
     assert configfile.edited(path, None) == text
+
+
+def test_a_token_from_a_file_that_windows_saved_is_taken(team):
+    done = cli("join", team.url, input=f"\ufeff{team.token('laptop')}\r\n")
+    assert done.returncode == 0 and "the agent token laptop" in done.stdout + done.stderr

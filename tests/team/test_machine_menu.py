@@ -4,7 +4,7 @@
 from playwright.sync_api import expect
 
 from mcp_audit.approvals.request import new_request
-from mcp_audit.team.db import oversight
+from mcp_audit.team.db import periodic_findings
 from tests.support.browser import browser, page  # noqa: F401
 from tests.team.examples import calls, chained, injected
 from tests.team.test_pages import team  # noqa: F401
@@ -48,7 +48,7 @@ def test_an_acknowledged_silence_is_still_a_silence_and_long_names_fit(team, pag
     expect(main).to_contain_text(f"mcp-audit join {team.url}")
     expect(page.get_by_role("button", name="Sign out")).to_be_visible()
     team.send(LONG_NAME, chained(calls(1)))
-    oversight.find_overdue(team.database, 1e-6)
+    periodic_findings.find_overdue(team.database, 1e-6)
     page.get_by_role("link", name="Machines").click()
     page.get_by_label("Reason for").fill("On leave")
     page.keyboard.press("Enter")

@@ -11,7 +11,7 @@ import pytest
 from mcp_audit.index.filters import now
 from mcp_audit.log import chain, signing
 from mcp_audit.team import announcing
-from mcp_audit.team.db import oversight, retirement, tokens
+from mcp_audit.team.db import notes, periodic_findings, tokens
 from mcp_audit.team.db.migrations import open_database
 from mcp_audit.team.db.retention import prune_some
 from mcp_audit_sinks.sink import Unavailable
@@ -39,7 +39,7 @@ def acknowledge(team, **more):
 
 
 def later(monkeypatch, seconds):
-    monkeypatch.setattr(oversight, "now", lambda: now() + seconds * 1_000_000)
+    monkeypatch.setattr(periodic_findings, "now", lambda: now() + seconds * 1_000_000)
 
 
 class Key:
@@ -158,16 +158,16 @@ def test_silence_is_one_finding_that_ends_when_the_machine_sends(team, monkeypat
     tokens.revoke(team.database, "revoked")
     later(monkeypatch, 2 * DAY)
     for silence in (3 * DAY, 0):
-        oversight.find_overdue(team.database, silence)
+        periodic_findings.find_overdue(team.database, silence)
     assert breaks(team) == []
     for silence in (DAY, DAY, 3 * DAY, 0):  # as on replicas with different settings
-        oversight.find_overdue(team.database, silence)
+        periodic_findings.find_overdue(team.database, silence)
     assert (team.machine("laptop")["chain"], breaks(team)) == ("silent", ["machine_silent"])
     assert breaks(team, "revoked") == []
     assert team.read("/api/finding", id=team.machine("laptop")["breaks"][0]["id"])["status"] == "open"
-    monkeypatch.setattr(oversight, "now", now)
+    monkeypatch.setattr(periodic_findings, "now", now)
     team.send("laptop", log[2:])
-    oversight.find_overdue(team.database, DAY)
+    periodic_findings.find_overdue(team.database, DAY)
     machine = team.machine("laptop")
     assert (machine["chain"], len(machine["closed"])) == ("intact", 1)
 
@@ -175,10 +175,10 @@ def test_silence_is_one_finding_that_ends_when_the_machine_sends(team, monkeypat
 def test_a_retired_machine_is_not_silent(team, monkeypatch):
     team.send("laptop", chained(call()))
     later(monkeypatch, 2 * DAY)
-    oversight.find_overdue(team.database, DAY)
+    periodic_findings.find_overdue(team.database, DAY)
     with team.database.writing("machine laptop") as connection:
-        retirement.retire(connection, "laptop", "admin", "Ben has left.")
-    oversight.find_overdue(team.database, DAY)
+        notes.retire(connection, "laptop", "admin", "Ben has left.")
+    periodic_findings.find_overdue(team.database, DAY)
     assert breaks(team) == []
 
 
@@ -189,9 +189,9 @@ def test_signatures_are_checked_from_enrolment_on(team, key, tmp_path, monkeypat
     assert (key.enroll(team), key.enroll(team)) == ("enrolled", "enrolled")
     team.send("laptop", old)
     later(monkeypatch, DAY)
-    oversight.find_overdue(team.database, 0)
+    periodic_findings.find_overdue(team.database, 0)
     team.send("laptop", key.signed(chained(calls(1), after=old[-1])))
-    oversight.find_overdue(team.database, 0)
+    periodic_findings.find_overdue(team.database, 0)
     machine, never_enrolled = team.machine("laptop"), team.machine("desktop")
     assert (machine["chain"], machine["closed"], machine["logs"][0]["signed"]) == ("intact", [], 8)
     assert machine["key"]["key_id"] == key.signer.key_id and machine["key"]["verified_at"]
@@ -228,10 +228,10 @@ def test_signing_that_stops_is_a_finding_whatever_time_the_lines_claim(team, key
     log = key.signed(chained(call()))
     log += chained([message("request", timestamp="2001-01-01T00:00:00.000000Z")], after=log[-1])
     team.send("laptop", log)
-    oversight.find_overdue(team.database, 0)
+    periodic_findings.find_overdue(team.database, 0)
     assert breaks(team) == []
     later(monkeypatch, 61)
-    oversight.find_overdue(team.database, 0)
+    periodic_findings.find_overdue(team.database, 0)
     assert breaks(team) == ["signing_stopped"]
     team.send("laptop", key.signed(log)[-1:])
     assert [found["rule"] for found in team.machine("laptop")["closed"]] == ["signing_stopped"]

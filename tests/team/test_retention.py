@@ -1,7 +1,7 @@
 from mcp_audit.approvals.request import new_request
 from mcp_audit.index.filters import now
 from mcp_audit.team.db import retention
-from mcp_audit.team.routes.queue import TeamQueue
+from mcp_audit.team.db.queue import TeamQueue
 from tests.team.examples import call, calls, chained, index_all, listing, stored, tool
 
 

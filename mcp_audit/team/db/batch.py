@@ -34,7 +34,6 @@ _decode_events = msgspec.json.Decoder(list[msgspec.Raw] | None).decode
 
 def split(body: bytes) -> list[bytes]:
     """Split a body into events. Only a bad envelope raises AuditError; an event that is not JSON is returned."""
-    body = body.removeprefix(b"\xef\xbb\xbf")
     events: Sequence[bytes | msgspec.Raw]
     try:
         array = _decode_batch(body).events

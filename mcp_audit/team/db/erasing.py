@@ -35,7 +35,7 @@ from mcp_audit.settings import defaults
 from mcp_audit.team.db import indexing, scrubbing
 from mcp_audit.team.db.database import Database, Unavailable
 from mcp_audit.team.db.intake import store_for_admin
-from mcp_audit.team.db.remarks import checked_reason
+from mcp_audit.team.db.notes import checked_reason
 from mcp_audit.team.db.store import stored_lines
 from mcp_audit.team.db.tables import lines, unfinished_erasures
 

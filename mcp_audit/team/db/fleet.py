@@ -16,8 +16,7 @@ from mcp_audit.index.entry import HOOKED_CALL
 from mcp_audit.index.filters import format_moment
 from mcp_audit.index.view import NotFound
 from mcp_audit.log.findings import digest
-from mcp_audit.team.db.remarks import Remark, remark_columns, remark_in
-from mcp_audit.team.db.retirement import retired
+from mcp_audit.team.db.notes import Remark, remark_columns, remark_in, retired
 from mcp_audit.team.db.tables import definitions, explanations, series, upsert
 
 # The version that a server reports is kept as its own kind, since it often explains a difference.

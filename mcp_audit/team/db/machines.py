@@ -7,8 +7,8 @@ from sqlalchemy import Connection, select
 from mcp_audit.index.filters import format_moment
 from mcp_audit.index.sql import chunks
 from mcp_audit.index.tables import HOUR
-from mcp_audit.team.db import chains, oversight, own_findings, signatures
-from mcp_audit.team.db.retirement import retired
+from mcp_audit.team.db import chains, own_findings, periodic_findings, signatures
+from mcp_audit.team.db.notes import retired
 from mcp_audit.team.db.tables import entries, machines, series, tokens
 from mcp_audit.team.db.tokens import AGENT
 
@@ -27,7 +27,10 @@ def feed_states(connection: Connection) -> list[dict[str, Any]]:
     heard = {row.name: row for row in connection.execute(select(machines))}
     admitted, gone = _admitted(connection), retired(connection)
     logs, breaks = chains.logs_by_machine(connection), own_findings.open_by_machine(connection)
-    closed, checks = own_findings.closed_by_machine(connection), oversight.checks_by_machine(connection)
+    closed, checks = (
+        own_findings.closed_by_machine(connection),
+        periodic_findings.checks_by_machine(connection),
+    )
     keys, without_content = signatures.keys_by_machine(connection), sending_no_content(connection)
     found = []
     for name in heard.keys() | admitted:

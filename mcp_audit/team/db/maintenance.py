@@ -10,7 +10,7 @@ from mcp_audit import diagnostics
 from mcp_audit.index.filters import now
 from mcp_audit.team.db.database import Database, first_line
 from mcp_audit.team.db.indexing import catch_up
-from mcp_audit.team.db.oversight import find_overdue
+from mcp_audit.team.db.periodic_findings import find_overdue
 from mcp_audit.team.db.retention import prune_some
 
 # While no page is open, a machine's batches gather for this many seconds and are then indexed together.

@@ -18,6 +18,7 @@ from mcp_audit.index.filters import format_moment, now
 from mcp_audit.index.finding_rows import FindingState, read_state
 from mcp_audit.index.sql import chunks
 from mcp_audit.log.findings import digest
+from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.tables import findings
 
 GAP, FORK, REWIND, EDIT = "chain_gap", "chain_fork", "chain_rewind", "chain_edit"
@@ -112,6 +113,14 @@ def add(connection: Connection, found: OwnFinding, at: int, can_recur: bool = Fa
     }
     connection.execute(insert(findings), row)
     return True
+
+
+def report(database: Database, found: OwnFinding, can_recur: bool = False) -> None:
+    """`add` in a transaction of its own, and then `alert` if it is news."""
+    with database.writing(f"machine {found.machine}") as connection:
+        is_news = add(connection, found, now(), can_recur)
+    if is_news:
+        alert(found)
 
 
 def alert(found: OwnFinding) -> None:

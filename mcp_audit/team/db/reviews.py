@@ -8,16 +8,17 @@ from collections.abc import Iterator
 
 from sqlalchemy import Connection
 
+from mcp_audit import diagnostics
 from mcp_audit.detection.reviews import MAX_REASON, Reviewed, ReviewStatus, review_event
 from mcp_audit.errors import AuditError
 from mcp_audit.index import findings
 from mcp_audit.index.findings import FoldedFinding
 from mcp_audit.join.reviews import TeamReview
-from mcp_audit.team.db import oversight
+from mcp_audit.team.db import own_findings, signatures, tables
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.indexing import view_of
 from mcp_audit.team.db.intake import store_for_admin
-from mcp_audit.team.db.remarks import masked
+from mcp_audit.team.db.notes import checked_reason, masked
 from mcp_audit.team.db.store import TeamStore
 from mcp_audit.wire import exact
 
@@ -73,6 +74,23 @@ def made_for(connection: Connection, machine: str, after: int) -> Iterator[TeamR
             yield TeamReview(ref, finding, said["status"], author, event.get("reason", "")[:MAX_REASON])
 
 
+def acknowledge(
+    database: Database, machine: str, by: str, reason: str, until: int = 0, public_id: str = ""
+) -> int:
+    """Close one of the server's own findings on a machine, or all up to the latest that was seen. Returns how many."""
+    seen = tables.findings.c.public_id == public_id if public_id else tables.findings.c.at <= until
+    if not reason.strip():
+        raise AuditError("acknowledging a finding needs a reason; say why this is in order")
+    reason = checked_reason(reason)
+    with database.writing(f"machine {machine}") as connection:
+        closed = own_findings.close(connection, seen & (tables.findings.c.machine == machine), by, reason)
+        signatures.adopt_offered_key(connection, machine, closed)
+    if closed:
+        said = f'{by} acknowledged the findings on machine "{machine}": {reason}'
+        diagnostics.say("info", said, machine=machine, user=by)
+    return len(closed)
+
+
 def _acknowledge(
     database: Database, found: FoldedFinding, status: ReviewStatus, by: str, reason: str
 ) -> None:
@@ -80,4 +98,4 @@ def _acknowledge(
         raise AuditError(
             f"finding {found['id']} is the server's own: it is closed once, and that is kept as it is"
         )
-    oversight.acknowledge(database, found["machine"], by, reason, public_id=found["id"])
+    acknowledge(database, found["machine"], by, reason, public_id=found["id"])

@@ -14,9 +14,9 @@ from mcp_audit.dashboard.replies import json_reply
 from mcp_audit.errors import AuditError
 from mcp_audit.settings import MIB
 from mcp_audit.team.db.database import Database
+from mcp_audit.team.db.queue import TeamQueue
 from mcp_audit.team.db.tokens import AGENT
 from mcp_audit.team.routes.limits import read_body
-from mcp_audit.team.routes.queue import TeamQueue
 from mcp_audit.units import parse_time
 from mcp_audit.wire import exact
 

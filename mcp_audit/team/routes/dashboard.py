@@ -20,10 +20,10 @@ from mcp_audit.index.outline import outline
 from mcp_audit.index.view import NotFound, View
 from mcp_audit.log.event import decode_object
 from mcp_audit.pins.diff import compare_changed
-from mcp_audit.team.db import fleet, indexing, machines, own_findings, retirement, reviews
+from mcp_audit.team.db import fleet, indexing, machines, notes, own_findings, reviews
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.maintenance import survived
-from mcp_audit.team.routes.queue import TeamQueue
+from mcp_audit.team.db.queue import TeamQueue
 
 T = TypeVar("T")
 
@@ -137,13 +137,13 @@ class TeamBackend:
     def _retire(self, request: Request, sent: dict[str, Any]) -> dict[str, str]:
         machine, reason = storable(request.path_params["name"]), text_in(sent, "reason", "")
         with self._changing_fleet(f"machine {machine}") as connection:
-            retirement.retire(connection, machine, request.state.user, reason)
+            notes.retire(connection, machine, request.state.user, reason)
         return {"status": "retired"}
 
     def _bring_back(self, request: Request, sent: dict[str, Any]) -> dict[str, str]:
         machine = storable(request.path_params["name"])
         with self._changing_fleet(f"machine {machine}") as connection:
-            retirement.bring_back(connection, machine)
+            notes.bring_back(connection, machine)
         return {"status": "in use"}
 
     @contextmanager

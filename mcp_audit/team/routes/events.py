@@ -1,5 +1,7 @@
 """`POST /v1/events`, the other end of the hosted sink."""
 
+import codecs
+
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -9,10 +11,10 @@ from mcp_audit.dashboard.replies import json_reply
 from mcp_audit.team.db import batch, intake, own_findings
 from mcp_audit.team.db.arrival import arrivals_of
 from mcp_audit.team.db.database import Database
+from mcp_audit.team.db.listings import definitions_seen
+from mcp_audit.team.db.queue import TeamQueue
 from mcp_audit.team.routes import limits
-from mcp_audit.team.routes.listings import sightings_in
 from mcp_audit.team.routes.metrics import TeamMetrics
-from mcp_audit.team.routes.queue import TeamQueue
 from mcp_audit.wire.encoding import Decoder, Undecodable
 from mcp_audit_sinks.hosted import ACCEPTS_HEADER
 
@@ -48,7 +50,7 @@ class Events:
         arrivals = arrivals_of(batch.split(bytes(body)))
         TeamQueue(self._database, machine).note_refusals(arrivals)
         with self._metrics.batches.time():
-            return intake.store(self._database, machine, arrivals, sightings_in(arrivals), is_filtered)
+            return intake.store(self._database, machine, arrivals, definitions_seen(arrivals), is_filtered)
 
 
 def _decompress(sent: bytes, encoding: str, body: bytearray) -> None:
@@ -56,8 +58,11 @@ def _decompress(sent: bytes, encoding: str, body: bytearray) -> None:
         raise HTTPException(415, "send the body plain, or with Content-Encoding: gzip")
     try:
         # Our own check comes first, since this limit must give 413 and not 400.
-        for piece in Decoder(encoding, 2 * limits.MAX_DECOMPRESSED).feed(sent):
-            body += piece
+        pieces = Decoder(encoding, 2 * limits.MAX_DECOMPRESSED).feed(sent)
+        for text in codecs.iterdecode(pieces, "utf-8-sig", "surrogateescape"):
+            body += text.encode(
+                errors="surrogateescape"
+            )  # a line keeps its bytes, even those that are not UTF-8
             if len(body) > limits.MAX_DECOMPRESSED:
                 raise batch.TooLarge(f"the body decompresses to more than {limits.MAX_DECOMPRESSED:,} bytes")
     except Undecodable as error:

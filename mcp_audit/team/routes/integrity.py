@@ -11,7 +11,7 @@ from mcp_audit.dashboard.replies import post, text_in
 from mcp_audit.errors import AuditError
 from mcp_audit.index.envelope import storable
 from mcp_audit.shipper.log_check import LogCheck
-from mcp_audit.team.db import oversight, signatures
+from mcp_audit.team.db import periodic_findings, reviews, signatures
 from mcp_audit.team.db.database import Database
 from mcp_audit.units import parse_time
 
@@ -34,7 +34,7 @@ def _check(database: Database, request: Request, sent: dict[str, Any]) -> dict[s
         msgspec.json.encode(check)  # which refuses a lone surrogate
     except (msgspec.ValidationError, UnicodeEncodeError) as error:
         raise AuditError(f"the body is not the result of a check: {error}") from None
-    oversight.note_check(database, request.state.user, check)
+    periodic_findings.note_check(database, request.state.user, check)
     return {"status": "ok"}
 
 
@@ -44,4 +44,4 @@ def _acknowledge(database: Database, request: Request, sent: dict[str, Any]) -> 
     except ValueError:
         raise AuditError("`until` must be the time of the latest break that you reviewed") from None
     machine, reason = storable(request.path_params["name"]), text_in(sent, "reason", "")
-    return {"acknowledged": oversight.acknowledge(database, machine, request.state.user, reason, until)}
+    return {"acknowledged": reviews.acknowledge(database, machine, request.state.user, reason, until)}

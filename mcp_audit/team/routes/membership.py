@@ -12,7 +12,7 @@ from mcp_audit.dashboard.replies import get, post
 from mcp_audit.errors import AuditError
 from mcp_audit.index.early_taps import taps_without_team_policy
 from mcp_audit.settings import MIB
-from mcp_audit.team.db import indexing, members, oversight, reviews
+from mcp_audit.team.db import indexing, notes, reviews
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.tables import lines
 
@@ -44,7 +44,7 @@ class Membership:
     def _fetch(self, request: Request, sent: dict[str, Any]) -> dict[str, str]:
         """The machine says which version it runs, and gets the text if that is another."""
         version = str(sent.get("version", ""))
-        members.note(self._database, request.state.user, version, str(sent.get("problem", "")))
+        notes.save_membership(self._database, request.state.user, version, str(sent.get("problem", "")))
         if version == self._version:
             return {"version": version}
         return {"version": self._version, "text": self._policy}
@@ -55,13 +55,12 @@ class Membership:
         return {"reviews": msgspec.json.decode(msgspec.json.encode(made))}
 
     def _leave(self, request: Request, sent: dict[str, Any]) -> dict[str, str]:
-        members.note(self._database, request.state.user, "", has_left=True)
-        oversight.note_leaving(self._database, request.state.user)
+        notes.save_membership(self._database, request.state.user, "", has_left=True)
         return {}
 
     def _states(self, request: Request) -> dict[str, Any]:
         with self._database.reading() as connection:
-            states, view = members.policy_states(connection, self._version), indexing.view_of(connection)
+            states, view = notes.policy_states(connection, self._version), indexing.view_of(connection)
             for machine, state in states.items():
                 state["early_taps"] = taps_without_team_policy(view, machine)
         return {"version": self._version, "machines": states}

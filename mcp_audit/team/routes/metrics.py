@@ -13,8 +13,8 @@ from starlette.responses import Response
 from mcp_audit.team.db import fleet, indexing, own_findings
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.intake import BatchResult
+from mcp_audit.team.db.queue import TeamQueue
 from mcp_audit.team.db.tables import machines
-from mcp_audit.team.routes.queue import TeamQueue
 
 _PREFIX = "mcp_audit_team_"
 

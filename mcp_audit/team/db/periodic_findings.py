@@ -1,22 +1,14 @@
-"""The server's findings that no arriving line raises: a machine's own check, silence, leaving, unsigned lines.
-
-An admin acknowledges any of the server's findings here.
-"""
-
-from collections.abc import Iterable
+"""The server's findings that come with time, not with a line: a machine's daily check, silence, unsigned lines."""
 
 import msgspec
 from sqlalchemy import Connection, select
 
-from mcp_audit import diagnostics
-from mcp_audit.errors import AuditError
 from mcp_audit.index.filters import format_moment, now
 from mcp_audit.shipper.log_check import LogCheck
-from mcp_audit.team.db import own_findings, retirement, signatures
+from mcp_audit.team.db import notes, own_findings, signatures
 from mcp_audit.team.db.database import Database
-from mcp_audit.team.db.own_findings import FAILED_CHECK, LEFT, SILENT, UNSIGNED, OwnFinding
-from mcp_audit.team.db.remarks import checked_reason
-from mcp_audit.team.db.tables import findings, log_checks, machines, tokens, upsert
+from mcp_audit.team.db.own_findings import FAILED_CHECK, SILENT, UNSIGNED, OwnFinding
+from mcp_audit.team.db.tables import log_checks, machines, tokens, upsert
 from mcp_audit.team.db.tokens import AGENT
 
 # A writer signs within 3 seconds. The rest is time for the checkpoint to be shipped.
@@ -41,11 +33,6 @@ def note_check(database: Database, machine: str, check: LogCheck) -> None:
         own_findings.alert(one)
 
 
-def note_leaving(database: Database, machine: str) -> None:
-    why = "The machine's owner ran `join --leave`. It sends nothing more, and no longer follows the team's policy."
-    _add_each(database, [OwnFinding(machine, LEFT, "", "", why)], can_recur=True)
-
-
 def checks_by_machine(connection: Connection) -> dict[str, dict[str, object]]:
     return {
         row.machine: msgspec.json.decode(row.report) | {"received_at": format_moment(row.received_at)}
@@ -61,47 +48,24 @@ def find_overdue(database: Database, silence: float) -> None:
         silences = _silences(connection)
         overdue = signatures.unsigned_logs(connection, now() - int(SIGNING_GRACE * 1e6))
     overdue += [one for one, since in silences.items() if silence and since < now() - silence * 1e6]
-    _add_each(database, (one for one in overdue if one.key not in known))
+    for one in overdue:
+        if one.key not in known:
+            own_findings.report(database, one)
     if ended := open_silences - {one.key for one in silences}:
         with database.writing("silence") as connection:
             own_findings.resolve(connection, ended, "The machine sent again, or is no longer expected to.")
 
 
-def acknowledge(
-    database: Database, machine: str, by: str, reason: str, until: int = 0, public_id: str = ""
-) -> int:
-    """Close one of a machine's findings, or else all up to the latest that the admin saw. Returns how many."""
-    seen = findings.c.public_id == public_id if public_id else findings.c.at <= until
-    if not reason.strip():
-        raise AuditError("acknowledging a finding needs a reason; say why this is in order")
-    reason = checked_reason(reason)
-    with database.writing(f"machine {machine}") as connection:
-        closed = own_findings.close(connection, seen & (findings.c.machine == machine), by, reason)
-        signatures.adopt_offered_key(connection, machine, closed)
-    if closed:
-        said = f'{by} acknowledged the chain breaks of machine "{machine}": {reason}'
-        diagnostics.say("info", said, machine=machine, user=by)
-    return len(closed)
-
-
 def _silences(connection: Connection) -> dict[OwnFinding, int]:
     """The finding that each machine's present silence would become, and when that began.
 
-    A machine whose token is revoked cannot send, and a retired one is not expected to.
+    A machine whose token is revoked cannot send, and one that was retired or has left is not expected to.
     """
     admitted = select(tokens.c.name).where(tokens.c.role == AGENT, tokens.c.revoked_at == 0)
     heard = select(machines.c.name, machines.c.last_at).where(machines.c.name.in_(admitted))
-    retired, silences = retirement.retired(connection), {}
+    gone, silences = {*notes.retired(connection), *notes.departed(connection)}, {}
     for name, at in connection.execute(heard):
-        if name not in retired:
+        if name not in gone:
             why = f"The machine has sent nothing since {format_moment(at)[:19]}Z."
             silences[OwnFinding(name, SILENT, "", str(at), why)] = at
     return silences
-
-
-def _add_each(database: Database, found: Iterable[OwnFinding], can_recur: bool = False) -> None:
-    for one in found:
-        with database.writing(f"machine {one.machine}") as connection:
-            is_news = own_findings.add(connection, one, now(), can_recur)
-        if is_news:
-            own_findings.alert(one)

@@ -16,11 +16,11 @@ from mcp_audit.team.db.fleet import PAGED, VERSION, SeenDefinition
 from mcp_audit.wire import exact
 
 
-def sightings_in(arrivals: Iterable[Arrival]) -> list[SeenDefinition]:
-    return [seen for one in arrivals if one.label.method in LISTING_METHODS for seen in _sightings(one)]
+def definitions_seen(arrivals: Iterable[Arrival]) -> list[SeenDefinition]:
+    return [seen for one in arrivals if one.label.method in LISTING_METHODS for seen in _seen_in(one)]
 
 
-def _sightings(arrival: Arrival) -> Iterator[SeenDefinition]:
+def _seen_in(arrival: Arrival) -> Iterator[SeenDefinition]:
     reply, result = read_envelope(arrival.line), (decode(arrival.line) or {}).get("result")
     if isinstance(result, dict) and not reply.synthetic:
         at = round(reply.timestamp.timestamp() * 1e6) if reply.timestamp else now()

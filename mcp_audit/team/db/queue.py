@@ -18,7 +18,7 @@ from mcp_audit.log.event import decode
 from mcp_audit.team.db import tokens
 from mcp_audit.team.db.arrival import Arrival
 from mcp_audit.team.db.database import Database
-from mcp_audit.team.db.remarks import masked
+from mcp_audit.team.db.notes import masked
 from mcp_audit.team.db.tables import approvals
 from mcp_audit.units import parse_time
 from mcp_audit.wire import exact
