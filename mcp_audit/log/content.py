@@ -80,9 +80,6 @@ _SEVERITY_DIGESTS = tuple(map(digest, SEVERITIES))
 _ABOUT_THE_PROXY = ("start", "end", "gap")
 _MISSED_LEAST = ("rpc_id", "schema_version", "direction")
 
-# An encoded event, from its envelope without the closing brace and its content without the opening one.
-JOINED = b"%b\t,%b"
-
 Fields = dict[str, Any]
 
 
@@ -96,7 +93,7 @@ def encode(event: Mapping[str, Any]) -> bytes:
     start = exact.dumps(envelope)[:-1].ljust(NAMING_BYTES)
     if kept:
         start += b'\t,"kept":' + exact.dumps(kept)
-    return JOINED % (start, memoryview(exact.dumps(content))[1:])
+    return b"%b\t,%b" % (start, memoryview(exact.dumps(content))[1:])
 
 
 def split(event: Mapping[str, Any]) -> tuple[Fields, Fields, Fields]:

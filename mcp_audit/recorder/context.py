@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class Context:
     def __init__(self, setup: RecorderSetup) -> None:
         self.setup = setup
-        self.settings = from_plain(setup.settings)._replace(sink_urls=tuple(setup.sink_urls))
+        self.settings = from_plain(setup.settings)
         self.redactor = Redactor(self.settings)
         self.server_name = setup.name_of_server()
         identity: Event = {
@@ -44,7 +44,6 @@ class Context:
 
             self.metrics = metrics.serve(setup.metrics_listen, self.server_name)
         self._debug = setup.diagnostics["debug"]
-        self.counts_events = bool(self.metrics or self._debug)  # if so, every event must go through `emit`
 
     def new_pipeline(self) -> Pipeline:
         return Pipeline(self.settings, self.server_name, self.emit, self.redactor, tap=self.tap)

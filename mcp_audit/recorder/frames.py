@@ -1,5 +1,4 @@
-"""What a tap and its recorder say to each other. A tap that outlives an upgrade may start a newer recorder,
-so add to this format only at the end, with a default.
+"""What a tap and its recorder say to each other.
 
 Down the pipe go frames. Back come `Progress`s, one JSON line each, and from a recorder that fails a last line
 with the cause.
@@ -71,13 +70,12 @@ class RecorderSetup(NamedTuple):
     client_id: str
     command: list[str] | None
     target: str | None
-    sink_urls: list[str]
     metrics_listen: str | None
     diagnostics: dict[str, Any]
+    cwd: str | None  # the tap's, for which `${project}` stands
+    agent_process: str  # the key of the process that started the tap
+    rules_read_session: bool  # whether the gate asks about what the recorders have seen
     takeover: Takeover | None = None
-    cwd: str | None = None  # the tap's, for which `${project}` stands
-    agent_process: str = ""  # the key of the process that started the tap
-    rules_read_session: bool = False  # whether the gate asks about what the recorders have seen
 
     def name_of_server(self) -> str:
         """The name that the user gave, or else one derived from the URL or the command."""

@@ -128,7 +128,6 @@ class HttpTraffic(Traffic):
         self.exchanges: dict[int, RecordedExchange] = {}
         self._limit = context.settings.max_message_size
         self._url_credentials = credentials_in_url(context.setup.target or "")
-        self._last_credentials: list[str] = []
         context.redactor.learn(self._url_credentials)
 
     def began(self, exchange: RecordedExchange) -> None:
@@ -165,9 +164,6 @@ class HttpTraffic(Traffic):
         elif kind == frames.OPEN and direction == REQUEST:
             opened = RecordedExchange(exchange, orjson.loads(payload), time_ns, self._limit)
             if opened.credentials:
-                if opened.credentials != self._last_credentials:
-                    self.settle()  # new credentials push old ones out of the redactor's memory
-                    self._last_credentials = opened.credentials
                 tokens = [credential.rpartition(" ")[2] for credential in opened.credentials]
                 self.context.redactor.learn(tokens + self._url_credentials)
             self.exchanges[exchange] = opened
@@ -226,6 +222,5 @@ class HttpTraffic(Traffic):
             self.exchanges.pop(exchange.number, None)
 
     def _add_gap(self, direction: int, size: int, why: str) -> None:
-        self.settle()
         cause = f"part of an HTTP body has no line, since {why}"
         self.context.backlog.add_gap("unreadable_body", cause, {direction: size})

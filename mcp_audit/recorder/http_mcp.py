@@ -10,7 +10,6 @@ from mcp_audit.log.ids import new_id
 from mcp_audit.pipeline.events import machine_fields
 from mcp_audit.recorder import frames
 from mcp_audit.recorder.context import Context
-from mcp_audit.recorder.fast_path import FastPath
 from mcp_audit.recorder.http_exchanges import HttpTraffic, Payload, RecordedExchange
 from mcp_audit.recorder.reply_pairing import link_to_request
 from mcp_audit.recorder.session import Session
@@ -38,20 +37,15 @@ class McpTraffic(HttpTraffic):
         self._left_a_line: set[int] = set()
         # Without sessions, a client's pages of one list may each come on a new TCP connection.
         self._stateless = context.new_pipeline()
-        self._fast_path = FastPath(context)
 
     def frame(
         self, kind: int, direction: int, exchange: int, size: int, time_ns: int, payload: bytes
     ) -> None:
         if kind in (frames.JUDGED, frames.OWN):
-            self.settle()
             self._left_a_line.add(exchange)
             record_gated(self._session_of[exchange], kind, exchange, size, time_ns, payload)
         else:
             super().frame(kind, direction, exchange, size, time_ns, payload)
-
-    def settle(self) -> None:
-        self._fast_path.settle()
 
     def began(self, exchange: RecordedExchange) -> None:
         if exchange.mcp_session:
@@ -97,11 +91,7 @@ class McpTraffic(HttpTraffic):
                 session = self._session_of_client(exchange, session, data, time_ns)
             if self._is_first_request(session):
                 note["fields"] = machine_fields()
-        if note:
-            self.settle()
-            session.record(direction, data, size, time_ns, exchange.number, note)
-        else:
-            self._fast_path.record(session, direction, data, size, time_ns, exchange.number)
+        session.record(direction, data, size, time_ns, exchange.number, note)
 
     def ended(self, exchange: RecordedExchange, cut: dict[str, Any], time_ns: int) -> None:
         session = self._session_of.pop(exchange.number, None)
@@ -110,7 +100,6 @@ class McpTraffic(HttpTraffic):
         status = exchange.status or 0
         if session is None or (left_a_line and status < 300 and not cut):
             return
-        self.settle()
         # Within a session, the reply to a cut request may still come on a later stream.
         requests = session.links.waiting_in(
             exchange.number, give_up=status >= 300 or not exchange.mcp_session
@@ -126,7 +115,6 @@ class McpTraffic(HttpTraffic):
 
     def finish(self, time_ns: int) -> dict[str, Any]:
         super().finish(time_ns)
-        self.settle()
         ends = [session.links.unanswered() for session in self._sessions.values()]
         for pipeline in {self._stateless, *(session.pipeline for session in self._sessions.values())}:
             pipeline.close()
@@ -140,7 +128,6 @@ class McpTraffic(HttpTraffic):
         self._sessions[key] = session
         self._sessions.move_to_end(key)
         if len(self._sessions) > MAX_SESSIONS:
-            self.settle()
             self._sessions.popitem(last=False)[1].pipeline.close()
         return session
 
@@ -151,7 +138,6 @@ class McpTraffic(HttpTraffic):
         earlier, body = self._client_of.get(session), data if isinstance(data, bytes) else b""
         client = self._clients.client_of(exchange.sender, body, time_ns, earlier)
         if client is not earlier:
-            self.settle()
             session = Session(self.context, client.session_id, self._stateless)
             if client.name and not session.client_is_known:
                 session.client_id, session.client_is_known = (
@@ -173,7 +159,6 @@ class McpTraffic(HttpTraffic):
 
     def _promote(self, exchange: RecordedExchange, key: str) -> None:
         """The server has given a name to what began as a mere TCP connection."""
-        self.settle()
         session = self._session_of[exchange.number]
         if session.pipeline is self._stateless:
             session.pipeline = self.context.new_pipeline()

@@ -132,7 +132,7 @@ class Recorder:
 
     def _catch_up(self, time_ns: int | None) -> None:
         """Write what is waiting. Other processes learn that every frame up to that time has been dealt with."""
-        self._traffic.settle()
+        self._traffic.log_due()
         if time_ns:
             self._context.progress.done(time_ns)
         self._flush()

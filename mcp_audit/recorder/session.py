@@ -90,7 +90,7 @@ class Session:
         if len(kinds) < len(members) or len(kinds) > MAX_BATCH:
             return self._unparsed(direction, data, size, time_ns, exchange, note, _NOT_RPC)
         for index, (kind, message) in enumerate(zip(kinds, members, strict=True)):
-            event = self.new_event(direction, time_ns)
+            event = self._new_event(direction, time_ns)
             request_params = self._describe(event, kind, message, direction, time_ns, exchange)
             if members is value:
                 event["batch_index"], compact = index, exact.dumps(message)
@@ -106,7 +106,7 @@ class Session:
                 self.links.opened(event, message, direction, time_ns, exchange)
         return None
 
-    def new_event(self, direction: int, time_ns: int) -> Event:
+    def _new_event(self, direction: int, time_ns: int) -> Event:
         return {
             "timestamp": format_time(time_ns),
             "event_id": new_id(),
@@ -119,7 +119,7 @@ class Session:
             "source": self._source,
         }
 
-    def note_keys(self, params: Any) -> None:
+    def _note_keys(self, params: Any) -> None:
         """Tell the pipeline whose request this is. Several connections may share one pipeline."""
         if params and (given := session_keys.id_in_params(params)):
             self.keys = self.keys._replace(agent_session=given)
@@ -142,7 +142,7 @@ class Session:
             self._own_name = name
             given = session_keys.id_in_variables(self._variables, name, self.client_id)
             self.keys = self.keys._replace(agent_session=given)
-        self.note_keys(message.get("params") if is_from_client else None)
+        self._note_keys(message.get("params") if is_from_client else None)
         if kind in ("result", "error"):
             params = self.links.answered(event, message, direction, time_ns, exchange)
             layout.add_reply(event, message)
@@ -194,13 +194,13 @@ class Session:
         """The bytes are kept as they are, but a peer may still make sense of them, so we try to as well."""
         from mcp_audit.wire import lenient
 
-        event = self.new_event(direction, time_ns)
+        event = self._new_event(direction, time_ns)
         value = lenient.leading_members(data.head) if isinstance(data, Oversize) else lenient.read(data)
         if isinstance(data, Oversize) and "id" in value and "method" not in value:
             value["result"] = None
         messages = lenient.messages_in(value)
         for message in messages:
-            seen = self.new_event(direction, time_ns) | only(event, _FOUND)
+            seen = self._new_event(direction, time_ns) | only(event, _FOUND)
             kind = jsonrpc.kind_of(message)
             assert kind
             request_params = self._describe(seen, kind, message, direction, time_ns, exchange)

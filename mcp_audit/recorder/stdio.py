@@ -6,7 +6,6 @@ from typing import Any
 from mcp_audit.clients.launchers import launch_of
 from mcp_audit.log.redaction import mask_command
 from mcp_audit.recorder.context import Context
-from mcp_audit.recorder.fast_path import FastPath
 from mcp_audit.recorder.frames import DATA, EOF, REQUEST, RESPONSE, STDERR
 from mcp_audit.recorder.session import Session
 from mcp_audit.recorder.stderr import StderrLines
@@ -18,7 +17,6 @@ class StdioTraffic(Traffic):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._session = Session(context, context.setup.session_id)
-        self._fast_path = FastPath(context)
         self._readers = [LineReader(context.settings.max_message_size) for _ in range(2)]
         self._began_unseen = [False, False]
         self._stderr = StderrLines(context)
@@ -42,11 +40,9 @@ class StdioTraffic(Traffic):
         elif kind == EOF:
             self._last_line(direction, time_ns)
         else:
-            self.settle()
             record_gated(self._session, kind, exchange, size, time_ns, payload)
 
-    def settle(self) -> None:
-        self._fast_path.settle()
+    def log_due(self) -> None:
         if self._stderr.due_in() == 0:
             self._stderr.flush()
 
@@ -59,7 +55,6 @@ class StdioTraffic(Traffic):
     def finish(self, time_ns: int) -> dict[str, Any]:
         for direction in (REQUEST, RESPONSE):
             self._last_line(direction, time_ns)
-        self.settle()
         if self.context.server[0]:
             self._record_package()
         self._stderr.finish()
@@ -70,7 +65,6 @@ class StdioTraffic(Traffic):
         if self._launch:
             from mcp_audit.recorder.launch import record_package
 
-            self.settle()
             record_package(self.context, self._launch)
             self._launch = None
 
@@ -80,10 +74,9 @@ class StdioTraffic(Traffic):
 
     def _line(self, direction: int, line: bytes | Oversize, size: int, time_ns: int) -> None:
         if self._began_unseen[direction]:
-            self.settle()
             # Without its start, the rest of a message cannot be redacted safely.
             self._began_unseen[direction] = False
             cause = "the rest of a message whose start was lost"
             self.context.backlog.add_gap("partial_message", cause, {direction: size})
         else:
-            self._fast_path.record(self._session, direction, line, size, time_ns)
+            self._session.record(direction, line, size, time_ns)

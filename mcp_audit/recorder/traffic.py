@@ -25,11 +25,11 @@ class Traffic(ABC):
         self, kind: int, direction: int, exchange: int, size: int, time_ns: int, payload: bytes
     ) -> None: ...
 
-    def settle(self) -> None:  # noqa: B027
-        """No more frames are at hand: log whatever was put off."""
+    def log_due(self) -> None:  # noqa: B027
+        """Log whatever was held back and has waited long enough."""
 
     def due_in(self) -> float | None:
-        """Seconds until `settle` has work even if no frame comes; None if it never will."""
+        """Seconds until `log_due` has work even if no frame comes; None if it never will."""
         return None
 
     @abstractmethod

@@ -50,7 +50,6 @@ def prepare(
         client_id=options.client_id or "",
         command=command,
         target=target,
-        sink_urls=list(options.sink),
         metrics_listen=options.metrics_listen,
         diagnostics={"log_format": log_format, "quiet": options.quiet, "debug": options.debug},
         cwd=LocalDisk().cwd,

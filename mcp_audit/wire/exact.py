@@ -54,17 +54,6 @@ def parse(data: bytes) -> Parsed:
     return Parsed(value, dumps(value), duplicates)
 
 
-def parse_all(texts: list[bytes]) -> tuple[list[Any], list[bytes]] | None:
-    """The values and compact forms of many small texts, or None if any of them needs `parse`."""
-    try:
-        values = list(map(orjson.loads, texts))
-        orjson.dumps([[values]])  # fails on nesting that would be too deep inside an event
-    except (ValueError, TypeError):
-        return None
-    compacts = list(map(orjson.dumps, values))
-    return (values, compacts) if _lost_nothing(b" ".join(texts), b" ".join(compacts), values) else None
-
-
 def loads(data: bytes) -> Any:
     """Read JSON in which duplicate keys do not matter, such as a line of the log. Raises ValueError."""
     if len(data) <= _FAST_SIZE and _floats_do(data):

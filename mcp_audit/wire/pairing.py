@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 MAX_OPEN = 10_000
 _MAX_SAME_ID = 8
-LONGEST_NAME = 200
+_LONGEST_NAME = 200
 
 
 class OpenRequest(NamedTuple):
@@ -56,24 +56,19 @@ class OpenRequests:
         same = self._open.get((direction, _key(rpc_id)))
         return same[-1] if same else None
 
-    def answer_tool_call(self, rpc_id: int) -> OpenRequest | None:
-        """`answer` for the server's reply, but only if it is for one named tool call and nothing else."""
-        same = self._open.get((0, rpc_id))
-        return self._open.pop((0, rpc_id))[0] if same and len(same) == 1 and same[0].tool_name else None
-
 
 def brief(value: Any) -> Any:
     """What is worth holding on to of an id or a name, which a peer can make as long as it likes."""
     if value is None or type(value) is int:
         return value
-    return value[:LONGEST_NAME] if isinstance(value, str) else str(value)[:LONGEST_NAME]
+    return value[:_LONGEST_NAME] if isinstance(value, str) else str(value)[:LONGEST_NAME]
 
 
 def _key(rpc_id: Any) -> Any:
     if (
         type(rpc_id) is int
         or isinstance(rpc_id, float)
-        or (type(rpc_id) is str and len(rpc_id) <= LONGEST_NAME)
+        or (type(rpc_id) is str and len(rpc_id) <= _LONGEST_NAME)
     ):
         return rpc_id
     return type(rpc_id), hash(repr(rpc_id))

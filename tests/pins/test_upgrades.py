@@ -84,7 +84,7 @@ def test_a_last_page_that_never_comes_hides_nothing(home, said):
 
     connection = Connection()
     connection.lists(*NEW[:3], next_cursor="2")
-    assert not said and not connection.pipeline.is_plain(b"", b"")
+    assert not said
     connection.calls("a", {})
     assert len(said) == 1
 
@@ -159,7 +159,6 @@ def test_a_call_to_a_poisoned_tool_is_flagged_without_an_alarm(said):
             False,
         )
         assert "policy_flags" not in each.calls("b", {})
-        assert not each.pipeline.is_plain(b'{"name":"a"}', b"")
     assert len(said) == alarms
     connection.lists(tool("a"), tool("b"))
     assert "policy_flags" not in connection.calls("a", {}) | Connection().calls("a", {})

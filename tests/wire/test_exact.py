@@ -44,7 +44,7 @@ def test_numbers_are_exact(number, padding):
     "text", [b'{"a":1,"a":2}', b'[{"a":1,"\\u0061":2}]', b'{"a":1,"a":"\\u0022\\u0022"}']
 )
 def test_duplicate_keys_are_noticed(text):
-    assert exact.parse(text).duplicates and exact.parse_all([b"1", text]) is None
+    assert exact.parse(text).duplicates
     assert exact.parse(b'[%b, "%b"]' % (text, b"x" * 50_000)).duplicates
 
 
