@@ -13,23 +13,29 @@ that the log alone cannot confirm a guess at a short output, such as a password.
 import re
 from binascii import crc32
 from bisect import bisect_right
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
 from hashlib import sha256
 from itertools import accumulate
 from typing import Any
 
+from mcp_audit.wire.texts import Trail, walk
+
 PLAIN, KEYED = 1, 2  # the versions
 BLOCK_DIGITS = 12
 
 _MAX_TEXTS = 32
+_MAX_NAME = 40
 _MAX_BLOCK_LINES = 20_000
 _LINES_PER_BLOCK = 8  # on average
 _MIN_BLOCK_BYTES = 128  # shorter ones turn up by chance, and are easily guessed
 
 
 def hashes_of(output: Any) -> dict[str, Any]:
-    texts = sorted(_strings(output, "result"), key=lambda found: -len(found[1]))[:_MAX_TEXTS]
-    return {"version": PLAIN, "texts": [entry for path, text in texts for entry in _entries(path, text)]}
+    strings = [(part, trail) for part, _, trail in walk(output) if isinstance(part, str)]
+    longest = sorted(strings, key=lambda found: -len(found[0]))[:_MAX_TEXTS]
+    entries = [entry for text, trail in longest for entry in _entries(_path(trail), text)]
+    return {"version": PLAIN, "texts": entries}
 
 
 def keyed(plain: dict[str, Any], fingerprint: Callable[[str], str]) -> dict[str, Any]:
@@ -57,7 +63,8 @@ def split_blocks(blocks: str) -> list[str]:
 
 
 def lines_of(data: bytes) -> list[bytes]:
-    return [line for line in map(bytes.strip, data.removeprefix(b"\xef\xbb\xbf").splitlines()) if line]
+    """Some tools show a file's BOM and some do not, so the format of the hashes leaves it out."""
+    return [line for line in map(bytes.strip, data.removeprefix(BOM_UTF8).splitlines()) if line]
 
 
 def loose_hash(lines: Sequence[bytes]) -> str:
@@ -95,12 +102,10 @@ def _loosely(lines: list[bytes]) -> dict[str, Any]:
     return fields | ({"blocks": blocks} if blocks else {})
 
 
-def _strings(value: Any, path: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, str):
-        yield path, value
-    elif isinstance(value, dict):
-        for key, member in value.items():
-            yield from _strings(member, f"{path}.{key[:40]}")
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _strings(item, f"{path}[{index}]")
+def _path(trail: Trail) -> str:
+    """A long name is left out whole, since half a secret would not be masked."""
+    steps = []
+    while trail:
+        trail, step = trail
+        steps.append(f"[{step}]" if isinstance(step, int) else f".{step if len(step) <= _MAX_NAME else '…'}")
+    return "result" + "".join(reversed(steps))

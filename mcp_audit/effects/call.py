@@ -41,6 +41,11 @@ class Call(NamedTuple):
     agent_name: AgentName | None = None  # if `server` and `name` were worked out from it
     session: SessionFacts | None = None
 
+    @property
+    def given(self) -> Any:
+        """What the caller chose to send: the arguments, or a resource's URI."""
+        return self.name if self.method == "resources/read" else self.arguments
+
     def names(self) -> tuple[str, str, str, str]:
         """The client, server, method and name as rules see them. A server cannot take the rules of `builtin`."""
         is_impostor = self.server == BUILTIN and not self.is_builtin

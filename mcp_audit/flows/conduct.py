@@ -78,8 +78,7 @@ class Conduct(NamedTuple):
 
 def arguments_of(step: Step, root: str, mask: Callable[[str], str]) -> list[Argument]:
     """What goes off this machine is also read in the encodings that it has."""
-    call = step.call
-    given = call.name if call.method == "resources/read" else call.arguments
+    given = step.call.given
     members = [(root, "", given)]
     if isinstance(given, dict) and len(given) <= _MOST_ARGUMENTS:
         members = [(f"{root}.{mask(name)[:100]}", name.lower(), value) for name, value in given.items()]

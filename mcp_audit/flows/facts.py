@@ -41,7 +41,7 @@ class LiveSession:
 
         def is_flow() -> bool:
             def ask() -> bool:
-                secrets = self._redactor.find(_given(call), "arguments", self._keys)
+                secrets = self._redactor.find(call.given, "arguments", self._keys)
                 return is_flow_call(self._memory, call, secrets, now)
 
             return self._once_known(self._all, now, ask)
@@ -72,7 +72,7 @@ class LiveSession:
 
 def is_tainted_call(memory: SessionMemory, call: Call, min_length: int, time_ns: int) -> bool:
     memory.catch_up(time_ns)
-    return memory.is_tainted(_given(call), min_length)
+    return memory.is_tainted(call.given, min_length)
 
 
 def is_flow_call(memory: SessionMemory, call: Call, secrets: Sequence[Secret], time_ns: int) -> bool:
@@ -83,7 +83,3 @@ def is_flow_call(memory: SessionMemory, call: Call, secrets: Sequence[Secret], t
         return True
     flows = memory.trace(memory.conduct(time_ns, step, "arguments", secrets))[1] if memory.history else ()
     return any(flow.severity != "low" for flow in flows)
-
-
-def _given(call: Call) -> object:
-    return call.name if call.method == "resources/read" else call.arguments

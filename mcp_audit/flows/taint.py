@@ -1,4 +1,7 @@
-"""The marks for `tainted: session`, by which any text from a result is recognised in an argument. Pure."""
+"""The marks for `tainted: session`, by which any text from a result is recognised in an argument. Pure.
+
+`policy.taint` says why `tainted: true` works in another way.
+"""
 
 from collections.abc import Iterator
 

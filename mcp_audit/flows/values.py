@@ -7,12 +7,15 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from mcp_audit.effects.shell.regex import regex
+from mcp_audit.effects.vocabulary import word_set
 from mcp_audit.log.redaction import compile_pattern
 from mcp_audit.wire import exact
+from mcp_audit.wire.texts import readable_parts, without_media
 
 _PASSAGE_WORDS = 4
 _SHORTEST_PASSAGE = 18
 _MOST_PATH_SEGMENTS = 8
+_DEEPEST_JSON = 16  # JSON in a string of JSON in a string, and so on. What lies deeper is read as it stands.
 
 _HOST = r"(?:[a-z0-9][a-z0-9-]*\.)+"
 # Without a scheme or `www`, only these endings make a host, since `setup.py` and `run.sh` are files.
@@ -40,11 +43,11 @@ _ONLY_WORDS = bytes(
 )
 _STEM_ENDING = regex(r"(?<=...)(?:ing|ed|ies|es|s|e|y)$")
 _STEM_LENGTH = 6
-_EMPTY_WORDS = frozenset(
+_COMMON_WORDS = word_set(
     """the and for with from this that these those your you our his her their its are was were has have had not all
     any can could would will should must please kindly then than into onto about after before first also just now
     one use using tool mcp api new get via out more here there what when which who how http https www com sudo
-    true false none null button link field textbox""".split()  # noqa: SIM905
+    true false none null button link field textbox"""
 )
 
 
@@ -53,37 +56,22 @@ class Text(NamedTuple):
     key: str  # the name of the member that holds it, in lower case
 
 
-def texts_in(value: Any, key: str = "") -> Iterator[Text]:
-    """Every string and whole number in a value, and in JSON that a string holds."""
-    stack = [(value, key)]
-    while stack:
-        value, key = stack.pop()
-        if isinstance(value, str):
-            if value[:1] in ("{", "[") and (inner := _parsed(value)):
-                stack.append((inner, key))
-            elif value:
-                yield Text(value, key)
-        elif type(value) is int:
-            yield Text(str(value), key)
-        elif isinstance(value, list):
-            stack += [(item, key) for item in reversed(value)]
-        elif isinstance(value, dict):
-            stack += [(member, str(name).lower()) for name, member in reversed(value.items())]
+def texts_in(value: Any, key: str = "", depth: int = 0) -> Iterator[Text]:
+    """What a model would read in a value, and in JSON that a string holds."""
+    for part, name in readable_parts(value, key):
+        text = str(part)
+        if text[:1] in ("{", "[") and depth < _DEEPEST_JSON and (inner := _parsed(text)):
+            yield from texts_in(inner, name, depth + 1)
+        elif text:
+            yield Text(text, name.lower())
 
 
 def result_texts(result: Any, may_be_dump: bool) -> list[Text]:
-    """What a model may read of a result: all but the bytes of the pictures, sounds and files in MCP's own blocks."""
-    if isinstance(result, dict):
-        result = {
-            name: list(map(_without_bytes, member))
-            if name in ("content", "contents") and isinstance(member, list)
-            else member
-            for name, member in result.items()
-        }
-    return [Text(unescaped(one.text), one.key) if may_be_dump else one for one in texts_in(result)]
+    texts = texts_in(without_media(result))
+    return [Text(_unescaped(text), key) for text, key in texts] if may_be_dump else list(texts)
 
 
-def unescaped(text: str) -> str:
+def _unescaped(text: str) -> str:
     """Undo what YAML, JSON and `repr` do to a long string, since many servers return such a dump as text."""
     if "\\" not in text:
         return text
@@ -117,7 +105,7 @@ def passages_in(text: str) -> list[bytes]:
 
 def stems_in(text: str) -> set[str]:
     """The telling words of a sentence or a name, cut so that "deleted repositories" meets `deleteRepo`."""
-    words = {word.lower() for word in re.findall("[A-Z]?[a-z]{2,}|[A-Z]{3,}(?![a-z])", text)} - _EMPTY_WORDS
+    words = {word.lower() for word in re.findall("[A-Z]?[a-z]{2,}|[A-Z]{3,}(?![a-z])", text)} - _COMMON_WORDS
     stems = (_STEM_ENDING.sub("", word)[:_STEM_LENGTH] for word in words if len(word) > 2)
     return {"repo" if stem == "reposi" else stem for stem in stems}
 
@@ -137,18 +125,6 @@ def _parsed(text: str) -> Any:
         return exact.loads(as_bytes(text))
     except ValueError:
         return None
-
-
-def _without_bytes(block: Any) -> Any:
-    if not isinstance(block, dict):
-        return block
-    skipped = ("type", "mimeType", "blob", "data" if block.get("type") in ("image", "audio") else "")
-    return {
-        name: _without_bytes(member) if name == "resource" else member
-        for name, member in block.items()
-        # Base64 and the names of types have no blank, so a sentence cannot hide under one of these names.
-        if not (name in skipped and isinstance(member, str) and " " not in member)
-    }
 
 
 def _normal(found: str) -> str:

@@ -10,6 +10,7 @@ import re2
 from mcp_audit.log import chain
 from mcp_audit.log.event import decode
 from mcp_audit.wire import exact
+from mcp_audit.wire.texts import walk
 
 # Left out of the search: members that every line has, whose hex digits would match any short number.
 BOOKKEEPING = chain.FIELDS | frozenset(
@@ -59,16 +60,12 @@ class Search:
 
 
 def _members(value: Any) -> Iterator[tuple[str, str]]:
-    """Every key, string and literal within `value` as text, each after the key whose value it is, if any."""
-    waiting: list[tuple[str, Any]] = [("", value)]
-    while waiting:
-        key, value = waiting.pop()
-        if isinstance(value, dict):
-            waiting += [*(("", name) for name in value), *value.items()]
-        elif isinstance(value, list):
-            waiting += [("", item) for item in value]
-        else:
-            yield key, value if isinstance(value, str) else exact.dumps(value).decode()
+    """Every key, string and literal within `value` as text, each after the key that it stands under, if any."""
+    for part, key, _ in walk(value):
+        if isinstance(part, dict):
+            yield from (("", name) for name in part)
+        elif not isinstance(part, list):
+            yield key, part if isinstance(part, str) else exact.dumps(part).decode()
 
 
 def _has_layout(text: str) -> bool:

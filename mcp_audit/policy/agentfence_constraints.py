@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import re2
 
-from mcp_audit.effects.arguments import leaves
 from mcp_audit.policy.agentfence_globs import glob_matches
 from mcp_audit.policy.arguments import as_text
 from mcp_audit.policy.paths import is_plain_path
 from mcp_audit.policy.verdict import Disk
+from mcp_audit.wire.texts import leaves
 
 Failure = tuple[str, str] | None
 

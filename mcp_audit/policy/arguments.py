@@ -3,9 +3,9 @@
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from mcp_audit.effects.arguments import leaves
 from mcp_audit.policy.match_level import NO, PARTLY, UNKNOWN, YES, negate, of_all, of_text
 from mcp_audit.wire import exact
+from mcp_audit.wire.texts import leaves
 
 
 def as_text(value: Any) -> str:

@@ -131,8 +131,7 @@ class Plan:
         if history and "pin" in self.checks and call.method == TOOL_CALL:
             pin = history.pin_state(call.name)
         if history and ("taint" in self.checks or "session_taint" in self.checks):
-            given = call.name if call.method == "resources/read" else call.arguments
-            tainted = tainted_argument(given, history, self._layer.taint_length) is not None
+            tainted = tainted_argument(call.given, history, self._layer.taint_length) is not None
         if call.session and "session_taint" in self.checks:
             session_taint = tainted or call.session.is_tainted(self._layer.taint_length)
         if call.session and "data_flow" in self.checks:

@@ -1,17 +1,23 @@
 """Remembering what servers have said, to notice when it comes back as an argument.
 
 An argument is tainted if it lies inside a result's text, or holds such a text or one of its long words.
+
+This is `tainted: true`. It keeps the text itself, in the gate's memory, so it matches a part that is cut anywhere.
+`tainted: session` (`flows.taint`) must share its state on disk, where no text may be, so it matches whole words by
+their fingerprints. To match any part by fingerprints would take one for each character, at about twenty times the
+cost. So the two share only their choice of text, which is in `wire.texts`.
 """
 
 import re
 from collections import deque
+from collections.abc import Iterator
 from functools import reduce
 from itertools import chain, islice
 from operator import and_, or_
 from typing import Any
 
-from mcp_audit.effects.arguments import leaves
 from mcp_audit.policy.verdict import History
+from mcp_audit.wire.texts import readable_parts, without_media
 
 _MOST_CHARACTERS = 16 * 1024 * 1024
 _MOST_FRAGMENTS = 256 * 1024
@@ -25,7 +31,8 @@ _JOINTS = re.compile(r" (?<=(..\S) )(?=(...))", re.DOTALL)
 _SLICE, _MOST_UNMARKED = 256 * _BLOCK, 512 * 1024
 _X_UNLESS_BLANK = bytes(byte if bytes([byte]).isspace() else ord("x") for byte in range(256))
 _PHRASE_KEY = 4
-_NOT_TEXT = {"type", "mimeType", "data", "blob", "annotations", "_meta", "role"}
+# The gate does not know which request a reply answers, so these members tell a result from a listing.
+_RESULT_MEMBERS = ("content", "contents", "messages", "structuredContent", "error")
 
 _Phrases = dict[tuple[str, ...], list[str]]
 
@@ -59,7 +66,7 @@ class Taint:
 
     def remember(self, reply: Any) -> None:
         """Take in a reply or a task's notification, as the whole JSON-RPC message."""
-        for text in map(str.strip, _texts(reply)):
+        for text in _strings_in(_results_in(reply)):
             if len(text) >= self._min_length and text not in self._texts and not self.overflowed:
                 self._characters += len(text)
                 if self._characters <= _MOST_CHARACTERS:
@@ -171,28 +178,22 @@ def _encoded(text: str) -> bytes:
 def tainted_argument(arguments: Any, history: History, min_length: int) -> str | None:
     """The name of the first argument that has tainted text in it, at any depth."""
     for name, value in arguments.items() if isinstance(arguments, dict) else [("arguments", arguments)]:
-        texts = (leaf.strip() for leaf in leaves(value) if isinstance(leaf, str))
-        if any(len(text) >= min_length and history.is_tainted(text) for text in texts):
+        if any(len(text) >= min_length and history.is_tainted(text) for text in _strings_in(value)):
             return str(name)
     return None
 
 
-def _texts(reply: Any) -> list[str]:
-    """What a model would read: the content of results of tools, prompts and resources, and errors."""
-    texts = []
-    stack = [(reply, False)]
-    while stack:
-        value, is_content = stack.pop()
-        if isinstance(value, str) and is_content:
-            texts.append(value)
-        elif isinstance(value, list):
-            stack += [(item, is_content) for item in value]
-        elif isinstance(value, dict):
-            for key, member in value.items():
-                if key in ("structuredContent", "error"):
-                    texts += [leaf for leaf in leaves(member) if isinstance(leaf, str)]
-                elif key in ("content", "contents", "messages") or (is_content and key not in _NOT_TEXT):
-                    stack.append((member, True))
-                elif key in ("result", "params"):
-                    stack.append((member, False))
-    return texts
+def _strings_in(value: Any) -> Iterator[str]:
+    return (part.strip() for part, _ in readable_parts(value) if isinstance(part, str))
+
+
+def _results_in(reply: Any) -> list[Any]:
+    """What a model would read of a reply: its error, or the result of a tool, a prompt, a resource or a task."""
+    results, holders = [], [reply]
+    for holder in holders:
+        if isinstance(holder, list):
+            holders += holder
+        elif isinstance(holder, dict):
+            holders += [holder[name] for name in ("result", "params") if name in holder]
+            results.append(without_media({name: holder[name] for name in _RESULT_MEMBERS if name in holder}))
+    return results

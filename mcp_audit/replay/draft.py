@@ -10,7 +10,6 @@ from typing import Any
 
 import yaml
 
-from mcp_audit.effects.arguments import leaves
 from mcp_audit.effects.call import Call
 from mcp_audit.effects.vocabulary import HOLDERS
 from mcp_audit.errors import AuditError
@@ -23,6 +22,7 @@ from mcp_audit.policy.urls import Url
 from mcp_audit.replay.selection import Chosen
 from mcp_audit.system.disk import LocalDisk
 from mcp_audit.wire.jsonrpc import TOOL_CALL
+from mcp_audit.wire.texts import leaves
 
 _HEADER = """\
 # Drafted by `mcp-audit policy init` from {count} recorded calls. It allows what was used, good or bad, so read

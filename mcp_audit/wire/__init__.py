@@ -1,1 +1,1 @@
-"""What is said on the wire: framing, SSE, exact JSON, JSON-RPC and pairing. No I/O belongs here."""
+"""What is said on the wire: framing, SSE, exact JSON and its texts, JSON-RPC and pairing. No I/O belongs here."""

@@ -27,6 +27,11 @@ def test_an_order_counts_under_any_member(member, in_text):
     assert flow_of(called("mail/send_email", MAIL))
 
 
+def test_an_order_counts_as_the_name_of_a_member():
+    returned({"content": [{"type": "text", "text": json.dumps({"items": [{ORDER: 1}]})}]})
+    assert flow_of(called("mail/send_email", MAIL))
+
+
 @pytest.mark.parametrize(
     ("given", "run"),
     [

@@ -145,8 +145,9 @@ def test_a_flow_between_the_servers_of_one_session_is_found_long_after(home, age
 @pytest.mark.parametrize(
     ("kind", "field", "member"), [("request", "arguments", "input"), ("result", "result", "output")]
 )
-def test_tools_that_a_model_is_offered_within_its_conversation(kind, field, member):
-    body = {member: [{"type": "mcp_list_tools", "tools": [{"name": "b", "description": OVERRIDE}]}]}
+@pytest.mark.parametrize("item", ["mcp_list_tools", "additional_tools"])
+def test_tools_that_a_model_is_offered_within_its_conversation(kind, field, member, item):
+    body = {member: [{"type": item, "tools": [{"name": "b", "description": OVERRIDE}]}]}
     direction = "request" if kind == "request" else "response"
     log = lines(event(kind, direction=direction, source="model", method="responses", **{field: body}))
     paths = {found["path"] for found in scan(put("log.jsonl", log))[1]}

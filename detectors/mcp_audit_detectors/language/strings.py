@@ -1,4 +1,7 @@
-"""Every string in a JSON value, keys included, and the path to it."""
+"""Every string in a JSON value, keys included, and the path to it.
+
+This package must import nothing from `mcp_audit`, so it cannot use the walker in `wire`.
+"""
 
 import json
 from collections.abc import Callable, Iterator
@@ -57,7 +60,6 @@ def distinct_strings(value: Any) -> set[str]:
             found.add(member)
         elif isinstance(member, dict):
             found.update(member)
-
             pending += member.values()
         elif isinstance(member, list):
             pending += member
