@@ -1,13 +1,9 @@
 """Noticing that one tool is called over and over, so that following those calls costs next to nothing. Pure."""
 
-import re
-
 from mcp_audit.effects.vocabulary import role_of
 from mcp_audit.flows.sources import Step
-from mcp_audit.wire import exact
 
 _LOOP = 200  # calls in a row
-_PLAIN_VALUE = rb'(?:"[^"\\]*+(?:\\.[^"\\]*+)*+"|[\w.+-]++)'
 
 
 class Loop:
@@ -33,15 +29,3 @@ class Loop:
 
     def calls(self, tool: str) -> bool:
         return self.is_running and tool == self._tool
-
-    def covers(self, messages: bytes) -> bool:
-        """Whether each request in this compact JSON is one more such call, with the same arguments' names."""
-        if not self.is_running or b"*** Begin Patch" in messages:
-            return False
-        members = b",".join(re.escape(exact.dumps(name)) + b":" + _PLAIN_VALUE for name in self._names)
-        return (
-            messages.count(b'"method":')
-            == messages.count(b'"name":' + exact.dumps(self._tool))
-            == messages.count(b'"arguments":')
-            == len(re.findall(rb'"arguments":\{%s\}' % members, messages))
-        )

@@ -137,22 +137,6 @@ class Pipeline:
         for given in inputs:
             self._triage.check(event, given)
 
-    @property
-    def expects_plain(self) -> bool:
-        """Whether it is worth asking `is_plain`, which for varied work would say no to every message."""
-        return not self._follows_data or ("_flows" in self.__dict__ and self._flows.is_in_loop)
-
-    def is_plain(self, everything: bytes, replies: bytes) -> bool:
-        """Whether `add` would leave tool calls and results with this compact JSON as they are."""
-        try:
-            return (
-                (not self._follows_data or self._flows.is_plain(self.keys, everything, replies))
-                and not self._redactor.may_hold_secret(everything, self.keys)
-                and self._triage.is_plain(everything, replies)
-            )
-        except Exception:
-            return False  # `add` then meets the same fault, in the one message that causes it
-
     def close(self) -> None:
         for overdue in self._triage.overdue():
             self.add(overdue, [])
