@@ -99,15 +99,6 @@ class FlowWatch:
                 event, its_keys, lambda memory, _: memory.assume_tainted() if memory.taint_length else None
             )
 
-    @property
-    def is_in_loop(self) -> bool:
-        """Outside a loop no batch is plain, so there is no need to gather one."""
-        return self._loop.is_running
-
-    def is_plain(self, keys: SessionKeys, everything: bytes, replies: bytes) -> bool:
-        """Whether a batch of calls and results with no secret may go unread, as a part of a loop."""
-        return self._loop.covers(everything) and not (orders.may_order(replies) or self._needs_all_text(keys))
-
     def close(self) -> None:
         self._flush()
         for memory in self._memories.values():

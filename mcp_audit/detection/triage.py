@@ -108,15 +108,6 @@ class Triage:
             if any(found["rule"] == "oversized_text" for found in event["findings"]):
                 event.setdefault("unscanned", "oversized_text")
 
-    def is_plain(self, everything: bytes, replies: bytes) -> bool:
-        """Whether `check` would pass over tool calls and results with this JSON, given that it has no secret."""
-        # A listing may change what is known about the calls that follow it.
-        if self._unfinished or b'"tools":[' in replies or b'"prompts":[' in replies:
-            return False
-        if self._settings.detects and any(exact.dumps(name) in everything for name in self._poisoned_tools()):
-            return False
-        return not (self._custom_places or _may_inject(replies))
-
     def overdue(self, before: Event | None = None) -> list[Event]:
         """Lines for changes that waited for a listing's last page. The wait ends at a call, or with no event."""
         if self._unfinished is None or (before and before.get("method") not in jsonrpc.NAMED_BY):
