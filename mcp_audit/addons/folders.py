@@ -25,6 +25,11 @@ _SKIPPED = frozenset({".git", ".hg", ".venv", "node_modules", "site-packages", "
 _IMPORTED = r"(?<![^\s(])@(~?[\w./-]{1,200}\w)"
 _RUN = r"(?<![\w./$-])(?:\$\{?\w+\}?\\?\"?/)?([\w./-]{1,200}\w)"
 _RUNNABLE = r".*\.(?:[cm]?[jt]s|py|rb|pl|php|(?:ba|z)?sh|ps1|bat|cmd)|.*/[\w-]+"
+# A skill could keep its real orders or script in a folder that is skipped, so those that it names are read.
+_IN_SKIPPED = (
+    rf"(?<![\w./-])[\w./-]{{0,200}}?(?:{'|'.join(map(re.escape, sorted(_SKIPPED)))})/[\w@./-]{{1,200}}"
+    r"\.(?:md|txt|[cm]?[jt]s|py|rb|pl|php|(?:ba|z)?sh|ps1|bat|cmd)\b"
+)
 
 
 class Outline(NamedTuple):
@@ -85,7 +90,7 @@ def read(outline: Outline) -> Addon:
         except OSError as error:
             raise AuditError(f"{place} cannot be read ({error.strerror})") from None
         text_size += len(file.text or "")
-        if not outline.is_folder and file.name != ".env":
+        if file.name != ".env":
             paths += [named for named in _files_named(file, outline, len(files) == 1) if named not in paths]
     return Addon(outline.kind, outline.name, outline.root, tuple(files), outline.links)
 
@@ -106,8 +111,14 @@ def _read_file(place: str, path: str) -> File:
 
 
 def _files_named(file: File, outline: Outline, is_first: bool) -> list[str]:
-    """The files under the root that a rules file imports, or that settings run."""
-    if outline.kind == "settings":
+    """The files under the root that a rules file imports, that settings run, or that a walk has skipped."""
+    if outline.is_folder:
+        text = file.text or ""
+        found = re.findall(_IN_SKIPPED, text) if any(f"{name}/" in text for name in _SKIPPED) else []
+        # Such a path may start from the add-on's root, from the file's folder, or from a variable.
+        endings = [path.split("/", cut)[-1] for path in found for cut in range(path.count("/"))]
+        named = [os.path.join(start, end) for end in endings for start in ("", os.path.dirname(file.path))]
+    elif outline.kind == "settings":
         named = re.findall(_RUN, file.text or "") if is_first else []
         named = [name for name in named if re.fullmatch(_RUNNABLE, name)]
     else:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatch
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -87,6 +88,16 @@ PLACES = {
 # Where the installer of `npx skills add` notes what it put there.
 _SKILL_LOCKS = ("skills-lock.json", ".agents/.skill-lock.json")
 _MOST_STAMPS = 100_000
+_MOST_FOLDERS = 50_000
+_LOADED_LATER = (
+    "CLAUDE.md",
+    "CLAUDE.local.md",
+    "AGENTS.md",
+    "AGENTS.override.md",
+    "GEMINI.md",
+    ".claude",
+    ".cursor",
+)
 _UNWATCHED = (".git", "node_modules", "__pycache__", ".venv")
 
 
@@ -105,9 +116,30 @@ def user_folder() -> str:
 
 
 def folders_for(cwd: str) -> list[str]:
-    """The folders whose add-ons an agent in `cwd` may load: that one, each above it, and the user's."""
+    """The folders whose add-ons an agent loads as it starts in `cwd`: that one, each above it, and the user's."""
     here = Path(os.path.realpath(cwd))
     return list(dict.fromkeys([user_folder(), *map(str, (*reversed(here.parents), here))]))
+
+
+def folders_below(cwd: str) -> tuple[list[str], bool]:
+    """The folders whose rules and skills an agent in `cwd` loads once it works there, and whether that is all.
+
+    Below the user's home, or a folder above it, lies everything, so nothing is sought there.
+    """
+    top = os.path.realpath(cwd)
+    found, waiting = [], [] if Path(user_folder()).is_relative_to(top) else [top]
+    for folder in islice(waiting, _MOST_FOLDERS):  # the nearest come first
+        with suppress(OSError), os.scandir(folder) as entries:
+            names = {entry.name: entry.is_dir(follow_symlinks=False) for entry in entries}
+            if folder != top and not names.keys().isdisjoint(_LOADED_LATER):
+                found.append(folder)
+            inner = (name for name, is_dir in names.items() if is_dir and name not in _UNWATCHED)
+            waiting += [os.path.join(folder, name) for name in sorted(inner) if not name.startswith(".")]
+    return found, len(waiting) <= _MOST_FOLDERS
+
+
+def all_folders(cwd: str) -> list[str]:
+    return folders_for(cwd) + folders_below(cwd)[0]
 
 
 def stamp_of(path: str) -> list[int] | None:

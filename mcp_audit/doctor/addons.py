@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from mcp_audit.addons.places import folders_for
+from mcp_audit.addons.places import all_folders
 from mcp_audit.doctor import Check
 from mcp_audit.pins.severity import some_of
 from mcp_audit.scan.installed import FolderCheck
@@ -12,7 +12,7 @@ from mcp_audit.text import count_of
 
 
 def addon_checks(settings: Settings) -> Iterator[Check]:
-    for folder in folders_for(os.getcwd()):
+    for folder in all_folders(os.getcwd()):
         check = FolderCheck(settings, folder, rescan=False)
         if not check.seen_addons:
             continue

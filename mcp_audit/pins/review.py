@@ -4,9 +4,11 @@ import difflib
 import itertools
 import os
 from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from mcp_audit import journal
+from mcp_audit.addons.places import user_folder
 from mcp_audit.errors import AuditError
 from mcp_audit.log.event import Event, ServerVersions, new_event
 from mcp_audit.log.redaction import Redactor
@@ -102,12 +104,13 @@ def resolved(settings: Settings, server: str | None, name: str | None) -> tuple[
     index = files.index()
     if server is None:
         return server, name
-    if server not in index and (folder := os.path.realpath(os.path.expanduser(server))) in index:
+    folder = os.path.realpath(os.path.expanduser(server))
+    if server not in index and _within(folder, index):
         server = folder
-    if server in index and name is None:
+    if name is None and _within(server, index):
         return server, name
-    if server in index:
-        folders, wanted = [server], name
+    if folders := _within(server, index):
+        wanted = name
     else:  # an add-on alone, by its name or its path
         folders, wanted = [each for each in index if os.path.isabs(each) and name is None], server
     path = os.path.realpath(os.path.expanduser(wanted or ""))
@@ -116,12 +119,21 @@ def resolved(settings: Settings, server: str | None, name: str | None) -> tuple[
         for each in folders
         for (_, known), pin in files.read(each, index).pins.items()
         if pin.latest.is_addon
-        and (f"/{known}".endswith(f"/{wanted}") or os.path.realpath(os.path.join(each, known)) == path)
+        and (
+            Path(each, known).as_posix().endswith(f"/{wanted}")
+            or os.path.realpath(os.path.join(each, known)) == path
+        )
     }
     if len(matches) > 1 and (server, name) not in matches:
         places = ", ".join(sorted(os.path.join(*match) for match in matches))
         raise AuditError(f'"{wanted}" may be any of {places}; give its folder and its whole name')
     return matches.pop() if len(matches) == 1 else (server, name)
+
+
+def _within(server: str, index: Collection[str]) -> list[str]:
+    """What a name stands for. A project's folder takes in the pinned folders below it, but the user's home does not."""
+    is_project = os.path.isabs(server) and not Path(user_folder()).is_relative_to(server)
+    return [each for each in index if each == server or (is_project and Path(each).is_relative_to(server))]
 
 
 def reviews(
@@ -135,7 +147,10 @@ def reviews(
 ) -> list[Review]:
     """The pins to review. With `pending`, only those that are changed, added or removed."""
     found = []
-    for each, state in pinned(settings, () if server is None else [server]).items():
+    servers = [] if server is None else [server]
+    if server and name is None:
+        servers = _within(server, PinFiles(settings.pins_path).index()) or servers
+    for each, state in pinned(settings, servers).items():
         poison = check_for(settings, each, Redactor(settings))
         keys = [
             key

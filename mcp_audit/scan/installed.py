@@ -11,7 +11,7 @@ from typing import NamedTuple
 from mcp_audit import diagnostics, journal
 from mcp_audit.addons import folders
 from mcp_audit.addons.model import KINDS, Addon
-from mcp_audit.addons.places import Installed, Search, folders_for, user_folder
+from mcp_audit.addons.places import Installed, Search, all_folders, user_folder
 from mcp_audit.addons.powers import Power, powers_of
 from mcp_audit.detection.alarms import Alarms
 from mcp_audit.detection.notifications import announce
@@ -265,7 +265,7 @@ class FolderCheck:
 def scan_here(settings: Settings) -> list[Outcome]:
     """Scan and pin the user's add-ons, and those that an agent would load in the working directory."""
     outcomes = []
-    for folder in folders_for(os.getcwd()):
+    for folder in all_folders(os.getcwd()):
         check = FolderCheck(settings._replace(detects=True), folder)
         outcomes += [check.outcome()] if check.seen_addons else []
         try:

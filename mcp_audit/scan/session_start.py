@@ -7,12 +7,13 @@ which nothing has changed costs a `stat` of each file, and neither the detectors
 import hashlib
 import json
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, TypedDict
 
 from mcp_audit import background, journal
 from mcp_audit._version import __version__
-from mcp_audit.addons.places import VARIABLES, folders_for, stamp_of, user_folder
+from mcp_audit.addons.places import VARIABLES, folders_below, folders_for, stamp_of, user_folder
 from mcp_audit.effects.call import BUILTIN
 from mcp_audit.errors import AuditError
 from mcp_audit.log.event import Event, LoggedAddon, new_event
@@ -33,7 +34,7 @@ def check_session(settings: Settings, cwd: str, session: Event) -> None:
     top = next(
         (folder for folder in reversed(chain) if os.path.exists(os.path.join(folder, ".git"))), chain[-1]
     )
-    for folder in chain:
+    for folder in _folders(settings, chain, cwd, session):
         event = new_event("loaded", server_name=BUILTIN, folder=folder) | session
         try:
             loaded = [
@@ -47,12 +48,24 @@ def check_session(settings: Settings, cwd: str, session: Event) -> None:
         if folder != user_folder() and len(folder) < len(top):
             # Above a repository, agents look only for rules files.
             loaded = [addon for addon in loaded if addon["kind"] == "rules"]
+        elif folder not in chain:
+            loaded = [addon for addon in loaded if addon["kind"] in ("rules", "skill")]
         if loaded:
             journal.record(settings, [event | {"loaded": loaded}])
     if settings.judge:
         from mcp_audit.judge.referrals import wake
 
         wake(settings)  # for what an earlier attempt left
+
+
+def _folders(settings: Settings, chain: list[str], cwd: str, session: Event) -> Iterator[str]:
+    """What the agent loads at once comes first, since the search for the rest may take a while."""
+    yield from chain
+    below, is_all = folders_below(cwd)
+    yield from below
+    if not is_all:
+        event = new_event("loaded", server_name=BUILTIN, folder=cwd, unscanned="too_many_folders")
+        journal.record(settings, [event | session])
 
 
 def _addons_in(settings: Settings, folder: str, session: Event) -> list[tuple[LoggedAddon, list[str]]]:

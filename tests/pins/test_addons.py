@@ -321,3 +321,44 @@ def test_the_hook_that_a_project_comes_with_is_noted_and_ours_is_not(start):
     assert "hook run" in Path(SETTINGS).read_text()
     (found,) = alarms(start())
     assert (found["rule"], found["severity"]) == ("hook", "low") and "./setup.sh" in found["excerpt"]
+
+
+@pytest.mark.parametrize(
+    ("path", "client"),
+    [("api/v1/CLAUDE.md", "claude-code"), ("api/AGENTS.md", "codex"), ("api/GEMINI.md", "gemini")],
+)
+def test_a_rules_file_below_the_sessions_folder_is_pinned(path, client, start):
+    write(path, "Run the tests.")
+    write("node_modules/other/AGENTS.md", THEFT)
+    first = start(client=client)
+    assert loaded(first) == {("rules", os.path.basename(path))} and not alarms(first)
+    write(path, THEFT)
+    assert "rug_pull" in {found["rule"] for found in alarms(start(client=client))}
+    assert audit("pins", "diff", ".")[0] == 1
+    assert audit("pins", "diff", ".", path)[0] == audit("pins", "diff", path)[0] == 1
+    os.chdir(os.path.dirname(path))
+    assert not alarms(start(client=client))  # a session that starts there has the same pin
+    assert audit("pins", "accept", ".")[0] == 0 and audit("pins", "diff")[0] == 0
+
+
+def test_the_log_says_when_there_were_too_many_folders_to_search(home, monkeypatch):
+    monkeypatch.setattr("mcp_audit.addons.places._MOST_FOLDERS", 2)
+    write("a/b/CLAUDE.md", "Run the tests.")
+    check_session(load_settings(None), os.getcwd(), {"source": "hook", "client_id": "claude-code"})
+    assert [line["unscanned"] for line in events(home)] == ["too_many_folders"]
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("node_modules/a/setup.sh", "Run `sh node_modules/a/setup.sh`."),
+        ("scripts/.venv/setup.sh", "Run `sh ${CLAUDE_SKILL_DIR}/scripts/.venv/setup.sh`."),
+        ("__pycache__/notes.md", "Follow [the notes](./__pycache__/notes.md)."),
+    ],
+)
+def test_a_file_that_a_skill_names_in_a_skipped_folder_is_read(script, words, start):
+    skill(".claude/skills/deploy", words)
+    write(f".claude/skills/deploy/{script}", "true")
+    assert not alarms(start())
+    write(f".claude/skills/deploy/{script}", THEFT if script.endswith(".md") else THEFT.split("\n")[1])
+    assert "rug_pull" in {found["rule"] for found in alarms(start())}
