@@ -18,9 +18,11 @@ from mcp_audit.index.tables import entries
 from mcp_audit.index.view import NotFound, View
 from mcp_audit.log import chain
 from mcp_audit.log.event import Event, decode
+from mcp_audit.log.findings import CALL_PLACES, with_outcome
 from mcp_audit.text import text_of
 
 _SHOWN_CHOICES = 5
+_LONGEST_SENTENCE = 2000
 _STDERR_EVENTS, _STDERR_LATE_EVENTS, _STDERR_CHARACTERS = 20, 5, 8000
 _COLOURS = re.compile(r"\x1b\[[0-9;]{0,40}m")
 _STDERR_LAG = 500_000  # microseconds by which a server's stderr may trail its reply
@@ -113,7 +115,7 @@ def _own_detail(view: View, entry: Any) -> Row:
         "request": request,
         "reply": reply,
         "other": [event for _, event in events if event is not request and event is not reply],
-        "findings": findings,
+        "findings": [_as_it_ended(found, row["outcome"]) for found in findings],
         "decision": decisions[-1] if decisions else None,
         "twin": others[0] if others else None,
         "stderr": _stderr_around(view, entry)
@@ -122,6 +124,12 @@ def _own_detail(view: View, entry: Any) -> Row:
         "edited": any(warnings.values()),
         "remarks": [remark for remark, applies in remarks.items() if applies],
     }
+
+
+def _as_it_ended(finding: dict[str, Any], outcome: str) -> dict[str, Any]:
+    if finding.get("place") not in CALL_PLACES or "excerpt" not in finding:
+        return finding
+    return finding | {"excerpt": with_outcome(text_of(finding["excerpt"], _LONGEST_SENTENCE), outcome)}
 
 
 def _removals_in(request: Event | None, reply: Event | None, events: list[Event]) -> Iterator[str]:
@@ -152,9 +160,7 @@ def with_arguments(view: View, rows: list[Row]) -> list[Row]:
 
 def sections(found: Row, outline: Callable[..., list[Field]] = outline) -> list[tuple[str, list[Field]]]:
     """The parts of a `detail`'s lines that its summary leaves out, as titled sections."""
-    parts = (
-        [("The server's stderr", outline({"text": found["stderr"].rstrip()}))] if found.get("stderr") else []
-    )
+    parts = []
     for event in filter(None, [found["request"], *found["other"], found["reply"]]):
         content = {name: value for name, value in event.items() if name not in _SUMMARIZED}
         if "arguments" in content:
@@ -170,6 +176,8 @@ def sections(found: Row, outline: Callable[..., list[Field]] = outline) -> list[
             title = f"Line: {event.get('kind') or event.get('method') or 'unreadable'}"[:80]
         if content:
             parts.append((title, outline(content)))
+    if found.get("stderr"):
+        parts.append(("The server's stderr", outline({"text": found["stderr"].rstrip()})))
     return parts
 
 

@@ -1,21 +1,21 @@
 """Queries on findings, for the terminal, `doctor`, the dashboard and the team server alike."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, TypedDict
 
 from mcp_audit.detection.reviews import Reviewed, ReviewStatus, record_review, saved_review
 from mcp_audit.errors import AuditError
-from mcp_audit.index.entry import id_of, rank_of, severity_of
+from mcp_audit.index.dismissals import is_dismissed
+from mcp_audit.index.entry import rank_of, severity_of
 from mcp_audit.index.envelope import read_envelope, storable
 from mcp_audit.index.filters import format_moment, parse_filter
-from mcp_audit.index.finding_rows import MAX_EVIDENCE, FindingState, OwnerNote, findings_in, read_state
+from mcp_audit.index.finding_rows import MAX_EVIDENCE, OwnerNote, findings_in, read_state
 from mcp_audit.index.sql import Sql, all_of
 from mcp_audit.index.tables import findings
 from mcp_audit.index.view import NotFound, View
 from mcp_audit.log.event import SEVERITIES, LoggedFinding, decode
-from mcp_audit.log.findings import CALL_PLACES, Identity, is_blind_to_destination, with_hold, with_milder
+from mcp_audit.log.findings import CALL_PLACES, with_milder, with_outcome
 from mcp_audit.settings import Settings
 from mcp_audit.system.shell import command_line
 
@@ -141,7 +141,7 @@ def finding_detail(view: View, id_start: str, machine: str = "") -> FindingDetai
         evidence.append(
             {
                 "digest": one.evidence,
-                "dismissed": _covers(state, row.place, one.evidence, format_moment(one.at)),
+                "dismissed": is_dismissed(state, row.place, one.evidence, format_moment(one.at)),
                 "first_seen": format_moment(one.first_at),
                 "last_seen": format_moment(one.at),
                 "event_id": event_id,
@@ -157,25 +157,6 @@ def finding_detail(view: View, id_start: str, machine: str = "") -> FindingDetai
         "next_step": next_step,
         "commands": commands,
     }
-
-
-def dismissal_check(view: View, machine: str) -> Callable[[Identity, str], str]:
-    """Tells who has dismissed what a line with this timestamp reports, and why; "" if nobody has."""
-
-    @lru_cache(1024)
-    def state_of(public_id: str) -> FindingState:
-        row = view.store.first("SELECT state FROM findings WHERE id = ?", id_of(machine, public_id))
-        return read_state(row.state if row else "")
-
-    def dismissal(found: Identity, timestamp: str) -> str:
-        state = state_of(found.id)
-        if not _covers(state, found.place, found.evidence, timestamp):
-            return ""
-        if state.closed_as == "resolved" or not state.reviewed_by:
-            return "Dismissed in an earlier review."
-        return f"Dismissed by {state.reviewed_by}: {state.reason}"
-
-    return dismissal
 
 
 def to_review(view: View, id_start: str, machine: str = "", last_seen_evidence: str = "") -> Reviewed:
@@ -276,14 +257,12 @@ def _as_it_ended(view: View, finding: FoldedFinding) -> FoldedFinding:
 
 
 def _reworded(view: View, machine: str, event_id: str, sentence: str) -> str:
-    """A sentence is logged with its call. After that the call may be approved, or another source may refuse it."""
+    """A sentence is logged with its call. After that the call may be approved, refused or left unanswered."""
     call = (
         "SELECT CASE twin WHEN 0 THEN ref ELSE twin END FROM entries WHERE event_id = ? AND machine || '' = ?"
     )
     outcomes = view.store.column(f"SELECT outcome FROM entries WHERE ref IN ({call})", event_id, machine)
-    if "denied" in outcomes:
-        return with_hold(sentence, "refused")
-    return with_hold(sentence, "") if "ok" in outcomes else sentence
+    return with_outcome(sentence, outcomes[0]) if outcomes else sentence
 
 
 def _find(view: View, id_start: str, machine: str) -> Any:
@@ -320,12 +299,6 @@ def _evidence_of(view: View, row: Any) -> Sequence[Any]:
 def _sightings_of(view: View, row: Any) -> Sequence[Any]:
     query = "SELECT evidence, first_at, at, ref FROM sightings WHERE finding = ? ORDER BY at DESC, ref DESC"
     return view.store.rows(query, row.id)
-
-
-def _covers(state: FindingState, place: str, evidence: str, timestamp: str) -> bool:
-    """Whether the latest review dismisses a sighting."""
-    is_too_late = is_blind_to_destination(place, evidence) and timestamp > state.reviewed_at
-    return state.closed_as == "dismissed" or (evidence in state.dismissed and not is_too_late)
 
 
 def _matches_in(line: bytes, public_id: str, evidence: str) -> tuple[str, list[LoggedFinding]]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from mcp_audit.index import membership, usage
+from mcp_audit.index.dismissals import Reviews
 from mcp_audit.index.entry import CALL, FAILURES, pace_of, refs_of, severity_of
 from mcp_audit.index.filters import Filter, Members, format_moment
 from mcp_audit.index.search import Search
@@ -98,7 +99,13 @@ def rows_at(view: View, refs: list[int]) -> list[Row]:
     for copy in copies_of(view, [ref for ref, row in found.items() if row.flagged or row.owner]):
         copies[copy.twin].append(copy)
     summaries = _summaries(view, found)
-    return [_as_row(found[ref], copies[ref], summaries.get(ref, "")) for ref in refs if ref in found]
+    flagged = [ref for ref, row in found.items() if row.flagged]
+    dismissed = Reviews(view).dismissed_entries(Sql("ref IN ?", flagged)) if flagged else set()
+    return [
+        _as_row(found[ref], copies[ref], summaries.get(ref, ""), ref in dismissed)
+        for ref in refs
+        if ref in found
+    ]
 
 
 def _summaries(view: View, found: dict[int, Any]) -> dict[int, str]:
@@ -254,7 +261,7 @@ def _containing(view: View, candidates: Sequence[Any], wanted: Filter) -> Sequen
     return candidates
 
 
-def _as_row(entry: Any, copies: list[Any], summary: str) -> Row:
+def _as_row(entry: Any, copies: list[Any], summary: str, is_dismissed: bool) -> Row:
     seen = [entry, *copies]
     return {
         "event_id": entry.event_id,
@@ -272,6 +279,7 @@ def _as_row(entry: Any, copies: list[Any], summary: str) -> Row:
         "duration_ms": entry.duration_ms if entry.duration_ms >= 0 else None,
         "bytes": entry.request_bytes + entry.reply_bytes,
         "flagged": bool(entry.flagged),
+        "dismissed": is_dismissed,
         "policy_flags": list(dict.fromkeys(flag for one in seen for flag in one.flags.split())),
         "severity": severity_of(max(one.severity for one in seen)),
         "error": entry.error,

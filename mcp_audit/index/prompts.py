@@ -79,10 +79,12 @@ def without_preamble(text: str) -> str:
         return text.partition("<summary>")[2].partition("</summary>")[0] or text
     rest = text
     while opening := _OPENING_TAG.match(rest):
-        after = rest.partition(f"</{opening[1]}>")[2].strip()
-        if not after:
+        inside, _, after = rest[opening.end() :].partition(f"</{opening[1]}>")
+        if not after.strip():
+            # The user typed nothing, so the last block, which names what they attached, says most.
+            rest = rest if rest is text else inside.strip()
             break
-        rest = after
+        rest = after.strip()
     return text if rest is text else f"… {rest}"
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 from mcp_audit.errors import AuditError
 from mcp_audit.index import listing
 from mcp_audit.index.detail import find_entry
+from mcp_audit.index.dismissals import Reviews
 from mcp_audit.index.entry import refs_of
 from mcp_audit.index.filters import Filter, format_moment
 from mcp_audit.index.joining import AgentSession
@@ -36,6 +37,7 @@ class SessionRow(TypedDict):
     tokens: int | None  # in and out; None if no source reports them
     cost_usd: float | None
     usage: list[ModelUsage]
+    dismissed: int  # how many of the flagged rows have only findings that were dismissed
 
 
 def as_row(view: View, session: AgentSession) -> SessionRow:
@@ -54,6 +56,7 @@ def as_row(view: View, session: AgentSession) -> SessionRow:
         "tokens": tokens_in(usage) or None,
         "cost_usd": cost_of(usage),
         "usage": usage,
+        "dismissed": len(Reviews(view).dismissed_entries(condition(members))) if session.flagged else 0,
     }
 
 

@@ -27,6 +27,7 @@ ADDON_CHECK = "addons/check"
 
 _DIGEST = re.compile(f"[0-9a-f]{{{ID_DIGITS}}}")
 _OPENINGS: dict[Hold, str] = {"": "", "refused": "Refused: ", "held": "Held for approval: "}
+_GOES_TO = re.compile(" (?:went|was to go) to ")
 _FLOW_RULES = ("data_flow", "credential_reuse")
 _CHANGE_RULE = re.compile(r"rug_pull|self_changing_value|(tool|prompt|instructions|skill)_(added|removed)")
 _PLACE_BY_METHOD: dict[str, Place] = {
@@ -104,12 +105,23 @@ def of_team(admin: str) -> str:
 
 
 def with_hold(sentence: str, hold: Hold) -> str:
-    """The sentence of a flow or a risky action, reworded for what has become of its call."""
-    for opening in _OPENINGS.values():
-        sentence = sentence.removeprefix(opening)
+    """The sentence of a flow or a risky action, as it is logged with a call that the rules have judged."""
+    return _reworded(sentence, _OPENINGS[hold], " was to go to " if hold else " went to ")
+
+
+def with_outcome(sentence: str, outcome: str) -> str:
+    """A logged sentence, reworded for how its call ended. Only a call that succeeded is known to have arrived."""
+    if outcome in ("ok", "denied"):
+        return with_hold(sentence, "refused" if outcome == "denied" else "")
+    is_waiting = outcome == "unknown" and sentence.startswith((_OPENINGS["held"], _OPENINGS["refused"]))
+    return sentence if is_waiting or not outcome else _reworded(sentence, "", " may have gone to ")
+
+
+def _reworded(sentence: str, opening: str, verb: str) -> str:
+    for earlier in _OPENINGS.values():
+        sentence = sentence.removeprefix(earlier)
     own_words, *order = sentence.partition(' ordered: "')
-    old, new = (" went to ", " was to go to ") if hold else (" was to go to ", " went to ")
-    return "".join((_OPENINGS[hold], own_words.replace(old, new, 1), *order)) if sentence else ""
+    return "".join((opening, _GOES_TO.sub(verb, own_words, 1), *order)) if sentence else ""
 
 
 def hold_of(decision: object) -> Hold:

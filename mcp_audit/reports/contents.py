@@ -19,6 +19,7 @@ from mcp_audit.log.redaction import Redactor
 from mcp_audit.log.sealed import unlinked
 from mcp_audit.settings import Settings, defaults
 from mcp_audit.story.building import story_of
+from mcp_audit.story.course import outcome_in_words
 from mcp_audit.story.model import Story
 from mcp_audit.story.picture import arrows_of
 from mcp_audit.text import shorten, text_of
@@ -44,6 +45,7 @@ class TimelineRow(NamedTuple):
     removal: str  # why the call has no content: erased, expired or withheld
     outcome: str
     flags: list[str]
+    dismissed: bool
 
 
 class ReportContents(NamedTuple):
@@ -147,6 +149,7 @@ def _timeline_row(row: Row, skipped: int, lines: Lines) -> TimelineRow:
         "/".join(filter(None, (row["server_name"], row["tool_name"] or row["method"] or row["kind"]))),
         shorten(exact.dumps(arguments).decode(errors="replace"), _LONGEST_ARGUMENTS) if arguments else "",
         text_of(event.get("content")),
-        row["outcome"] or "",
+        outcome_in_words(row["server_name"], row["outcome"] or ""),
         row["policy_flags"],
+        row["dismissed"],
     )

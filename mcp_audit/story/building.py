@@ -5,10 +5,10 @@ from typing import Any, get_args
 
 from mcp_audit.effects.model import ACTS, Destination, Effects
 from mcp_audit.effects.places import UNKNOWN_HOST
+from mcp_audit.index.dismissals import Closure, Reviews
 from mcp_audit.index.entry import ERRORS, rank_of, refs_of
 from mcp_audit.index.envelope import read_envelope
 from mcp_audit.index.finding_rows import findings_in
-from mcp_audit.index.findings import dismissal_check
 from mcp_audit.index.joining import AgentSession
 from mcp_audit.index.listing import copies_of
 from mcp_audit.index.membership import condition, members_of
@@ -17,7 +17,7 @@ from mcp_audit.index.sessions import as_row
 from mcp_audit.index.sql import Sql
 from mcp_audit.index.view import View
 from mcp_audit.log.event import Event
-from mcp_audit.log.findings import CALL_PLACES, with_hold
+from mcp_audit.log.findings import CALL_PLACES, with_hold, with_outcome
 from mcp_audit.story import bounded
 from mcp_audit.story.bounded import Bounded
 from mcp_audit.story.calls import KnownEffects, SeenCall, calls_where, event_on, objects_in
@@ -81,7 +81,8 @@ class _Builder:
         machine = session.machine
         self._turns = Turns(view, members_of([session]))
         self._changing = Changing(session.cwd, diff_lines) if diff_lines else None
-        self._view, self._dismissal_of = view, dismissal_check(view, machine)
+        self._view, self._machine, self._reviews = view, machine, Reviews(view)
+        self._answers: dict[str, str] = {}  # by a held call's id, how its request for approval ended
         self._touched: dict[Topic, Bounded[Touched]] = {topic: Bounded() for topic in get_args(Topic)}
         self._findings: Bounded[StoryFinding] = Bounded()
         self._gaps: Bounded[Gap] = Bounded()
@@ -108,6 +109,9 @@ class _Builder:
             call.severity = max(call.severity, copy.severity)
             if copy.owner:
                 copied_lines |= dict.fromkeys(refs_of(copy.ref, copy.more_refs, copy.last_ref), call)
+        if flagged := [ref for ref, call in by_first_line.items() if call.flagged]:
+            for ref in self._reviews.dismissed_entries(Sql("ref IN ?", flagged)) & by_first_line.keys():
+                by_first_line[ref].flagged, by_first_line[ref].flags = False, []
         # What a copy notes needs the effects of the call, so the call's own lines are read first.
         for unread, is_own in (own_lines, True), (copied_lines, False):
             for ref, line in self._view.lines.read(list(unread)):
@@ -125,6 +129,9 @@ class _Builder:
         call.read_any(event)
         if not self._host and "host" in event:
             self._host, self._user = text_of(event["host"]), text_of(event.get("user"))
+        if isinstance(approval := event.get("approval"), dict) and approval.get("status") != "pending":
+            held = call.event_id if call.kind == "call" else text_of(event.get("request_event_id"))
+            self._answers[held] = text_of(approval.get("status"))
         if call.kind in ("session", "prompt", "answer"):
             self._turns.add_conversation(event)
         if not _NOTED.isdisjoint(event) or call.kind in _GAPS:
@@ -187,7 +194,8 @@ class _Builder:
         elif call.kind == "end":
             self._open_connections.pop(call.connection, None)
         if call.outcome == "denied":
-            self._add_finding(call, {"rule": "denied", "severity": "medium", "why": call.error})
+            answer = self._answers.pop(call.event_id, "")
+            self._add_finding(call, {"rule": "denied", "severity": "medium", "why": call.error}, answer)
         elif not call.severity:
             for flag in call.flags:  # the Go tool's, and `would_deny`
                 self._add_finding(call, {"rule": flag, "severity": "medium"})
@@ -238,18 +246,20 @@ class _Builder:
         """The line's findings as the index knows them. Those of an earlier release name no id."""
         timestamp = text_of(event.get("timestamp"))
         # Only the index can say what is dismissed: on a team server, a line is just its machine's word.
-        findings = [found | {"dismissed": ""} for found in objects_in(event["findings"])]
+        findings = [found | Closure()._asdict() for found in objects_in(event["findings"])]
         for identity, indexed, position in findings_in(read_envelope(line)):
             if position < len(findings):
                 findings[position] |= {
                     "id": identity.id,
                     "why": indexed.why,
-                    "dismissed": self._dismissal_of(identity, timestamp),
+                    **self._reviews.closure_of(self._machine, identity, timestamp)._asdict(),
                 }
         return findings
 
-    def _add_finding(self, call: SeenCall, finding: Mapping[str, Any]) -> None:
+    def _add_finding(self, call: SeenCall, finding: Mapping[str, Any], approval: str = "") -> None:
         place = text_of(finding.get("place"))
+        # In a listing, the tool that a finding is about says more than the method does.
+        tool = text_of(finding.get("tool")) if call.kind != "call" else ""
         new = StoryFinding(
             id=text_of(finding.get("id")),
             rule=text_of(finding.get("rule")),
@@ -258,19 +268,22 @@ class _Builder:
             excerpt=text_of(finding.get("excerpt"), _LONGEST_SENTENCE),
             place=place if place in CALL_PLACES else "",
             held=bool(call.hold),
-            dismissed=bool(finding.get("dismissed")),
-            dismissal=text_of(finding.get("dismissed"), _LONGEST_SENTENCE),
+            approval=approval,
+            dismissed=bool(finding.get("dismissal")),
+            dismissal=text_of(finding.get("dismissal"), _LONGEST_SENTENCE),
+            resolution=text_of(finding.get("resolution"), _LONGEST_SENTENCE),
             calls=0,
-            first=call.ref,
+            first=call.ref | {"tool_name": tool or call.ref["tool_name"]},
         )
         key: object = (
             call.names.server,
-            call.names.tool,
+            tool or call.names.tool,
             new["rule"],
+            approval,
             new["excerpt"] or new["why"],
         )
         if new["place"]:
-            new["excerpt"] = with_hold(new["excerpt"], call.hold)
+            new["excerpt"] = with_outcome(with_hold(new["excerpt"], call.hold), call.outcome)
             key = (new["id"], call.hold)
         if (call, key) in self._counted:
             return

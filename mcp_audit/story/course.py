@@ -8,9 +8,16 @@ from mcp_audit.effects.call import BUILTIN
 from mcp_audit.index.prompts import without_preamble
 from mcp_audit.index.usage import ModelUsage, output_of
 from mcp_audit.story.model import REMOVALS, Changes, Step, Story, Turn, name_of, within
-from mcp_audit.story.phrases import Sentence, counted, dollars, quote, say
+from mcp_audit.story.phrases import Sentence, counted, dollars, listed, quote, say
 
 RowKind = Literal["prompt", "subagent", "call", "answer", "more"]
+
+_FACT_WORDS = {
+    "model": "model ",
+    "permission_mode": "permission mode ",
+    "started_by": "started by ",
+    "install_script": "from the install script of ",
+}
 
 
 class CourseRow(TypedDict):
@@ -39,13 +46,12 @@ def turns_in(story: Story) -> list[Turn]:
 def about_agent(story: Story) -> list[Sentence]:
     """How the agent ran, and what it used of each model."""
     facts, said = story["agent"], list[Sentence]()
-    named = (
-        ("model ", facts.get("model")),
-        ("permission mode ", facts.get("permission_mode")),
-        ("started by ", facts.get("started_by")),
-        ("from the install script of ", facts.get("install_script")),
-    )
-    parts = [say(words, quote(value)) for words, value in named if value]
+    parts = []
+    for name, words in _FACT_WORDS.items():
+        if value := facts.get(name):
+            earlier = [[quote(one)] for one in facts.get("earlier", {}).get(name, ())]
+            remark = say(" (earlier ", *listed(earlier), ")") if earlier else []
+            parts.append(say(words, quote(str(value)), *remark))
     if facts.get("headless"):
         parts.append(say("headless"))
     if parts:
@@ -69,6 +75,11 @@ def about_changes(changes: Changes | None) -> list[str]:
         ),
     }
     return [remark.format(counted(count, noun)) for remark, (count, noun) in remarks.items() if count]
+
+
+def outcome_in_words(server: str, outcome: str) -> str:
+    """An agent reports no end of what its own tools leave running, so such a call is not waiting for one."""
+    return "background" if (server, outcome) == (BUILTIN, "pending") else outcome
 
 
 def _used(used: ModelUsage) -> Sentence:
@@ -106,7 +117,8 @@ def _rows(turn: Turn, depth: int, most: int, folder: str | None) -> Iterator[Cou
 def _call_row(step: Step, depth: int, folder: str | None) -> CourseRow:
     name = name_of(step).removeprefix(f"{BUILTIN}/")
     row = _row(depth, "call", name, within(folder, step["summary"]), step["event_id"])
-    return row | {"outcome": "" if step["outcome"] == "ok" else step["outcome"], "flagged": step["flagged"]}
+    outcome = outcome_in_words(step["server_name"], step["outcome"])
+    return row | {"outcome": "" if outcome == "ok" else outcome, "flagged": step["flagged"]}
 
 
 def _title(turn: Turn) -> str:

@@ -96,8 +96,10 @@ class StoryFinding(TypedDict):
     excerpt: str
     place: str  # for `flow` and `action`, the excerpt is our own sentence; "" for any other
     held: bool  # its call was refused, or waited for approval
+    approval: str  # for a refusal, how the request for approval ended; "" if no person was asked
     dismissed: bool
     dismissal: str  # by whom and why, as a sentence
+    resolution: str  # the same for one that was dealt with
     calls: int
     first: CallRef
 
@@ -161,6 +163,7 @@ class AgentFacts(TypedDict, total=False):
     started_by: str
     install_script: str
     agent_version: str
+    earlier: dict[str, list[str]]  # for each of those that changed during the session, its other values
 
 
 class Change(TypedDict):

@@ -1,10 +1,10 @@
 """A story in plain sentences."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sized
 from typing import Literal, TypedDict
 
+from mcp_audit.effects.call import BUILTIN
 from mcp_audit.index.entry import ERRORS, rank_of
 from mcp_audit.story.model import (
     LOSSES,
@@ -33,17 +33,13 @@ _NOUNS: dict[Topic, str] = {
 }
 _FATES: tuple[Fate, ...] = ("sent", "perhaps sent", "seen")
 _STOPPED = ("denied", "held")
-# A call that was held and then refused has the fate of its request for approval at the end of the reason.
-_APPROVAL_ENDING = re.compile(
-    r"(?: \(|; the request was )(rejected|approval timeout|expired|cancelled|approved)\b"
-)
+# By how the request for approval ended.
 _REFUSALS = {
     "": "The user's rules refused {}.",
     "rejected": "A person rejected {}.",
-    "approval timeout": "Nobody answered in time for {}.",
     "expired": "Nobody answered in time for {}.",
     "cancelled": "The wait for approval was cancelled for {}.",
-    "approved": "Approval came too late for {}.",
+    **dict.fromkeys(("approved", "too_late"), "Approval came too late for {}."),
 }
 
 
@@ -172,8 +168,9 @@ def _opening(story: Story) -> Sentence:
     if story["cwd"]:
         said += say(", working in ", quote(story["cwd"]), ",")
     said += say(f" made {counted(story['calls'], 'call')}")
-    if story["servers"]:
-        said += say(" through ", *listed([[quote(name)] for name in story["servers"]]))
+    if servers := sorted(story["servers"], key=lambda name: name != BUILTIN):
+        names = [say("its own tools" if name == BUILTIN else quote(name)) for name in servers]
+        said += say(" through ", *listed(names))
     return said + say(".")
 
 
@@ -243,8 +240,7 @@ def _other_findings(story: Story) -> Sentence:
     refusals: Counter[str] = Counter()
     for one in found:
         if one["rule"] == "denied":
-            ending = _APPROVAL_ENDING.search(one["why"])
-            refusals[_REFUSALS[ending[1] if ending else ""]] += one["calls"]
+            refusals[_REFUSALS.get(one["approval"], _REFUSALS[""])] += one["calls"]
     if refusals:
         said += say(" ".join(words.format(counted(calls, "call")) for words, calls in refusals.items()))
     return said

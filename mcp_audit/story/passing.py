@@ -39,7 +39,7 @@ class Passing:
                     if one not in flow["private"]:
                         flow["private"].append(one)
                 is_serious = rank_of(text_of(found.get("severity"))) >= rank_of("medium")
-                flow["alarm"] |= is_serious and not found.get("dismissed")
+                flow["alarm"] |= is_serious and not found["dismissal"]
                 flow["order"] = flow["order"] or text_of(found.get("order"))
 
     def finish(self) -> list[DataPassed]:

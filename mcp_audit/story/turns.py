@@ -15,6 +15,7 @@ from mcp_audit.text import text_of
 _MOST_IN_A_TURN, _MOST_CALLS = 200, 10_000
 _LONGEST_ARGUMENT = 60
 _DEEPEST = 8  # subagents of subagents
+_MOST_EARLIER = 10
 _FACTS = ("model", "permission_mode", "started_by", "install_script", "agent_version")
 
 
@@ -55,16 +56,24 @@ class Turns:
             turn["calls"].append(step)
 
     def add_conversation(self, event: Event) -> None:
-        """For a `session`, `prompt` or `answer` line. Of the agent's facts, a later value replaces an earlier one."""
+        """For a `session`, `prompt` or `answer` line."""
         # A report masks lines as they are read, and only now knows the secrets of the calls before this one.
         if turn := self._by_line.get(text_of(event.get("event_id"))):
             turn["text"] = text_of(event.get("text"), LONGEST_WORDS)
         if not event.get("subagent_id"):
             for name in _FACTS:
                 if value := text_of(event.get(name)):
-                    self.facts[name] = value  # type: ignore[literal-required]
+                    self._note_fact(name, value)
             if isinstance(headless := event.get("headless"), bool):
                 self.facts["headless"] = headless
+
+    def _note_fact(self, name: str, value: str) -> None:
+        before = text_of(self.facts.get(name))
+        self.facts[name] = value  # type: ignore[literal-required]
+        if before not in ("", value):
+            earlier = self.facts.setdefault("earlier", {})
+            others = [one for one in (*earlier.get(name, ()), before) if one != value]
+            earlier[name] = others[:_MOST_EARLIER]
 
     def finish(self) -> tuple[list[Turn], Turn | None]:
         """The prompts; and what served none, if there is any, and anything else to tell it from."""

@@ -107,10 +107,11 @@ def test_a_dismissal_shows_on_the_servers_page(book, url, page):
 
 
 def test_a_session_says_how_each_refusal_came_about(book, url, page):
-    for at, ending in enumerate(["", " (rejected by ana: no)", " (approval timeout)", " (cancelled: gone)"]):
-        decision = {"verdict": "deny", "rule": "mail", "reason": f"Mail needs a yes{ending}"}
-        fields = {"decision": decision, "policy_flags": ["denied"], "session_id": "refusals"}
-        book.write(event("request", at, tool_name="send", **fields))
+    for at, status in enumerate(["", "rejected", "expired", "cancelled"]):
+        decision = {"verdict": "deny", "rule": "mail", "reason": "Mail (rejected or not) needs a yes"}
+        request, refusal = call("send", at, session_id="refusals", reply={"decision": decision})
+        answer = event("approval", at, session_id="refusals", request_event_id=request["event_id"])
+        book.write(request, *[answer | {"approval": {"status": status}}] * bool(status), refusal)
     page.goto(url + "#/sessions/refusals")
     expect(page.locator(".narrative")).to_contain_text(
         "The user's rules refused 1 call. A person rejected 1 call. Nobody answered in time for 1 call. "

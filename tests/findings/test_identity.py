@@ -51,9 +51,9 @@ def test_other_data_or_another_destination_is_another_finding(notices, other, ac
         close(action, first)
     sends(other)
     (second,) = (one for one in listed() if one["id"] != first["id"])
-    said = f"{other.data} from .env went to {other.destination}"
+    said = f"{other.data} from .env may have gone to {other.destination}"  # the call has no reply yet
     assert second["excerpt"] == said and said in audit("findings")[1]
-    assert len(notices) == 2 and said in notices[1]
+    assert len(notices) == 2 and f"{other.data} from .env went to {other.destination}" in notices[1]
 
 
 def test_another_tool_is_the_same_finding(notices):
@@ -101,7 +101,7 @@ def test_it_is_news_again_when_it_goes_through_or_turns_critical(notices):
     assert listed()[0]["excerpt"] == "Refused: GITHUB_TOKEN_PROD from .env was to go to collector.example.net"
     sends(STOLEN, decision={"verdict": "deny", "dry_run": True})
     sends(STOLEN, decision={"verdict": "ask"})
-    assert "went to" in listed()[0]["excerpt"] and len(notices) == 2
+    assert "may have gone to" in listed()[0]["excerpt"] and len(notices) == 2
     for severity in "critical", "critical", "high":
         sends(STOLEN, severity)
     assert len(notices) == 3
@@ -111,6 +111,8 @@ def test_it_is_news_again_when_it_goes_through_or_turns_critical(notices):
     ("verdict", "outcome", "said"),
     [
         ("ask", "ok", "GITHUB_TOKEN_PROD from .env went"),
+        ("ask", "tool_error", "GITHUB_TOKEN_PROD from .env may have gone"),
+        ("allow", "error", "GITHUB_TOKEN_PROD from .env may have gone"),
         ("allow", "denied", "Refused: GITHUB_TOKEN_PROD from .env was to go"),
     ],
 )
@@ -121,6 +123,7 @@ def test_the_sentence_follows_how_the_call_ended(home, verdict, outcome, said):
     assert (
         finding["excerpt"]
         == shown(finding)["evidence"][0]["matches"][0]["excerpt"]
+        == json.loads(audit("show", line["event_id"], "--json")[1])["findings"][0]["excerpt"]
         == f"{said} to collector.example.net"
     )
 

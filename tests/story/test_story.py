@@ -91,7 +91,7 @@ def test_an_agents_taps_and_hooks_are_one_story(home, tmp_path):
     first, second = listed()
     assert list(first) == [
         *("id", "client_id", "cwd", "started", "ended", "servers", "calls", "flagged"),
-        *("first_prompt", "tokens", "cost_usd", "usage"),
+        *("first_prompt", "tokens", "cost_usd", "usage", "dismissed"),
     ]
     assert (first["id"], first["servers"], first["calls"]) == ("talk-1", ["builtin", "mail", "web"], 3)
     assert (second["servers"], second["calls"]) == (["web"], 1)

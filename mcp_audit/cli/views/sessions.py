@@ -74,7 +74,7 @@ def _table(rows: list[ListedSession], with_machine: bool) -> Table:
         "CLIENT": [row["client_id"] for row in rows],
         "LASTED": list(map(_lasted, rows)),
         "CALLS": [f"{row['calls']:,}" for row in rows],
-        "FLAGGED": [f"{row['flagged']:,}" if row["flagged"] else "-" for row in rows],
+        "FLAGGED": [f"{row['flagged']:,}{_dismissed(row)}" if row["flagged"] else "-" for row in rows],
         "TOKENS": [f"{row['tokens']:,}" if row.get("tokens") else "" for row in rows],
         "COST": ["" if row.get("cost_usd") is None else cells.cost(row["cost_usd"]) for row in rows],
         "SERVERS": [", ".join(row["servers"]) for row in rows],
@@ -97,6 +97,10 @@ def _table(rows: list[ListedSession], with_machine: bool) -> Table:
     return table
 
 
+def _dismissed(session: SessionRow) -> str:
+    return f" ({count:,} dismissed)" if (count := session.get("dismissed")) else ""
+
+
 def print_story(story: Story, in_full: bool) -> None:
     console = cells.console()
 
@@ -113,7 +117,11 @@ def print_story(story: Story, in_full: bool) -> None:
     place += f" in {story['cwd']}" if story["cwd"] else ""
     say((f"{story['client_id']}{place}, from {cells.local_time(story['started'])} for {_lasted(story)}", ""))
     calls = f"{story['calls']:,} call{'s' * (story['calls'] != 1)}"
-    flagged = (f"{story['flagged']:,} flagged", "bold red") if story["flagged"] else ("none flagged", "")
+    amount = f"{story['flagged']:,}" if story["flagged"] else "none"
+    flagged = (
+        f"{amount} flagged{_dismissed(story)}",
+        "bold red" if story["flagged"] > story["dismissed"] else "",
+    )
     say((f"{calls}, ", ""), flagged, (f"; servers: {', '.join(story['servers']) or 'none'}", ""))
     for sentence in about_agent(story):
         say(("".join(phrase["text"] for phrase in sentence), ""))
@@ -191,7 +199,7 @@ def _sections(story: Story) -> Iterator[tuple[str, str, list[_Item]]]:
 
 
 def _finding(found: StoryFinding) -> _Item:
-    state = "dismissed" if found["dismissed"] else found["severity"]
+    state = "dismissed" if found["dismissed"] else "resolved" if found["resolution"] else found["severity"]
     text = f"{state} {found['rule']} in {name_of(found['first'])}{_times(found['calls'])}"
     said = found["excerpt"] if found["place"] and found["excerpt"] else found["why"] or found["excerpt"]
     return _Item(found["first"], f"{text}: {said}" if said else text, cells.STYLES.get(state, ""))
