@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from mcp_audit.effects.arguments import leaves, patch_parts, patched_paths
+from mcp_audit.effects.arguments import patch_parts, patched_paths
 from mcp_audit.effects.vocabulary import words_of
+from mcp_audit.wire.texts import leaves
 
 # In lower case, and without underscores.
 _OLD = ("oldstring", "oldstr", "oldtext", "targetcontent")
