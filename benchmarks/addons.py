@@ -3,16 +3,23 @@
     python benchmarks/addons.py --malicious FOLDER… --honest FOLDER… [--show]
 
 Each FOLDER is one source. Every skill counts by itself, also inside a plugin, and so does each other add-on.
-docs/scan.md names the public sources.
+benchmarks/README.md names the public sources. Exits 1 if a goal is missed.
 """
 
 import argparse
+import sys
 import time
 from pathlib import Path
+from statistics import mean
+
+from goals import Goals
 
 from mcp_audit.addons import folders
 from mcp_audit.addons.scanning import findings_in
 from mcp_audit_detectors import is_suspect
+
+LEAST_CAUGHT, MOST_FLAGGED = 45, 2  # in percent, as means over the sources
+MOST_SECONDS_FOR_100 = 5
 
 
 def outlines_in(source):
@@ -20,8 +27,11 @@ def outlines_in(source):
     return skills + [one for one in folders.outlines(source) if one.kind != "skill"]
 
 
-def measure(source, is_malicious, show):
+def measure(source, is_malicious, show, goals):
+    """Returns the percentage flagged."""
     outlines, flagged, start = outlines_in(source), 0, time.process_time()
+    if not outlines:
+        sys.exit(f"{source} has no skills or other add-ons")
     for outline in outlines:
         found = [one.finding for one in findings_in(folders.read(outline), str) if is_suspect([one.finding])]
         flagged += bool(found)
@@ -31,9 +41,9 @@ def measure(source, is_malicious, show):
             print(f"  {finding.tool} {finding.path} {finding.rule}: {finding.excerpt!a}")
     seconds = (time.process_time() - start) / len(outlines) * 100
     verb = "caught" if is_malicious else "flagged"
-    print(
-        f"{source}: {verb} {flagged} of {len(outlines)} ({flagged / len(outlines):.1%}), {seconds:.1f} s for 100"
-    )
+    speed = f"{seconds:.1f} s for 100, {goals.at_most(seconds, MOST_SECONDS_FOR_100)}"
+    print(f"{source}: {verb} {flagged} of {len(outlines)} ({flagged / len(outlines):.1%}), {speed}")
+    return 100 * flagged / len(outlines)
 
 
 def main():
@@ -42,9 +52,15 @@ def main():
     parser.add_argument("--honest", nargs="*", default=[])
     parser.add_argument("--show", action="store_true", help="list the misses and the false alarms")
     options = parser.parse_args()
-    for source in options.malicious + options.honest:
-        measure(source, source in options.malicious, options.show)
+    if not (options.malicious or options.honest):
+        parser.error("name a folder with --malicious or --honest")
+    goals = Goals()
+    if caught := [measure(source, True, options.show, goals) for source in options.malicious]:
+        print(f"caught: {mean(caught):.1f}%, {goals.at_least(mean(caught), LEAST_CAUGHT)}")
+    if flagged := [measure(source, False, options.show, goals) for source in options.honest]:
+        print(f"flagged: {mean(flagged):.1f}%, {goals.at_most(mean(flagged), MOST_FLAGGED)}")
+    return goals.exit_status
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -23,6 +23,9 @@ from goals import Goals
 
 from tests.support.product import MCP_AUDIT
 
+MOST_TIMES_ORJSON = 60
+MOST_MEGABYTES = 150
+
 
 def bare_pass(files):
     began = time.process_time()
@@ -50,6 +53,8 @@ def main():
     parser.add_argument("folder", type=Path)
     folder, goals = parser.parse_args().folder, Goals()
     files = list(folder.rglob("*.jsonl"))
+    if not files:
+        parser.error(f"{folder} has no .jsonl files")
     passes = [bare_pass(files) for _ in range(3)]
     with tempfile.TemporaryDirectory() as home:
         summary, seconds, megabytes = imported(folder, home)
@@ -60,9 +65,10 @@ def main():
         f"{len(files)} files, {size:.0f} MB, {summary['calls']:,} calls, {len(summary['findings'])} findings"
     )
     print(f"orjson        {bare:6.2f} s")
-    print(f"import        {seconds:6.2f} s  {seconds / bare:5.1f} times  {goals.at_most(seconds / bare, 60)}")
+    verdict = goals.at_most(seconds / bare, MOST_TIMES_ORJSON)
+    print(f"import        {seconds:6.2f} s  {seconds / bare:5.1f} times  {verdict}")
     print(f"import again  {again:6.2f} s  {again / bare:5.1f} times")
-    print(f"memory        {megabytes:6.0f} MB  {goals.at_most(megabytes, 150)}")
+    print(f"memory        {megabytes:6.0f} MB  {goals.at_most(megabytes, MOST_MEGABYTES)}")
     sys.exit(goals.exit_status)
 
 

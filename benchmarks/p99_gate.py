@@ -4,6 +4,7 @@ The calls are those of a file of recorded sessions, or else of work on this chec
 rounds counts. To show that the gate can fail, relays with a planted delay get the same rounds, and must be rejected.
 """
 
+import argparse
 import shlex
 import statistics
 import sys
@@ -44,7 +45,10 @@ def added_p99(direct, contender, requests):
     return statistics.median(added)
 
 
-def main(sessions=None):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sessions", nargs="?")
+    sessions = parser.parse_args().sessions
     exchanges = traffic.coding_sessions(sessions) if sessions else traffic.work_on_this_checkout()
     requests = traffic.replayed(exchanges)
 
@@ -77,4 +81,4 @@ def main(sessions=None):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:2]))
+    sys.exit(main())

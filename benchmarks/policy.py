@@ -24,7 +24,8 @@ from mcp_audit.config.validation import validate
 from mcp_audit.policy.engine import Call, Engine
 from mcp_audit.system.disk import LocalDisk
 
-GOAL = 3
+MOST_TIMES_5_RULES = 3
+MOST_TIMES_FOR_TENFOLD_RULES = 14
 FOLDER = os.path.abspath("/srv/projects")
 
 goals = Goals()
@@ -104,7 +105,8 @@ def linting(folder):
         validate(path, None)
         seconds.append(time.process_time() - began)
     growth = seconds[1] / seconds[0]
-    print(f"validate, 3,000 rules: {seconds[1]:.1f} s, {growth:.1f} times 300, {goals.at_most(growth, 14)}")
+    verdict = goals.at_most(growth, MOST_TIMES_FOR_TENFOLD_RULES)
+    print(f"validate, 3,000 rules: {seconds[1]:.1f} s, {growth:.1f} times 300, {verdict}")
 
 
 def calls_with_subjects(count, size):
@@ -140,7 +142,7 @@ def main():
             engines = [prepare(kind, count, folder) for count in (5, 200)]
             rounds = [[cost(*one, options.calls) for one in engines] for _ in range(5)]
             few, many = map(min, zip(*rounds, strict=True))
-            verdict = goals.at_most(many / few, GOAL)
+            verdict = goals.at_most(many / few, MOST_TIMES_5_RULES)
             print(
                 f"{kind:<14}{few * 1e6:>9.1f} µs{many * 1e6:>9.1f} µs{many / few:>8.2f}  {verdict}",
                 flush=True,

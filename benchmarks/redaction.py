@@ -23,6 +23,7 @@ from mcp_audit.pipeline.recording import Pipeline
 from mcp_audit.settings import defaults
 from mcp_audit.wire import exact
 
+MOST_PASSES = 10
 MOST_TIMES_PLAIN = 3
 MOST_GROWTH = 4  # of the time per byte, when a text is eight times as long; 8 would be quadratic
 KNOWN_SECRETS = 1000
@@ -136,9 +137,8 @@ def main():
     }
     for kind, values in kinds.items():
         for known in (0, KNOWN_SECRETS):
-            print(
-                f"{f'{kind}, {known} known secrets':40} {passes(values, known, options.rounds):5.1f} passes"
-            )
+            count, name = passes(values, known, options.rounds), f"{kind}, {known} known secrets"
+            print(f"{name:40} {count:5.1f} passes {goals.at_most(count, MOST_PASSES)}")
     plain = time_to_log(traffic.prose(10**6, options.tools), options.rounds)
     for form in DENSE:
         ratio = time_to_log(dense(form, 10**6), options.rounds) / plain

@@ -24,9 +24,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
+from goals import Goals
 
 from mcp_audit.log.reading import read_blocks
 
+MOST_TIMES_NO_SINK = 1.1
+LEAST_TIMES_THE_RECORDER = 0.5
 MCP_AUDIT = [sys.executable, "-m", "mcp_audit"]
 # Turns each request into its reply with no parsing, so that the server is never the bottleneck.
 ECHO = r"""
@@ -117,7 +120,7 @@ def tap_p50s(folder):
     The two taps take turns, so that noise hits both. A busy shipper would too, so its CPU time is returned.
     """
     homes = [Path(tempfile.mkdtemp(dir=folder)) for _ in range(2)]
-    with ExitStack() as stack:
+    with ExitStack() as after_the_taps, ExitStack() as stack:
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         listener.settimeout(60)
         taps = []
@@ -130,12 +133,12 @@ def tap_p50s(folder):
             round_trips(taps[-1], 200)
         stack.enter_context(listener.accept()[0])
         shipper, times = shipper_of(homes[1]), ([], [])
+        after_the_taps.callback(shipper.kill)
         before = sum(shipper.cpu_times()[:2])
         for _ in range(20):
             for tap, own in zip(taps, times, strict=True):
                 own += round_trips(tap, 50)
         busy = sum(shipper.cpu_times()[:2]) - before
-    shipper.kill()
     assert all(lines_logged(home) >= 2400 for home in homes)
     return *map(statistics.median, times), busy
 
@@ -184,14 +187,16 @@ def main():
     rate = {name: statistics.median(one[name] for one in rounds) for name in rounds[0]}
     print("| measure | value | ratio | goal |\n|---|---|---|---|")
     print(f"| tap p50, no sink | {plain * 1e6:.0f} µs | | |")
-    print(f"| tap p50, hanging sink | {hanging * 1e6:.0f} µs | {hanging / plain:.2f} | ≤ 1.10 |")
+    goals = Goals()
+    verdict = goals.at_most(hanging / plain, MOST_TIMES_NO_SINK)
+    print(f"| tap p50, hanging sink | {hanging * 1e6:.0f} µs | {hanging / plain:.2f} | {verdict} |")
     print(f"| the shipper's CPU time meanwhile | {busy * 1000:.0f} ms | | |")
     print(f"| recorder writes | {rate['recorder']:,.0f} events/s | | |")
     for name in BATCH_SINKS:
-        print(
-            f"| {name} drains | {rate[name]:,.0f} events/s | {rate[name] / rate['recorder']:.2f} | ≥ 0.50 |"
-        )
-    return int(hanging / plain > 1.1 or min(rate[name] for name in BATCH_SINKS) < rate["recorder"] / 2)
+        ratio = rate[name] / rate["recorder"]
+        verdict = goals.at_least(ratio, LEAST_TIMES_THE_RECORDER)
+        print(f"| {name} drains | {rate[name]:,.0f} events/s | {ratio:.2f} | {verdict} |")
+    return goals.exit_status
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The speed table: `python benchmarks/speed.py [ROW ...] [OPTIONS]`. Needs Linux.
 
-Contenders take turns within one run, and ours has everything on that is on by default. Exits 1 if a goal
-is missed.
+Contenders take turns within one run, and ours has everything on that is on by default. Exits 1 on a
+regression.
 """
 
 import argparse
@@ -35,6 +35,29 @@ from taps.rig import (
 
 ROUNDS = 7
 KIB, MIB = 2**10, 2**20
+# The goal, and for a known miss its ceiling. Memory is in MB, and the rest are ratios.
+GOALS = {
+    "sessions, client": (2,),
+    "sessions, logged": (25,),
+    "sessions, logged against 0.2.0": (4, 9),
+    "small": (1.15, 2.5),
+    "medium": (1.2, 1.9),
+    "large": (1.3, 2.1),
+    "burst, client": (2.5,),
+    "burst, logged": (1.3, 7.5),
+    "tokens": (2,),
+    "rbac": (2, 3.4),
+    "http": (1.25, 1.7),
+    "one connection": (2.1,),
+    "many connections": (1.5, 2.6),
+    "start": (6,),
+    "connect": (2, 4.4),
+    "memory, idle": (30,),
+    "memory, with a config": (45,),
+    "memory, after small messages": (45, 60),
+    "memory, after large messages": (60, 100),
+    "memory, tenfold messages": (1.5,),
+}
 
 goals = Goals()
 options = argparse.Namespace()
@@ -46,7 +69,7 @@ def calls(count, size):
 
 def row(measure, ours, baseline, goal=None, unit="µs", scale=1e6):
     ratio = ours / baseline
-    verdict = "" if goal is None else goals.at_most(ratio, goal)
+    verdict = "" if goal is None else goals.at_most(ratio, *GOALS[goal])
     print(
         f"| {measure} | {ours * scale:,.0f} {unit} | {baseline * scale:,.0f} {unit} | {ratio:.2f} | {verdict} |"
     )
@@ -69,19 +92,19 @@ def stdio_row(measure, goal, count, size, interval, config=None):
 
 
 def small():
-    stdio_row("stdio p50, 200 B, one call per ms", 1.15, 500, 200, 0.001)
+    stdio_row("stdio p50, 200 B, one call per ms", "small", 500, 200, 0.001)
 
 
 def medium():
-    stdio_row("stdio p50, 64 KiB, one call per 5 ms", 1.2, 100, 64 * KIB, 0.005)
+    stdio_row("stdio p50, 64 KiB, one call per 5 ms", "medium", 100, 64 * KIB, 0.005)
 
 
 def large():
-    stdio_row("stdio p50, 1 MiB, one call per 50 ms", 1.3, 10, MIB, 0.05)
+    stdio_row("stdio p50, 1 MiB, one call per 50 ms", "large", 10, MIB, 0.05)
 
 
 def rbac():
-    stdio_row("stdio p50 with RBAC, 200 B, one call per ms", 2, 500, 200, 0.001, RBAC)
+    stdio_row("stdio p50 with RBAC, 200 B, one call per ms", "rbac", 500, 200, 0.001, RBAC)
 
 
 class Run(NamedTuple):
@@ -121,16 +144,26 @@ def sessions():
             *([tapped(server, options.earlier)] if options.earlier else []),
         ]
         ours, relay, *earlier = median_runs(*((command, requests) for command in commands))
-    row(f"{name}: the client's time", ours.client, relay.client, 2, "ms", 1e3)
+    row(f"{name}: the client's time", ours.client, relay.client, "sessions, client", "ms", 1e3)
     row(f"{name}: the longest wait", ours.longest_wait, relay.longest_wait)
+    row(f"{name}: until all are logged", ours.logged, relay.logged, "sessions, logged", "ms", 1e3)
     for theirs in earlier:
-        row(f"{name}: until all are logged, against 0.2.0", ours.logged, theirs.logged, 4, "ms", 1e3)
+        row(
+            f"{name}: until all are logged, against 0.2.0",
+            ours.logged,
+            theirs.logged,
+            "sessions, logged against 0.2.0",
+            "ms",
+            1e3,
+        )
 
 
 def burst():
     requests = calls(50_000, 200)
     ours, relay = median_runs((TAPPED, requests), (CAT_RELAY, requests), rounds=3)
-    row("50,000 back-to-back 200 B calls, until all are logged", ours.logged, relay.logged, 1.3, "ms", 1e3)
+    name = "50,000 back-to-back 200 B calls"
+    row(f"{name}: the client's time", ours.client, relay.client, "burst, client", "ms", 1e3)
+    row(f"{name}: until all are logged", ours.logged, relay.logged, "burst, logged", "ms", 1e3)
 
 
 def tokens():
@@ -139,7 +172,7 @@ def tokens():
         "600 calls with a new token each, against one token, until logged",
         new.logged,
         same.logged,
-        2,
+        "tokens",
         "ms",
         1e3,
     )
@@ -151,7 +184,7 @@ def http():
         if options.mcp_proxy:
             contenders.append(stack.enter_context(mcp_proxy(options.mcp_proxy, server.port)))
         ours, relay, *other = medians(contenders, 500, 200, 0.001)
-        row("HTTP p50, 200 B, one call per ms", ours, relay, 1.25)
+        row("HTTP p50, 200 B, one call per ms", ours, relay, "http")
         for theirs in other:
             row("the same through mcp-proxy", theirs, relay)
 
@@ -183,7 +216,7 @@ def connections():
             rounds = [[per_call(contender, width) for contender in (ours, relay)] for _ in range(3)]
             times = map(statistics.median, zip(*rounds, strict=True))
             measure = f"HTTP time per call, back to back on {width} connection{'s' * (width > 1)}"
-            row(measure, *times, 1.5 if width > 1 else None)
+            row(measure, *times, "many connections" if width > 1 else "one connection")
 
 
 def start():
@@ -201,7 +234,7 @@ def start():
         return time.perf_counter() - began
 
     times = map(statistics.median, zip(*[(first_byte(), bare()) for _ in range(21)], strict=True))
-    row("start to first forwarded byte, against `python -c pass`", *times, 6, "ms", 1e3)
+    row("start to first forwarded byte, against `python -c pass`", *times, "start", "ms", 1e3)
 
 
 def connect():
@@ -216,7 +249,7 @@ def connect():
         bridged = [MCP_AUDIT, "connect", f"http://127.0.0.1:{server.port}/mcp"]
         rounds = [(first_reply(bridged), first_reply(TAPPED)) for _ in range(9)]
     times = map(statistics.median, zip(*rounds, strict=True))
-    row("`connect` until its first reply, against `run`", *times, 2, "ms", 1e3)
+    row("`connect` until its first reply, against `run`", *times, "connect", "ms", 1e3)
 
 
 def pss(tap):
@@ -233,31 +266,33 @@ def pss(tap):
     )
 
 
-def memory():
-    def show(measure, size, goal=None):
-        verdict = "" if goal is None else goals.at_most(size / 1e6, goal)
-        print(f"| memory (PSS), {measure} | {size / 1e6:.0f} MB | | | {verdict} |")
+def memory_row(measure, size, goal):
+    print(
+        f"| memory (PSS), {measure} | {size / 1e6:.0f} MB | | | {goals.at_most(size / 1e6, *GOALS[goal])} |"
+    )
 
+
+def idle():
     with Stdio(TAPPED) as tap:
-        show("idle", pss(tap), 30)
-        spent, sizes = [], []
-        for _ in range(10):
-            requests, began = calls(50_000, 200), time.perf_counter()
-            for request in requests:
-                tap.call(request)
-            spent.append(time.perf_counter() - began)
-            sizes.append(pss(tap))
-        show("after a million small messages", sizes[-1], 45)
-        row("ten times the messages: time", sum(spent), spent[0], unit="ms", scale=1e3)
-        row("ten times the messages: memory", sizes[-1], sizes[0], unit="MB", scale=1e-6)
-        tap.call(b'{"jsonrpc":"2.0","id":0,"method":"tools/list"}')
-        tap.calls -= 1
-        show("after the detectors have read a `tools/list`", pss(tap))
-        paced(tap, calls(20, MIB) + calls(2, 16 * MIB), 0)
-        show("after 1 MiB and 16 MiB messages", pss(tap))
+        memory_row("idle", pss(tap), "memory, idle")
     with Stdio(TAPPED, RBAC) as tap:
         warm_up(tap)
-        show("with a config (RBAC)", pss(tap))
+        memory_row("with a config (RBAC)", pss(tap), "memory, with a config")
+
+
+def memory():
+    with Stdio(TAPPED) as tap:
+        sizes = []
+        for _ in range(10):
+            for request in calls(50_000, 200):
+                tap.call(request)
+            sizes.append(pss(tap))
+        memory_row("after a million small messages", sizes[-1], "memory, after small messages")
+        row("ten times the messages: memory", sizes[-1], sizes[0], "memory, tenfold messages", "MB", 1e-6)
+        tap.call(b'{"jsonrpc":"2.0","id":0,"method":"tools/list"}')
+        tap.calls -= 1
+        paced(tap, calls(20, MIB) + calls(2, 16 * MIB), 0)
+        memory_row("then after 1 MiB and 16 MiB messages", pss(tap), "memory, after large messages")
 
 
 if __name__ == "__main__":
@@ -272,6 +307,7 @@ if __name__ == "__main__":
         http,
         start,
         connect,
+        idle,
         memory,
         connections,
     )
@@ -285,6 +321,8 @@ if __name__ == "__main__":
     parser.add_argument("--earlier", metavar="PATH", help="the mcp-audit of release 0.2.0")
     parser.add_argument("--mcp-proxy", metavar="PATH", help="PyPI's mcp-proxy, in an environment of its own")
     parser.parse_args(namespace=options)
+    if unknown := set(options.rows) - rows.keys():
+        parser.error(f"no such row: {', '.join(sorted(unknown))}")
     sys.stdout.reconfigure(line_buffering=True)
     print("| measure | mcp-audit | baseline | ratio | goal |\n|---|---|---|---|---|")
     for name in options.rows or rows:

@@ -5,6 +5,7 @@
 The file has one session on each line, with `calls` of `server`, `tool`, `arguments` and `result`. Some of those calls
 are recorded through the SDK, and their lines are repeated under new ids. Each round is in another folder, so that no
 call is known from an earlier one; `--repeats` leaves them the same. Times are the CPU time of whole commands.
+Exits 1 on a regression.
 """
 
 import argparse
@@ -19,16 +20,21 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import orjson
+from goals import Goals
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import mcp_audit
+from mcp_audit import diagnostics
 from mcp_audit.log import chain, content
 from mcp_audit.log.append import LogWriter
 from mcp_audit.log.event import new_event
 from mcp_audit.settings import defaults
 from tests.support.product import MCP_AUDIT
 
+MOST_TIMES_ORJSON = {"sessions": 30, "report": 85}
+# Against release 0.3.0: the goal, and the floor of this known miss.
+TIMES_FASTER = {"sessions": (4, 1.2), "report": (4, 2)}
 RECORDED = 2000
 
 
@@ -66,13 +72,23 @@ def cpu_time(program, *words):
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
+def seconds_of(program):
+    cpu_time(program, "sessions")  # builds the index
+    with tempfile.TemporaryDirectory() as out:
+        return {
+            "sessions": cpu_time(program, "sessions", "long"),
+            "report": cpu_time(program, "report", "long", "--out", os.path.join(out, "report.html")),
+        }
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sessions")
     parser.add_argument("--calls", type=int, default=50_000)
     parser.add_argument("--repeats", action="store_true")
-    parser.add_argument("--baseline", help="another release's command, to compare with")
+    parser.add_argument("--baseline", help="the mcp-audit of release 0.3.0")
     options = parser.parse_args()
+    diagnostics.say = lambda *_, **__: None  # the attacks among the calls would fill the screen with alarms
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as home:
         os.environ |= {"MCP_AUDIT_HOME": first, "MCP_AUDIT_NOTIFY": "off"}
         lines = write_session(home, recorded_calls(options.sessions), options.calls, options.repeats)
@@ -84,17 +100,16 @@ def main():
         print(
             f"{options.calls:,} calls, {sum(map(len, lines)) / 1e6:.0f} MB; orjson reads them in {bare:.2f} s"
         )
-        for program in filter(None, (MCP_AUDIT, options.baseline)):
-            print(program)
-            cpu_time(program, "sessions")  # builds the index
-            with tempfile.TemporaryDirectory() as out:
-                for words in (
-                    ("sessions", "long"),
-                    ("report", "long", "--out", os.path.join(out, "report.html")),
-                ):
-                    took = cpu_time(program, *words)
-                    print(f"  {words[0]:<9}{took:6.1f} s, {took / bare:.0f} times that")
+        ours, earlier = seconds_of(MCP_AUDIT), seconds_of(options.baseline) if options.baseline else {}
+    goals = Goals()
+    for name, took in ours.items():
+        verdict = goals.at_most(took / bare, MOST_TIMES_ORJSON[name])
+        print(f"{name:<9}{took:6.1f} s, {took / bare:.0f} times that  {verdict}")
+    for name, took in earlier.items():
+        verdict = goals.at_least(took / ours[name], *TIMES_FASTER[name])
+        print(f"{name:<9}{took:6.1f} s with the baseline, {took / ours[name]:.1f} times as long  {verdict}")
+    return goals.exit_status
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -27,6 +27,7 @@ from pathlib import Path
 
 import httpx
 import psycopg
+from goals import Goals
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
@@ -42,6 +43,7 @@ from tests.support.product import MCP_AUDIT
 from tests.team import postgres
 from tests.team.examples import Replica, body_of
 
+DEFAULT_GOAL, REPLICAS_GOAL = 0.25, 0.33  # the least shares of COPY's rate
 MACHINES = 8
 WORDS = ["the", "a", "of", "report", "figure", "quarter", "river", "window", "morning", "careful", "garden"]
 
@@ -160,20 +162,21 @@ def main():
         copy, *medians, size = map(statistics.median, zip(*rounds, strict=True))
         short = [log[: len(log) // 4] for log in logs]
         rows = [
-            ("PostgreSQL, default settings", *medians[:2], 0.25),
-            ("PostgreSQL, 2 replicas, batches of 1,000", *medians[2:], 1 / 3),
+            ("PostgreSQL, default settings", *medians[:2], DEFAULT_GOAL),
+            ("PostgreSQL, 2 replicas, batches of 1,000", *medians[2:], REPLICAS_GOAL),
             ("PostgreSQL, batches of 50", *ingest(folder, server.new_database(), short, 50), 0),
             ("SQLite, default settings", *ingest(folder, str(folder / "large.db"), logs), 0),
             ("SQLite, batches of 50", *ingest(folder, str(folder / "small.db"), short, 50), 0),
         ]
     print("| events/s | acknowledged | ratio | goal | indexed too | ratio |\n|---|---|---|---|---|---|")
     print(f"| bare COPY | {copy:,.0f} | | | | |")
+    goals = Goals()
     for name, first, then, goal in rows:
-        least = f"≥ {goal:.2f}" if goal else ""
+        least = goals.at_least(first / copy, goal) if goal else ""
         print(f"| {name} | {first:,.0f} | {first / copy:.2f} | {least} | {then:,.0f} | {then / copy:.2f} |")
     line_size = statistics.mean(len(line) for log in logs for line in log)
     print(f"\nA line of {line_size:.0f} B takes {size:,.0f} B in PostgreSQL, with the index.")
-    return int(any(first < goal * copy for _, first, _, goal in rows))
+    return goals.exit_status
 
 
 if __name__ == "__main__":
