@@ -32,6 +32,8 @@ def ending_in(line: Envelope) -> tuple[str, str]:
     """The outcome of the requests that an `end` line leaves open, and its cause."""
     if line.reason == "stopped":
         why = "the tap was stopped"
+    elif line.reason == "client_left":
+        why = "the client closed the connection"
     elif line.signal:
         why = f"the server was killed by {line.signal}"
     elif line.exit_code is not None:

@@ -30,6 +30,7 @@ class Pump(threading.Thread):
         super().__init__(daemon=True)
         self.source = source
         self.waiting = False
+        self.source_ended = False
         self._sink, self._relay, self._finish = sink, relay, finish
 
     def run(self) -> None:
@@ -40,6 +41,7 @@ class Pump(threading.Thread):
                 chunk = read()
                 self.waiting = False
                 if not chunk:
+                    self.source_ended = True
                     break
                 relay(chunk)
         except OSError:
@@ -90,6 +92,7 @@ def run(command: list[str], options: TapOptions) -> NoReturn:
     relay.summon_witness()
 
     status = server.wait()
+    client_left = inward.source_ended and status == 0  # a server that fails has crashed all the same
     relay.close()
     link.send([(SERVER, 0, 0, 0, b"")])
     _drain(outward)
@@ -100,7 +103,9 @@ def run(command: list[str], options: TapOptions) -> NoReturn:
         stderr.drain()
     killed_by = signals.signal_name(status)
     ending: dict[str, object] = {"signal": killed_by} if killed_by else {"exit_code": status}
-    link.close(ending | {"reason": "stopped"} if relay.was_stopped else ending)
+    if relay.was_stopped or client_left:
+        ending["reason"] = "stopped" if relay.was_stopped else "client_left"
+    link.close(ending)
     diagnostics.flush(0.3)
     if stderr:
         stderr.hand_over()

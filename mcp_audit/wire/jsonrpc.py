@@ -46,8 +46,9 @@ def outcome_of(message: Message) -> Outcome:
 
 
 def outcome_at_end(exit_code: object, signal: object, reason: object) -> Outcome:
-    """What becomes of open requests when a connection ends: either the server exited, or the tap was stopped."""
-    return "cancelled" if reason == "stopped" or (exit_code is None and not signal) else "crashed"
+    """What becomes of open requests when a connection ends: the server is blamed only if it exited unasked."""
+    was_asked = reason in ("stopped", "client_left")
+    return "cancelled" if was_asked or (exit_code is None and not signal) else "crashed"
 
 
 def task_begun(result: Message) -> str | None:

@@ -41,7 +41,7 @@ def test_what_a_real_tap_recorded(home):
         "echo": "ok",
         "reply": "ok",
         "wipe": "denied",
-        "hang": "crashed",
+        "hang": "cancelled",
     }
     assert rows["echo"]["arguments"] == {"n": 2**70}
     assert "instruction_override" in cli("show", rows["reply"]["event_id"][:6]).stdout

@@ -43,6 +43,18 @@ def test_a_call_is_cancelled_when_the_client_stops_the_tap(home, name):
     assert events(home)[-1]["outcome"] == "cancelled"
 
 
+@pytest.mark.parametrize(
+    ("status", "outcome", "why"),
+    [
+        (0, "cancelled", "the client closed the connection"),
+        (3, "crashed", "the server exited with code 3"),
+    ],
+)
+def test_a_server_that_ends_well_when_its_client_leaves_has_not_crashed(home, status, outcome, why):
+    run(call("query"), server=[sys.executable, "-c", f"import sys; sys.stdin.read(); sys.exit({status})"])
+    assert [(row["outcome"], row["error"]) for row in failures()] == [(outcome, why)]
+
+
 def test_a_cancelled_call_fails_and_a_refused_probe_does_not(home):
     cancel = {"method": "notifications/cancelled", "params": {"requestId": 2, "reason": "Request timed out"}}
     run(request("server/discover"), call("hang", id=2), cancel)
