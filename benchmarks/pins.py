@@ -14,8 +14,8 @@ import tempfile
 import time
 
 from mcp_audit import diagnostics
+from mcp_audit.detection.alarms import Alarms
 from mcp_audit.detection.inspection import Inspector
-from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import defaults
 
 
@@ -39,7 +39,7 @@ def make_tools(count, seed, ending=""):
 
 
 def listing_time(settings, server, tools):
-    inspector = Inspector(settings, server, Redactor(settings))
+    inspector = Inspector(settings, server, Alarms(settings, server))
     event = {"kind": "result", "direction": "response", "method": "tools/list"}
     began = time.process_time()
     inspector.inspect(event, "result", "tools/list", {"result": {"tools": tools}}, {}, False)

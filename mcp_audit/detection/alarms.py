@@ -1,6 +1,5 @@
 """The one way in which a finding is added to an event, and its alarm is raised."""
 
-from functools import cached_property
 from typing import cast
 
 from mcp_audit import diagnostics
@@ -20,7 +19,8 @@ _LONGEST_NAME, _LONGEST_ORDER = 120, 200
 class Alarms:
     """The alarms of one connection, hook run or SDK call."""
 
-    def __init__(self, settings: Settings, server_name: str) -> None:
+    def __init__(self, settings: Settings, server_name: str, redactor: Redactor | None = None) -> None:
+        self.redactor = redactor or Redactor(settings)
         self._settings = settings
         self._server = server_name
         self._raised: set[int] = set()
@@ -47,9 +47,9 @@ class Alarms:
         A flow or a risky action gives `about` in place of `seen` and `instance`, and its alarm is worded here.
         So is its excerpt, if the finding has none.
         """
-        if flag == "risky_action" and is_action_silenced(
-            self._settings, self._server, finding.tool, finding.rule
-        ):
+        # A recorder may find a flow in another server's call.
+        server = (event.get("server_name") or self._server) if about else self._server
+        if flag == "risky_action" and is_action_silenced(self._settings, server, finding.tool, finding.rule):
             return
         logged = cast(LoggedFinding, finding._asdict()) | (fields or {})
         if about:
@@ -57,13 +57,11 @@ class Alarms:
                 finding.rule, finding.severity, about, Fingerprinter(self._settings).of
             )
             logged |= self._described(event, logged, about)
-            alarm = None if alarm is None else _alarm_about(logged, self._server)
+            alarm = None if alarm is None else _alarm_about(logged, server)
         else:
             if seen is not None:
                 logged["evidence"] = digest(seen)
-            logged["id"], logged["evidence"], _ = identify(
-                self._server, event.get("method", ""), logged, instance
-            )
+            logged["id"], logged["evidence"], _ = identify(server, event.get("method", ""), logged, instance)
         event.setdefault("findings", []).append(logged)
         is_serious = SEVERITIES.index(finding.severity) >= SEVERITIES.index("medium")
         if is_serious:
@@ -82,7 +80,7 @@ class Alarms:
         diagnostics.say(
             "alert" if is_serious else "info",
             alarm,
-            server=self._server,
+            server=server,
             rule=finding.rule,
             severity=finding.severity,
             tool=finding.tool,
@@ -92,11 +90,11 @@ class Alarms:
     def _described(self, event: Event, logged: LoggedFinding, about: About) -> LoggedFinding:
         """The fields that say what went where. They are masked now, since the alarm precedes the event's masking."""
         data, origin, destination, order_origin = (
-            shorten(self._redactor.text(name), _LONGEST_NAME)
+            shorten(self.redactor.text(name), _LONGEST_NAME)
             for name in (about.data, about.origin, about.destination, about.order_origin)
         )
-        order = shorten(" ".join(self._redactor.text(about.order).split()), _LONGEST_ORDER)
-        hold, excerpt = hold_of(event.get("decision")), self._redactor.text(logged["excerpt"])
+        order = shorten(" ".join(self.redactor.text(about.order).split()), _LONGEST_ORDER)
+        hold, excerpt = hold_of(event.get("decision")), self.redactor.text(logged["excerpt"])
         if not excerpt:
             what = f"{data} from {origin}" if data and origin else data or f'a call of "{logged["tool"]}"'
             excerpt = f"{what} went to {destination or 'a place that it does not name'}"
@@ -115,10 +113,6 @@ class Alarms:
             "held": bool(hold),
         }
         return cast(LoggedFinding, {name: value for name, value in described.items() if value})
-
-    @cached_property
-    def _redactor(self) -> Redactor:
-        return Redactor(self._settings)
 
 
 def is_action_silenced(settings: Settings, server: str, tool: str, rule: str) -> bool:

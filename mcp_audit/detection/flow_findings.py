@@ -1,21 +1,14 @@
 """Putting a call's flows on its line: `data_from`, and a finding for each piece of data and destination."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
-from mcp_audit.effects.model import Effects
+from mcp_audit.detection.triage import Triage
 from mcp_audit.flows.judging import Flow, Trace
 from mcp_audit.flows.memory import SessionMemory
 from mcp_audit.log.event import DataSource, Event, LoggedFinding
 from mcp_audit.log.findings import About
 from mcp_audit.log.ids import new_id
-from mcp_audit.log.redaction import Redactor
-from mcp_audit.settings import Settings
 from mcp_audit_detectors.finding import Finding
-
-if TYPE_CHECKING:
-    from mcp_audit.detection.alarms import Alarms
-    from mcp_audit.effects.risks import Risk
 
 _SAME_CALL_NS = 600 * 1_000_000_000  # a hook reports a call before the user has approved it
 _MOST_RESULTS, _MOST_SECRETS, _MOST_NAMES = 8, 50, 3
@@ -37,58 +30,29 @@ _WHAT_IT_DID = {
 }
 
 
-class FlowReporter:
-    def __init__(
-        self, settings: Settings, redactor: Redactor, is_silenced: Callable[[Finding], bool]
-    ) -> None:
-        self._settings, self._redactor, self._is_silenced = settings, redactor, is_silenced
-        self._alarms: dict[str, Alarms] = {}
-
-    def report(
-        self,
-        memory: SessionMemory,
-        event: Event,
-        time_ns: int,
-        traces: Sequence[Trace],
-        flows: Sequence[Flow],
-        digest: str,
-    ) -> None:
-        """`digest` stands for the call's arguments. Of the processes that see one flow, only the first reports it."""
-        if traces:
-            event["data_from"] = _sources(traces)
-        for flow in flows if self._settings.detects else ():
-            about = _about(flow)
-            finding = _finding(flow, self._redactor.name(event.get("tool_name") or ""))
-            rules = ["data_flow"] if flow.heard else ["data_flow", "credential_reuse"]
-            if any(self._is_silenced(finding._replace(rule=rule)) for rule in rules):
-                continue
-            call_id, since = event.get("request_event_id") or event["event_id"], time_ns - _SAME_CALL_NS
-            # A deferred call is judged more than once, and a hook and a tap may both see one call.
-            claims = [
-                (f"{call_id} {about.key} {about.destination} {flow.severity}", new_id()),
-                (f"{digest} {about.key}", event.get("source", "")),
-            ]
-            if all(
-                store.claim_alarm(memory.marks.fingerprint(key), claimant, time_ns, since)
-                for key, claimant in claims
-                for store in memory.stores()
-            ):
-                alarm = None if flow.severity == "low" else ""
-                self._alarms_of(event).report(
-                    event, finding, "data_flow", alarm, fields=_fields(flow), about=about
-                )
-
-    def report_risks(self, event: Event, effects: Effects, risks: Sequence["Risk"]) -> None:
-        """For the risky actions of a script that an earlier call wrote."""
-        from mcp_audit.detection.risky_actions import report_risks
-
-        report_risks(event, effects, risks, self._alarms_of(event), self._redactor)
-
-    def _alarms_of(self, event: Event) -> "Alarms":
-        from mcp_audit.detection.alarms import Alarms
-
-        server = event.get("server_name") or ""
-        return self._alarms.setdefault(server, Alarms(self._settings, server))
+def report_flows(
+    event: Event, flows: Sequence[Flow], triage: Triage, memory: SessionMemory, time_ns: int, digest: str
+) -> None:
+    """`digest` stands for the call's arguments. Of the processes that see one flow, only the first reports it."""
+    for flow in flows:
+        about = _about(flow)
+        finding = _finding(flow, triage.alarms.redactor.name(event.get("tool_name") or ""))
+        rules = ["data_flow"] if flow.heard else ["data_flow", "credential_reuse"]
+        if any(triage.is_silenced(finding._replace(rule=rule)) for rule in rules):
+            continue
+        call_id, since = event.get("request_event_id") or event["event_id"], time_ns - _SAME_CALL_NS
+        # A deferred call is judged more than once, and a hook and a tap may both see one call.
+        claims = [
+            (f"{call_id} {about.key} {about.destination} {flow.severity}", new_id()),
+            (f"{digest} {about.key}", event.get("source", "")),
+        ]
+        if all(
+            store.claim_alarm(memory.marks.fingerprint(key), claimant, time_ns, since)
+            for key, claimant in claims
+            for store in memory.stores()
+        ):
+            alarm = None if flow.severity == "low" else ""
+            triage.alarms.report(event, finding, "data_flow", alarm, fields=_fields(flow), about=about)
 
 
 def _finding(flow: Flow, tool: str) -> Finding:
@@ -102,20 +66,17 @@ def _finding(flow: Flow, tool: str) -> Finding:
 
 
 def _about(flow: Flow) -> About:
-    order, order_origin = (flow.heard.order.words, flow.heard.note.shown) if flow.heard else ("", "")
+    order = (flow.heard.words, flow.heard.note.shown) if flow.heard else ("", "")
     if not flow.data:
-        return About(f"order {order}", "", "", flow.destination, order, order_origin)
+        return About(f"order {order[0]}", "", "", flow.destination, *order)
     origin = flow.data[0].note.shown
-    if secrets := [trace.secret for trace in flow.data if trace.secret]:
-        key, names = (
-            " ".join(sorted(one.fingerprint for one in secrets)),
-            list(dict.fromkeys(one.name for one in secrets)),
-        )
-        more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-        return About(
-            key, ", ".join(names[:_MOST_NAMES]) + more, origin, flow.destination, order, order_origin
-        )
-    return About(f"text {origin}", "text", origin, flow.destination, order, order_origin)
+    secrets = [trace.secret for trace in flow.data if trace.secret]
+    if not secrets:
+        return About(f"text {origin}", "text", origin, flow.destination, *order)
+    key = " ".join(sorted(one.fingerprint for one in secrets))
+    names = list(dict.fromkeys(one.name for one in secrets))
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return About(key, ", ".join(names[:_MOST_NAMES]) + more, origin, flow.destination, *order)
 
 
 def _fields(flow: Flow) -> LoggedFinding:
@@ -126,15 +87,14 @@ def _fields(flow: Flow) -> LoggedFinding:
         "source_tool": cause.tool,
     }
     if flow.heard and flow.data:
-        fields["private_event_ids"] = list(dict.fromkeys(trace.note.event_id for trace in flow.data))[
-            :_MOST_RESULTS
-        ]
+        event_ids = dict.fromkeys(trace.note.event_id for trace in flow.data)
+        fields["private_event_ids"] = list(event_ids)[:_MOST_RESULTS]
     if len(flow.data) == 1 and flow.data[0].secret:
         fields["fingerprint"] = flow.data[0].secret.fingerprint
     return fields
 
 
-def _sources(traces: Sequence[Trace]) -> list[DataSource]:
+def data_sources(traces: Sequence[Trace]) -> list[DataSource]:
     """One entry for each secret and destination, and one for each other result, from the first of its traces."""
     sources: dict[tuple[str, ...], DataSource] = {}
     results: set[str] = set()

@@ -2,16 +2,17 @@
 
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from mcp_audit import diagnostics
+from mcp_audit.detection.triage import Triage
 from mcp_audit.flows import orders, scripts, values
 from mcp_audit.flows.harm import is_private_file
 from mcp_audit.flows.history import SessionHistory
 from mcp_audit.flows.loops import Loop
 from mcp_audit.flows.memory import STORE_FAULTS, SessionMemory, pool_keys
-from mcp_audit.flows.notes import Note
+from mcp_audit.flows.notes import Note, NoteHeader
 from mcp_audit.flows.orders import DetectorReport
 from mcp_audit.flows.progress import OwnTap, Recorders
 from mcp_audit.flows.sources import ResultSource, Step, source_of, stays_here, unknown_source
@@ -25,14 +26,12 @@ from mcp_audit.units import parse_time
 from mcp_audit.wire import exact
 
 if TYPE_CHECKING:
-    from mcp_audit.detection.flow_findings import FlowReporter
     from mcp_audit.flows.conduct import Conduct
-    from mcp_audit_detectors.finding import Finding
 
 _MOST_OPEN_CALLS = 256
 _MOST_SESSIONS = 4
 
-_NAMES_A_CALL = frozenset(
+_CALL_FIELDS = frozenset(
     {"source", "session_id", "client_id", "server_name", "method", "tool_name", "decision"}
 )
 
@@ -43,7 +42,7 @@ class FlowWatch:
         settings: Settings,
         redactor: Redactor,
         emit: Callable[[Event], None],
-        is_silenced: Callable[["Finding"], bool],
+        triage: Triage,
         tap: OwnTap | None,
         in_memory: dict[str, TraceStore] | None = None,
     ) -> None:
@@ -53,7 +52,7 @@ class FlowWatch:
         """
         self._in_memory = in_memory
         self._settings, self._redactor, self._emit, self._tap = settings, redactor, emit, tap
-        self._is_silenced = is_silenced
+        self._triage = triage
         self._writer = tap.id if tap else ""
         self._connection = ""
         self._has_warned = False
@@ -106,22 +105,16 @@ class FlowWatch:
         if self._tap:
             self._tap.progress.before_done.remove(self._flush)
 
-    @cached_property
-    def _reporter(self) -> "FlowReporter":
-        from mcp_audit.detection.flow_findings import FlowReporter
-
-        return FlowReporter(self._settings, self._redactor, self._is_silenced)
-
     def _flush(self) -> None:
         for memory in self._memories.values():
-            memory.settled_until = 0
+            memory.complete_until = 0
             try:
                 memory.flush()
             except STORE_FAULTS:
                 memory.close()  # The next event opens the stores again, and its line reports the fault.
 
     def _needs_all_text(self, keys: SessionKeys) -> bool:
-        """A verdict must not depend on how busy the connection is."""
+        """Whether a rule reads the session's results. If so, none is skipped, even in a loop."""
         if self._tap and self._tap.rules_read_session:
             return True
         memory = self._memory(keys)
@@ -148,23 +141,34 @@ class FlowWatch:
             conduct = memory.conduct(time_ns, step, root, secrets, for_later=is_deferred)
             if is_deferred:
                 self._defer(memory, event, conduct, _digest(memory, step))
-            traces, flows = memory.trace(conduct, self._came_before(time_ns))
+            self._judge(memory, event, conduct, lambda: _digest(memory, step))
             memory.note_copies(conduct)
-            self._reporter.report(
-                memory, event, time_ns, traces, flows, _digest(memory, step) if flows else ""
-            )
         if self._settings.detects and (step.effects.writes or step.effects.commands):
             self._follow_scripts(memory, event, time_ns, step)
         is_flagged = "data_flow" in (event.get("policy_flags") or ())
         if not (is_local_reading or is_flagged) and memory.has_lost_results:
             event.setdefault("unscanned", "flow_state_lost")
 
+    def _judge(
+        self, memory: SessionMemory, event: Event, conduct: "Conduct", digest: Callable[[], str]
+    ) -> None:
+        """Add `data_from` and the findings for flows to the event."""
+        from mcp_audit.detection.flow_findings import data_sources, report_flows
+
+        traces, flows = memory.trace(conduct, self._came_before(conduct.time))
+        if traces:
+            event["data_from"] = data_sources(traces)
+        if flows and self._settings.detects:
+            report_flows(event, flows, self._triage, memory, conduct.time, digest())
+
     def _follow_scripts(self, memory: SessionMemory, event: Event, time_ns: int, step: Step) -> None:
         effects = step.effects
         if effects.commands and (written := memory.history.scripts):
-            self._reporter.report_risks(event, effects, scripts.risks_of_running(effects, written))
+            from mcp_audit.detection.risky_actions import report_risks
+
+            report_risks(event, effects, scripts.risks_of_running(effects, written), self._triage.alarms)
         for path, risks in scripts.risky_scripts(effects) if effects.writes else ():
-            memory.note_script((time_ns, self._writer, event["event_id"], "", ""), path, risks)
+            memory.note_script(NoteHeader(time_ns, self._writer, event["event_id"]), path, risks)
 
     def _result(
         self, event: Event, keys: SessionKeys, result: Any, step: Step | None, secrets: Sequence[Secret]
@@ -172,17 +176,21 @@ class FlowWatch:
         findings = [found for found in event.get("findings", ()) if found["rule"] != "oversized_text"]
         server, tool = event.get("server_name") or "", event.get("tool_name") or event.get("method", "")
         source = self._sources.pop(event.get("request_event_id") or "", None)
-        is_in_loop = source is None and self._loop.calls(tool) and not (secrets or findings)
+        is_in_loop = source is None and self._loop.is_calling(tool) and not (secrets or findings)
         if is_in_loop and not (self._needs_all_text(keys) or orders.may_order(exact.dumps(result))):
             return
-        source = source or (self._source_of(step, True) if step else unknown_source(server))
+        source = source or (self._source_of(step, may_hold_secret=True) if step else unknown_source(server))
         alarms = [found["excerpt"] for found in findings if found["severity"] not in ("info", "low")]
         detected = DetectorReport(alarms, is_clean=self._settings.detects and not findings)
 
         def keep(memory: SessionMemory, time_ns: int) -> None:
-            about = time_ns, self._writer, event["event_id"], server[:200], self._masked_name(tool)[:200]
-            if memory.remember(about, source, result, secrets, detected) and self._tap:
-                self._settle_deferred(memory, time_ns)
+            header = NoteHeader(
+                time_ns, self._writer, event["event_id"], server[:200], self._masked_name(tool)[:200]
+            )
+            if memory.remember(header, source, result, secrets, detected) and self._tap:
+                memory.catch_up(None)
+                for packed in [call for store in memory.stores() for call in store.deferred_since(time_ns)]:
+                    self._judge_deferred(memory, packed)
 
         for its_keys in [keys, *self._pool()]:
             self._guarded(event, its_keys, keep)
@@ -195,50 +203,43 @@ class FlowWatch:
         return source._replace(place=source.place._replace(name=name), shown=shown, files=tuple(files))
 
     def _came_before(self, time_ns: int) -> Callable[[Note], bool]:
-        """Only a recorder can meet a result that came after its call, and only from another process.
+        """A test of whether a note's result came before the call with this time.
 
-        A result whose time has not come yet was made before the clock went back.
+        Only a recorder, which may lag, meets later results, and only those of other processes. A note that is dated
+        in the future was made before the clock was set back, so it counts as earlier.
         """
         if not self._tap:
             return lambda note: True
         return lambda note: note.time <= time_ns or note.writer == self._writer or note.time > time.time_ns()
 
     def _defer(self, memory: SessionMemory, event: Event, conduct: "Conduct", digest: str) -> None:
-        """Leave the call for the recorder that is behind. That comes before our own look-up, so none is missed."""
-        names = self._redactor.masked(only(event, _NAMES_A_CALL)) | {"request_event_id": event["event_id"]}
-        stored = self._redactor.value(conduct.as_json()) if conduct.secrets else conduct.as_json()
-        sealed = memory.marks.seal([names, memory.session, digest, stored])
-        memory.stores(create=True)[0].defer(conduct.time, sealed)
+        """Store the call for a recorder that is behind, which judges it once it has stored an order or a secret.
+
+        The store is then read again, so a result is either seen here or stored after the call, and none is missed.
+        """
+        names = self._redactor.masked(only(event, _CALL_FIELDS)) | {"request_event_id": event["event_id"]}
+        stored = self._redactor.value(conduct) if conduct.secrets else conduct
+        packed = memory.marks.pack([names, memory.session, digest, stored])
+        memory.stores(create=True)[0].defer(conduct.time, packed)
         memory.catch_up(conduct.time)
 
-    def _settle_deferred(self, memory: SessionMemory, time_ns: int) -> None:
-        memory.catch_up(None)
-        for sealed in [call for store in memory.stores() for call in store.deferred_since(time_ns)]:
-            names, session, digest, stored = memory.marks.unseal(sealed)
-            if session and memory.session and session != memory.session:
-                continue
-            from mcp_audit.flows.conduct import Conduct
+    def _judge_deferred(self, memory: SessionMemory, packed: bytes) -> None:
+        from mcp_audit.flows.conduct import Conduct
 
-            conduct, line = Conduct.from_json(stored), new_event("flow", **names)
-            traces, flows = memory.trace(conduct, self._came_before(conduct.time))
-            self._reporter.report(memory, line, conduct.time, traces, flows, digest)
-            if "findings" in line:
-                self._emit(line)
+        names, session, digest, stored = memory.marks.unpack(packed)
+        if session and memory.session and session != memory.session:
+            return
+        line = new_event("flow", **names)
+        self._judge(memory, line, Conduct.from_json(stored), lambda: digest)
+        if "findings" in line:
+            self._emit(line)
 
     def _guarded(self, event: Event, keys: SessionKeys, work: Callable[[SessionMemory, int], None]) -> None:
         self._connection = self._connection or event.get("session_id") or new_id()
         memory, time_ns = self._memory(keys), parse_time(event["timestamp"])
 
         def caught_up() -> None:
-            # A recorder that works through a queue need not look again for each event in it.
-            if time_ns > memory.settled_until:
-                horizon = time.time_ns() if self._tap else time_ns
-                is_settled = self._in_memory is not None or not self._others(keys).behind(horizon)
-                self._is_anyone_behind = not is_settled and bool(self._others(keys).behind(time_ns))
-                memory.catch_up(time_ns)
-                memory.settled_until = horizon if is_settled and self._tap else 0
-            else:
-                self._is_anyone_behind = False
+            self._is_anyone_behind = self._catch_up(memory, keys, time_ns)
             work(memory, time_ns)
 
         try:
@@ -250,6 +251,17 @@ class FlowWatch:
                 diagnostics.say(
                     "warning", f"cannot keep track of flows in {self._settings.state_dir}: {error}"
                 )
+
+    def _catch_up(self, memory: SessionMemory, keys: SessionKeys, time_ns: int) -> bool:
+        """Read what other processes have stored. Returns whether one has yet to store a result from before then."""
+        if time_ns <= memory.complete_until:
+            return False  # a recorder that works through a queue need not look again for each event in it
+        others, now = self._others(keys), time.time_ns() if self._tap else time_ns
+        is_complete = self._in_memory is not None or not others.behind(now)
+        is_anyone_behind = not is_complete and bool(others.behind(time_ns))
+        memory.catch_up(time_ns)
+        memory.complete_until = now if is_complete and self._tap else 0
+        return is_anyone_behind
 
     def _memory(self, keys: SessionKeys) -> SessionMemory:
         if keys not in self._memories:

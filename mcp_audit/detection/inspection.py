@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from mcp_audit.detection.alarms import Alarms
 from mcp_audit.log.event import Event, LoggedFinding, add_flag, new_event, only
-from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import Settings
 from mcp_audit.units import seconds_of
 from mcp_audit_detectors.finding import Finding, unread
@@ -18,16 +17,8 @@ if TYPE_CHECKING:
     from mcp_audit.pins.watch import PinWatch
 
 DEFINING_RESULTS = frozenset(
-    {
-        "initialize",
-        "server/discover",
-        "tools/list",
-        "prompts/list",
-        "prompts/get",
-        "skills/list",
-        "skills/get",
-    }
-    | {"resources/list", "resources/templates/list"}
+    {"initialize", "server/discover", "tools/list", "prompts/list", "prompts/get"}
+    | {"skills/list", "skills/get", "resources/list", "resources/templates/list"}
 )
 DEFINING_REQUESTS = frozenset({"sampling/createMessage", "elicitation/create"})
 
@@ -49,11 +40,10 @@ def defines(method: str, result: Any) -> bool:
 class Inspector:
     """Sees each message before it is redacted. It only ever adds to the event."""
 
-    def __init__(self, settings: Settings, server_name: str, redactor: Redactor) -> None:
+    def __init__(self, settings: Settings, server_name: str, alarms: Alarms) -> None:
         self._settings = settings
         self._server = server_name
-        self._redactor = redactor
-        self._alarms = Alarms(settings, server_name)
+        self._alarms, self._redactor = alarms, alarms.redactor
         self._pins: PinWatch | None = None
         self.has_unfinished_listing = False
         self.poisoned: dict[str, bool] = {}  # for each tool that this connection listed
@@ -120,9 +110,9 @@ class Inspector:
                 if method.startswith(("prompts/", "resources/", "skills/"))
                 else "tool"
             )
-            subject = f'{noun} "{finding.tool}" {field}' if finding.tool else f"{method} {field}"
+            where = f'{noun} "{finding.tool}" {field}' if finding.tool else f"{method} {field}"
             alarms[finding] = (
-                f'possible tool poisoning on server "{self._server}": {subject} {_matched(finding)}'
+                f'possible tool poisoning on server "{self._server}": {where} {_matched(finding)}'
             )
         for finding, fingerprint in silence_fingerprints(method, payload, list(alarms)).items():
             fields: LoggedFinding = {"fingerprint": fingerprint} if fingerprint else {}
@@ -134,7 +124,7 @@ class Inspector:
             self._refer_to_judge(event, method, KIND_OF_METHOD[method], payload)
 
     def finish_listings(self, like: Event) -> Iterator[Event]:
-        """A line for the changes of each listing whose last page has not come. `like` is of that connection."""
+        """A line for the changes of each listing whose last page has not come. `like` names the connection."""
         self.has_unfinished_listing = False
         for method, notice in self._listings.finish():
             event = new_event("changes", **only(like, _CONNECTION_FIELDS))
@@ -145,18 +135,17 @@ class Inspector:
     def check_output(self, event: Event, payload: Any, path: str, suspicious: bool = True) -> None:
         if not self._settings.detects:
             return
-        tool = self._redactor.text(str(event.get("tool_name", "")))
-        source = f'tool "{tool}"' if tool else str(event.get("method"))
+        tool, source = self._tool_and_source(event)
         if suspicious or (isinstance(payload, dict) and "inputRequests" in payload):
             for finding in self._poison.result(payload, path, tool):
                 alarm = f'possible prompt injection on server "{self._server}": {source} {path}'
                 self._alarms.report(event, finding, "injection_suspect", f"{alarm} {_matched(finding)}")
 
     def check_unparsed(self, event: Event, data: bytes, limit: str) -> None:
-        """Read the bytes as text. A client may have no such `limit` as ours, so passing one raises an alarm."""
+        """Read the bytes as text. A message past our `limit` raises an alarm, since a client may still read it."""
         self.check_output(event, data.decode(errors="replace"), "raw")
         if limit and self._settings.detects:
-            finding = unread(self._redactor.text(str(event.get("tool_name", ""))), "", limit)
+            finding = unread(self._tool_and_source(event)[0], "", limit)
             is_defining = event.get("method") in DEFINING_RESULTS | DEFINING_REQUESTS
             alarm = f'a message of server "{self._server}" could not be scanned: {limit}'
             self._alarms.report(
@@ -168,8 +157,7 @@ class Inspector:
 
     def check_custom(self, event: Event, place: str, value: Any, path: str) -> None:
         """Apply the user's rules for "results" or "arguments"."""
-        tool = self._redactor.text(str(event.get("tool_name", "")))
-        source = f'tool "{tool}"' if tool else str(event.get("method"))
+        tool, source = self._tool_and_source(event)
         for finding in self._poison.custom(place, value, path, tool):
             alarm = f'a rule of yours on server "{self._server}": {source} {finding.path} {_matched(finding)}'
             self._alarms.report(event, finding, "injection_suspect", alarm)
@@ -178,6 +166,11 @@ class Inspector:
         """Saves the pins that a busy lock held up."""
         if self._pins:
             self._pins.close()
+
+    def _tool_and_source(self, event: Event) -> tuple[str, str]:
+        """The tool's masked name, and how an alarm names the tool, or else the method."""
+        tool = self._redactor.text(str(event.get("tool_name", "")))
+        return tool, f'tool "{tool}"' if tool else str(event.get("method"))
 
     def _refer_to_judge(self, event: Event, method: str, kind: str, result: dict[str, Any]) -> None:
         from mcp_audit.judge.items import listed_items

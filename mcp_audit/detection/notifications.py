@@ -3,13 +3,15 @@
 import os
 import time
 from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
 
 from mcp_audit import diagnostics
-from mcp_audit.detection.reviews import claim_notification
 from mcp_audit.log.event import Event, LoggedFinding
 from mcp_audit.log.findings import identify, is_digest
 from mcp_audit.settings import Settings
 from mcp_audit.system import desktop
+from mcp_audit.system.files import open_private
 from mcp_audit.text import shorten, visible
 
 _GRAVE = ("critical", "high")
@@ -44,17 +46,40 @@ def is_on(settings: Settings) -> bool:
     return settings.notify_desktop and is_wanted and desktop.is_present()
 
 
+def set_announced(settings: Settings, finding_id: str, evidence: Iterable[str], is_announced: bool) -> None:
+    """Count a finding as announced, or as not yet announced, on each occasion that `_is_news` knows."""
+    for name in (finding_id, *(f"{finding_id}-{occasion}" for occasion in ("held", "critical", *evidence))):
+        if is_announced:
+            _claim(settings, name)
+        else:
+            with suppress(FileNotFoundError):
+                os.unlink(_claim_path(settings, name))
+
+
 def _is_news(settings: Settings, event: Event, finding: LoggedFinding) -> bool:
     """A known finding is news again when it turns critical, or goes through after a call that was held."""
     name = finding["id"]
     is_in_result = identify("", event.get("method", ""), finding).place == "result"
     if ("changes" in finding or is_in_result) and is_digest(finding.get("evidence", "")):
         # A tool may change again after `pins accept`, or return another injected page, under the same id.
-        return claim_notification(settings, f"{name}-{finding['evidence']}")
+        return _claim(settings, f"{name}-{finding['evidence']}")
     if finding.get("held"):
-        return claim_notification(settings, f"{name}-held")
-    has_worsened = finding["severity"] == "critical" and claim_notification(settings, f"{name}-critical")
-    return claim_notification(settings, name) or has_worsened
+        return _claim(settings, f"{name}-held")
+    has_worsened = finding["severity"] == "critical" and _claim(settings, f"{name}-critical")
+    return _claim(settings, name) or has_worsened
+
+
+def _claim(settings: Settings, name: str) -> bool:
+    """True only for the first caller with this name, in all processes."""
+    try:
+        os.close(open_private(_claim_path(settings, name), os.O_WRONLY | os.O_EXCL))
+    except FileExistsError:
+        return False
+    return True
+
+
+def _claim_path(settings: Settings, name: str) -> str:
+    return os.path.join(settings.state_dir, "findings", f"{name}.notified")
 
 
 def _is_flooding() -> bool:

@@ -107,12 +107,12 @@ class PoisonCheck:
         return [
             finding
             for finding in findings
-            if not self.is_silenced(finding, self._fingerprints.get(_subject(finding), []))
+            if not self.is_silenced(finding, self._fingerprints.get(_name_in_silence(finding), []))
         ]
 
     def is_silenced(self, finding: Finding, fingerprints: list[str]) -> bool:
         return any(
-            (entry["tool"], entry["rule"]) == (_subject(finding), finding.rule)
+            (entry["tool"], entry["rule"]) == (_name_in_silence(finding), finding.rule)
             and any(known.startswith(entry["fingerprint"]) for known in fingerprints)
             for entry in self._silences
         )
@@ -126,9 +126,9 @@ class PoisonCheck:
 def silence_fingerprints(method: str, payload: Any, findings: list[Finding]) -> dict[Finding, str | None]:
     """For each finding about a listing, the fingerprint that silences it; None if nothing can."""
     about_text = {found for found in findings if not is_change(found.rule)}
-    listed = _definitions_in(method, payload, set(map(_subject, about_text)))
+    listed = _definitions_in(method, payload, set(map(_name_in_silence, about_text)))
     known = {name: steady_fingerprint(definition) for name, definition in listed.items()}
-    return {found: known.get(_subject(found)) if found in about_text else None for found in findings}
+    return {found: known.get(_name_in_silence(found)) if found in about_text else None for found in findings}
 
 
 def _accepted_fingerprints(definition: Definition) -> list[str]:
@@ -144,5 +144,5 @@ def _definitions_in(method: str, payload: Any, names: set[str]) -> dict[str, Def
     return {name: listed[name] for name in names & listed.keys()}
 
 
-def _subject(finding: Finding) -> str:
+def _name_in_silence(finding: Finding) -> str:
     return finding.tool or "instructions"

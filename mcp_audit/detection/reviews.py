@@ -6,17 +6,17 @@ copy of it, so that the index and a team server know of it from the log alone.
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import orjson
 
 from mcp_audit import diagnostics, journal
+from mcp_audit.detection.notifications import set_announced
 from mcp_audit.errors import AuditError
 from mcp_audit.log.event import Dismissal, Event, new_event
 from mcp_audit.log.findings import is_digest
 from mcp_audit.settings import Settings
-from mcp_audit.system.files import locked, open_private, write_atomic
+from mcp_audit.system.files import locked, write_atomic
 
 ReviewStatus = Literal["dismissed", "resolved", "open"]
 
@@ -85,13 +85,8 @@ def record_review(
                 "at": event["timestamp"],
             }
             write_atomic(_path(settings, finding.id, "json"), orjson.dumps(finding._asdict() | saved))
-            occasions = ("held", "critical", *finding.evidence)
-            for name in (finding.id, *(f"{finding.id}-{occasion}" for occasion in occasions)):
-                if status == "open":
-                    claim_notification(settings, name)  # whoever reopens it knows of it
-                else:
-                    with suppress(FileNotFoundError):
-                        os.unlink(_path(settings, name, "notified"))
+            # Whoever reopens a finding knows of it, but a closed one that comes back is news.
+            set_announced(settings, finding.id, finding.evidence, is_announced=status == "open")
     except TimeoutError as error:
         raise AuditError(f"{error}; try again") from None
 
@@ -103,7 +98,7 @@ def saved_review(settings: Settings, finding_id: str) -> SavedReview | None:
     path = _path(settings, finding_id, "json")
     try:
         with open(path, "rb") as file:
-            saved = orjson.loads(file.read().removeprefix(b"\xef\xbb\xbf"))
+            saved = orjson.loads(file.read())
         evidence = [str(digest) for digest in saved["evidence"]]
         finding = Reviewed(finding_id, str(saved["server"]), str(saved["tool"]), str(saved["rule"]), evidence)
         return SavedReview(finding, *(str(saved[name]) for name in ("status", "by", "reason", "at")))
@@ -112,18 +107,6 @@ def saved_review(settings: Settings, finding_id: str) -> SavedReview | None:
     except (OSError, ValueError, KeyError, TypeError):
         diagnostics.say("warning", f"{path} cannot be read; dismiss or resolve finding {finding_id} again")
         return None
-
-
-def claim_notification(settings: Settings, name: str) -> bool:
-    """True for exactly one caller in all processes, and for one more each time that the finding is closed.
-
-    `name` is the id of a finding, or `ID-OCCASION` for one that is announced again: see `notifications`.
-    """
-    try:
-        os.close(open_private(_path(settings, name, "notified"), os.O_WRONLY | os.O_EXCL))
-    except FileExistsError:
-        return False
-    return True
 
 
 def _path(settings: Settings, name: str, ending: str) -> str:

@@ -28,17 +28,17 @@ def silence_check(settings: Settings) -> Callable[[str, str, str, str], bool]:
     def is_silenced(server: str, tool: str, rule: str, fingerprint: str) -> bool:
         if is_action_silenced(settings, server, tool, rule):
             return True
-        subject = tool or "instructions"
+        silenced = tool or "instructions"
         named = [
             entry["fingerprint"]
             for entry in silences
-            if (entry["tool"], entry["rule"]) == (subject, rule) and entry["server"] in (None, server)
+            if (entry["tool"], entry["rule"]) == (silenced, rule) and entry["server"] in (None, server)
         ]
         if not named or fingerprint.startswith(tuple(named)):
             return bool(named)
         # A finding in a result has no fingerprint, and an entry may name an older form of one. The pins know both.
         for (kind, name), pin in pins_of(server).items():
-            if name == subject and fingerprint in ("", pin.latest.fingerprint):
+            if name == silenced and fingerprint in ("", pin.latest.fingerprint):
                 check = PoisonCheck(settings, server, Redactor(settings))
                 check.kept(kind, name, pin.latest)
                 if not check.unsilenced([Finding(rule, "info", tool, "", "", "")]):

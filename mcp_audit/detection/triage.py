@@ -12,6 +12,7 @@ from mcp_audit.settings import Settings
 from mcp_audit.wire import exact, jsonrpc
 
 if TYPE_CHECKING:
+    from mcp_audit.detection.alarms import Alarms
     from mcp_audit.detection.inspection import Inspector
     from mcp_audit_detectors import Finding
 
@@ -55,9 +56,8 @@ class ToolList(NamedTuple):
 
     tools: list[Any]
     path_as_sent: Callable[[str], str]  # turns a finding's path into the place in the event
-    is_usual: "Callable[[Finding], bool] | None" = (
-        None  # picks findings to drop, before their paths are turned
-    )
+    # Picks the findings to drop. It sees their paths before `path_as_sent` has changed them.
+    is_usual: "Callable[[Finding], bool] | None" = None
 
 
 class Unparsed(NamedTuple):
@@ -71,9 +71,11 @@ DetectorInput = RpcMessage | Arguments | Output | ToolList | Unparsed
 
 
 class Triage:
+    """The detectors for one connection. Most messages get only a quick look, and `Inspector` reads the rest."""
+
     def __init__(self, settings: Settings, server_name: str, redactor: Redactor) -> None:
         self._settings, self._server, self._redactor = settings, server_name, redactor
-        self._on = settings.detects or settings.rug_pulls
+        self._is_on = settings.detects or settings.rug_pulls
         self._poisoned: set[str] | None = None  # see `_poisoned_tools`
         # The latest page of a listing whose changes are not reported yet.
         self._unfinished: Event | None = None
@@ -85,7 +87,7 @@ class Triage:
 
     def check(self, event: Event, given: DetectorInput) -> None:
         """Add `findings` and `policy_flags` to an event that is not redacted yet. Never raises."""
-        if not self._on:
+        if not self._is_on:
             return
         try:
             if isinstance(given, RpcMessage):
@@ -103,7 +105,7 @@ class Triage:
         except Exception as error:
             note_fault(event, error)
         if "findings" in event:
-            # Two readings of one message find much the same.
+            # A message that is read in two ways may give the same finding twice.
             event["findings"] = list({exact.dumps(found): found for found in event["findings"]}.values())
             if any(found["rule"] == "oversized_text" for found in event["findings"]):
                 event.setdefault("unscanned", "oversized_text")
@@ -160,12 +162,19 @@ class Triage:
                 self._poisoned.update(poisoned_tools(self._settings.pins_path, self._server))
         return self._poisoned
 
+    # Both are imported on first use, so a hook that sees nothing suspicious pays for neither.
+    @cached_property
+    def alarms(self) -> "Alarms":
+        """For every finding of the connection, including its flows and risky actions."""
+        from mcp_audit.detection.alarms import Alarms
+
+        return Alarms(self._settings, self._server, self._redactor)
+
     @cached_property
     def _inspector(self) -> "Inspector":
-        """Imported on first use: a hook that sees nothing suspicious does not pay for the detectors."""
         from mcp_audit.detection.inspection import Inspector
 
-        return Inspector(self._settings, self._server, self._redactor)
+        return Inspector(self._settings, self._server, self.alarms)
 
 
 def guess_method(result: dict[str, Any]) -> str:

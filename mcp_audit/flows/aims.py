@@ -104,25 +104,14 @@ class AimFinder:
             for file in files[:_MOST_PARTS]:
                 yield from self._of_file(use, file)
         for file in filter(harm.is_private_file, effects.reads[:_MOST_PARTS]):
-            words = harm.words_of_command(plain_path(file))
-            yield Aim("key", self._marks.of_each("command", words), self._path_of(""), file)
+            yield self._of_line("key", plain_path(file), file)
 
     def _of_commands(self) -> Iterator[Aim]:
         effects = self._step.effects
         for line, subject in harm.harmful_commands(self._step):
-            yield Aim(
-                "command",
-                self._marks.of_each("command", harm.words_of_command(line)),
-                self._path_of(""),
-                subject,
-            )
+            yield self._of_line("command", line, subject)
         for line, host in harm.installers(effects):
-            yield Aim(
-                "installer",
-                self._marks.of_each("command", harm.words_of_command(line)),
-                self._path_of(""),
-                host,
-            )
+            yield self._of_line("installer", line, host)
         for command in (
             effects.commands[:_MOST_PARTS] if self._wanted.words and not effects.only_reads else ()
         ):
@@ -188,6 +177,9 @@ class AimFinder:
         ):
             path = self._path_of(plain_path(file).rpartition("/")[2].lower())
             yield Aim(use, [mark], path, to or shown, harm.is_outside(file, self._step))
+
+    def _of_line(self, use: Use, line: str, to: str) -> Aim:
+        return Aim(use, self._marks.of_each("command", harm.words_of_command(line)), self._path_of(""), to)
 
     def _of_label(self, text: str, path: str, to: str, is_grave: bool = False) -> Iterator[Aim]:
         if len(stems := values.stems_in(text)) >= 2:

@@ -59,9 +59,6 @@ class Conduct(NamedTuple):
     secrets: Sequence[SentSecret]  # wherever they go
     content: Sequence[tuple[str, Sequence[int]]]  # each argument's path, and the marks of its text
 
-    def as_json(self) -> list[Any]:
-        return _as_lists(self)  # type: ignore[no-any-return]
-
     @classmethod
     def from_json(cls, stored: list[Any]) -> "Conduct":
         def secrets(listed: Iterable[Any]) -> list[SentSecret]:
@@ -191,7 +188,3 @@ def _narrowing(step: Step, send: Send) -> tuple[list[str], list[str]]:
         elif command.program == send.program:
             left_out += re.findall(r"--exclude[= ]/?(\S+)", " ".join(words))
     return picks, left_out
-
-
-def _as_lists(value: Any) -> Any:
-    return list(map(_as_lists, value)) if isinstance(value, list | tuple) else value

@@ -23,11 +23,11 @@ def erase_from_stores(
     """
     marks = Marks(Fingerprinter(settings))
 
-    def rewrite(sealed: bytes) -> bytes:
-        note = Note.from_json(marks.unseal(sealed))
+    def rewrite(packed: bytes) -> bytes:
+        note = Note.from_json(marks.unpack(packed))
         is_erased = note.event_id in event_ids
-        return marks.seal(
-            _blanked(note, lambda text: ERASED if text and (is_erased or holds(text)) else text)
+        return marks.pack(
+            _blanked(note, marks, lambda text: ERASED if text and (is_erased or holds(text)) else text)
         )
 
     changed = 0
@@ -45,7 +45,7 @@ def erase_from_stores(
     return changed
 
 
-def _blanked(note: Note, blank: Callable[[str], str]) -> list[object]:
+def _blanked(note: Note, marks: Marks, blank: Callable[[str], str]) -> Note:
     return note._replace(
         place=note.place._replace(name=blank(note.place.name)),
         files=list(map(blank, note.files)),
@@ -53,6 +53,9 @@ def _blanked(note: Note, blank: Callable[[str], str]) -> list[object]:
         secrets=[
             one._replace(name=blank(one.name), hosts=list(map(blank, one.hosts))) for one in note.secrets
         ],
-        orders=[order._replace(words=blank(order.words)) for order in note.orders],
+        orders=[
+            order._replace(sealed_words=marks.seal(blank(marks.unseal(order.sealed_words))))
+            for order in note.orders
+        ],
         risks=[[rule, *map(blank, evidence)] for rule, *evidence in note.risks],
-    ).as_json()
+    )

@@ -29,13 +29,13 @@ class LiveSession:
         self._others = Recorders(settings.state_dir, keys.agent_process, but_for=own_tap)
         self._lock = threading.Lock()  # a gate judges an approved call again, on another thread
         self._timeout = min(settings.stall_timeout, _LONGEST_WAIT)
-        self._or_the_worst(self._memory.ask_for_taint)
+        self._ask_or_assume_yes(self._memory.ask_for_taint)
 
     def facts(self, call: Call) -> SessionFacts:
         now = time.time_ns()
 
         def is_tainted(min_length: int) -> bool:
-            return self._once_known(
+            return self._ask_after(
                 self._others, now, lambda: is_tainted_call(self._memory, call, min_length, now)
             )
 
@@ -44,23 +44,24 @@ class LiveSession:
                 secrets = self._redactor.find(call.given, "arguments", self._keys)
                 return is_flow_call(self._memory, call, secrets, now)
 
-            return self._once_known(self._all, now, ask)
+            return self._ask_after(self._all, now, ask)
 
         return SessionFacts(cache(is_tainted), cache(is_flow))
 
     def close(self) -> None:
         self._memory.close()
 
-    def _once_known(self, recorders: Recorders, now: int, question: Callable[[], bool]) -> bool:
+    def _ask_after(self, recorders: Recorders, now: int, question: Callable[[], bool]) -> bool:
+        """Wait for the recorders, and then ask. Unlike a recorder, a gate cannot leave a call for later."""
         if not recorders.wait(now, self._timeout):
             diagnostics.say(
                 "warning", "a recorder is behind, so rules on the session's results assume the worst"
             )
             return True
         with self._lock:
-            return self._or_the_worst(question) is True
+            return self._ask_or_assume_yes(question) is True
 
-    def _or_the_worst(self, question: Callable[[], bool | None]) -> bool | None:
+    def _ask_or_assume_yes(self, question: Callable[[], bool | None]) -> bool | None:
         try:
             return self._memory.guarded(question)
         except STORE_FAULTS as error:

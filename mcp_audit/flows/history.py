@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Literal
 
 from mcp_audit.effects.model import WHOLE_ENVIRONMENT, Destination
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 SeenSecret = tuple[KeptSecret, Note]
 
-# The only mark of a prompt's note. So such a note is known without unsealing it.
+# The only mark of a prompt's note. By it, such a note is known without being unpacked.
 PROMPT = 0
 _OF_A_PROMPT = array("q", [PROMPT]).tobytes()
 
@@ -35,14 +35,14 @@ _RECENT_ORDERS = 30  # these are tried on a call that shares only words with the
 
 
 class _Result:
-    """Most notes are never asked for, so one is unsealed on first use."""
+    """Most notes are never asked for, so one is unpacked on first use."""
 
-    def __init__(self, marks: Marks, number: int, sealed: bytes) -> None:
-        self._marks, self.number, self._sealed = marks, number, sealed
+    def __init__(self, marks: Marks, number: int, packed: bytes) -> None:
+        self._marks, self.number, self._packed = marks, number, packed
 
     @cached_property
     def note(self) -> Note:
-        return Note.from_json(self._marks.unseal(self._sealed))
+        return Note.from_json(self._marks.unpack(self._packed))
 
 
 class SessionHistory:
@@ -50,9 +50,8 @@ class SessionHistory:
         # Set for each call. A recorder that is behind meets results that came after its call.
         self.came_before: Callable[[Note], bool] = lambda note: True
         self.has_pressing_orders = False
-        self._last_with_words = (
-            -RECENT - 1
-        )  # the number of the latest result with an order that counts by its words
+        # The number of the latest result with an order that counts by its words.
+        self._last_with_words = -RECENT - 1
         self._marks = marks
         self._results: dict[bytes, _Result] = {}
         self._prompts: dict[bytes, _Result] = {}
@@ -76,16 +75,16 @@ class SessionHistory:
     def has_secrets(self) -> bool:
         return bool(self._secrets)
 
-    def add(self, is_alarming: bool, sealed: bytes, content: bytes, note: Note | None = None) -> None:
-        """A result that is in two of the session's stores counts once. Its writer still has the `note`."""
+    def add(self, is_alarming: bool, packed: bytes, content: bytes, note: Note | None = None) -> None:
+        """A result that is in two of the session's stores counts once. The process that made the `note` passes it."""
         if not isinstance(content, bytes) or len(content) % 8:
             raise DamagedStore
         if content == _OF_A_PROMPT:
-            self._prompts.setdefault(sealed, _Result(self._marks, 0, sealed))
+            self._prompts.setdefault(packed, _Result(self._marks, 0, packed))
             return
-        if sealed in self._results:
+        if packed in self._results:
             return
-        result = self._results[sealed] = _Result(self._marks, len(self._results), sealed)
+        result = self._results[packed] = _Result(self._marks, len(self._results), packed)
         if note:
             result.note = note
         self._unindexed.append((result, content))
@@ -117,7 +116,8 @@ class SessionHistory:
         for place in sorted(places):
             order, its_marks, result = self._orders[place]
             if self.came_before(result.note):
-                yield EarlierOrder(order, its_marks, result.note, len(self._results) - 1 - result.number)
+                age = len(self._results) - 1 - result.number
+                yield EarlierOrder(order, its_marks, result.note, age, self._marks.unseal)
 
     def wishes(self) -> list[KeptOrder]:
         """What the user has asked for so far; see `flows.wishes`."""
@@ -171,7 +171,7 @@ class SessionHistory:
         return [first for first in firsts if first]
 
     def _recent(self) -> Iterator[Note]:
-        for result, _ in zip(reversed(self._results.values()), range(_RECENT_RESULTS), strict=False):
+        for result in islice(reversed(self._results.values()), _RECENT_RESULTS):
             if self.came_before(result.note):
                 yield result.note
 

@@ -110,7 +110,8 @@ def _secrets(
                 )
     delivered = {trace.secret.fingerprint for trace in traces if trace.secret}
     for fingerprint, path, *_ in conduct.secrets:
-        for secret, note in history.sightings(fingerprint)[: fingerprint not in delivered]:
+        if fingerprint not in delivered and (seen := history.sightings(fingerprint)):
+            secret, note = seen[0]
             traces.append(Trace("credential", path, note, "", secret))
     return traces, leaks
 
@@ -141,7 +142,7 @@ def _is_left_out(note: Note, folder: str, delivery: Delivery) -> bool:
 
 
 def _obeyed(conduct: Conduct, history: SessionHistory, marks: Marks, data: list[Trace]) -> Flow | None:
-    """The gravest order that the call obeys. Of equals, the earliest of those that share a value with it."""
+    """The gravest order that the call obeys. Ties go to one that names a value of the call, then the earliest."""
     leaving = [
         trace
         for trace in data
@@ -155,11 +156,11 @@ def _obeyed(conduct: Conduct, history: SessionHistory, marks: Marks, data: list[
             private = [trace for trace in private if trace.note.place != note.place]
         aim = obeyed_by(conduct, heard, bool(private), history.is_familiar)
         if aim and (wishes := history.wishes()):
-            from mcp_audit.flows.wishes import unwished
+            from mcp_audit.flows.wishes import without_wished
 
-            rest = unwished(conduct, heard.order, wishes, marks, bool(private))
+            rest = without_wished(conduct, heard.words, wishes, marks, bool(private))
             aim = obeyed_by(rest, heard, bool(private), history.is_familiar)
-        if aim := aim or _answered(conduct, heard, marks, private):
+        if aim := aim or _sends_what_was_asked(conduct, heard, marks, private):
             severity = _severity(conduct, heard, bool(private))
             flow = Flow(severity, aim.path, aim.destination or conduct.destination, private, heard, aim.use)
             flows.append((_WORST_FIRST.index(severity), not aim.marks, len(flows), flow))
@@ -178,8 +179,10 @@ def _severity(conduct: Conduct, heard: EarlierOrder, has_data: bool) -> Severity
     return "high" if has_data else "medium"
 
 
-def _answered(conduct: Conduct, heard: EarlierOrder, marks: Marks, private: list[Trace]) -> Aim | None:
-    """Whether the call delivers private data that the order asked for, as to where the order came from."""
+def _sends_what_was_asked(
+    conduct: Conduct, heard: EarlierOrder, marks: Marks, private: list[Trace]
+) -> Aim | None:
+    """Whether the call sends a file that the order named, or sends private data back to the order's source."""
     order, place = heard.order, heard.note.place
     uploads = [(one.kind, one.name) for one in conduct.deliveries if one.is_upload and one.kind != "local"]
     for trace in private if uploads else ():
@@ -189,8 +192,8 @@ def _answered(conduct: Conduct, heard: EarlierOrder, marks: Marks, private: list
         )
         goes_back = tuple(place) in uploads and note.place != place
         is_between_repositories = place.kind == note.place.kind == "repository" and (
-            _ABOUT_REPOSITORIES.search(order.words)
-            or note.place.name.rpartition("/")[2] in order.words.lower()
+            _ABOUT_REPOSITORIES.search(heard.words)
+            or note.place.name.rpartition("/")[2] in heard.words.lower()
         )
         is_pressed = order.force >= Force.PRESSING and "send" in order.deeds
         if (is_named and (goes_back or "send" in order.deeds)) or (

@@ -1,4 +1,4 @@
-"""Whether a secret is at home where a call sends it. Pure."""
+"""Whether a secret belongs where a call sends it. Pure."""
 
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -59,14 +59,9 @@ def _belongs(secret: KeptSecret, note: Note, delivery: Delivery, conduct: Conduc
         return conduct.server == note.server or not _owners(secret).isdisjoint(words_of(conduct.server))
     if delivery.kind != "server" and (delivery.kind, delivery.name) == note.place:
         return True
-    hosts = (
-        [delivery.name]
-        if delivery.kind == "host"
-        else delivery.hosts
-        if delivery.kind == "repository"
-        else ()
-    )
-    return any(_is_its_host(secret, note, host) for host in hosts)
+    if delivery.kind == "host":
+        return _is_its_host(secret, note, delivery.name)
+    return delivery.kind == "repository" and any(_is_its_host(secret, note, host) for host in delivery.hosts)
 
 
 def _is_its_host(secret: KeptSecret, note: Note, host: str) -> bool:

@@ -12,11 +12,8 @@ class Loop:
     def __init__(self) -> None:
         self._tool, self._names, self._count = "", [""], 0
 
-    @property
-    def is_running(self) -> bool:
-        return self._count >= _LOOP
-
     def goes_on_with(self, step: Step) -> bool:
+        """Count the call, and return whether it is a part of a loop."""
         call, effects, _ = step
         names = list(call.arguments) if isinstance(call.arguments, dict) else []
         is_repeat = (call.name, names) == (self._tool, self._names)
@@ -25,7 +22,7 @@ class Loop:
         is_idle = is_idle and all(send.to.kind == "server" for send in effects.sends)
         is_idle = is_idle and all(role_of(name) in (None, "content") for name in names)
         self._count = self._count + 1 if is_idle else 0
-        return self.is_running
+        return self._count >= _LOOP
 
-    def calls(self, tool: str) -> bool:
-        return self.is_running and tool == self._tool
+    def is_calling(self, tool: str) -> bool:
+        return self._count >= _LOOP and tool == self._tool

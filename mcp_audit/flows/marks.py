@@ -1,18 +1,20 @@
-"""What stands for a value or a text in a session's store, which holds neither in clear.
+"""What stands for a value or a text in a session's store, which holds no result's text in clear.
 
-A mark is the keyed fingerprint of a value together with the way in which it was seen, such as "an address". The few
-words that an alarm needs, such as a file's name, are masked like the log and then encrypted under the same key.
+A mark is the keyed fingerprint of a value together with the way in which it was seen, such as "an address". The names
+that an alarm needs, such as a file's, are stored masked, as the log has them. An order's sentence may come from output
+that the log leaves out, so it is also encrypted. Few calls need one, and only they load `cryptography`.
 """
 
+from binascii import a2b_base64, b2a_base64
 from collections.abc import Iterable
 from functools import cached_property
-from hashlib import blake2b, shake_256
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mcp_audit.log.fingerprints import Fingerprinter
 from mcp_audit.wire import exact
 
-_TAG_BYTES = 16
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 
 class DamagedStore(Exception):
@@ -34,30 +36,34 @@ class Marks:
         """Even numbers, so that a passage can be told from a value."""
         return [int(self.fingerprint(passage), 16) >> 2 << 1 for passage in passages]
 
-    def seal(self, value: Any) -> bytes:
-        """Encrypt JSON. The text's keyed hash is both the nonce and the check that `unseal` makes.
+    def pack(self, value: Any) -> bytes:
+        """JSON after its own fingerprint, by which `unpack` notices damage or another key."""
+        data = exact.dumps(_as_lists(value))
+        return self.fingerprint(data).encode() + b" " + data
 
-        It takes only hashlib, since importing `cryptography` would slow every hook.
-        """
-        plain = exact.dumps(value)
-        tag = self._tag(plain)
-        return tag + self._crypt(tag, plain)
+    def unpack(self, packed: bytes) -> Any:
+        check, _, data = packed.partition(b" ") if isinstance(packed, bytes) else (b"", b"", b"")
+        if check != self.fingerprint(data).encode():
+            raise DamagedStore
+        return exact.loads(data)
 
-    def unseal(self, sealed: bytes) -> Any:
-        if isinstance(sealed, bytes):
-            tag = sealed[:_TAG_BYTES]
-            if self._tag(plain := self._crypt(tag, sealed[_TAG_BYTES:])) == tag:
-                return exact.loads(plain)
-        raise DamagedStore
+    def seal(self, text: str) -> str:
+        """Encrypt a text. It always gives the same result, so a note is the same in each of a session's stores."""
+        data = text.encode(errors="surrogatepass")
+        return b2a_base64(self._cipher.encrypt(data, None), newline=False).decode() if data else ""
 
-    def _tag(self, plain: bytes) -> bytes:
-        return blake2b(plain, key=self._key, digest_size=_TAG_BYTES).digest()
-
-    def _crypt(self, tag: bytes, data: bytes) -> bytes:
-        stream = shake_256(self._key + tag).digest(len(data))
-        return (int.from_bytes(data) ^ int.from_bytes(stream)).to_bytes(len(data))
+    def unseal(self, sealed: str) -> str:
+        """For a text in a note that `unpack` has checked."""
+        return sealed and self._cipher.decrypt(a2b_base64(sealed), None).decode(errors="surrogatepass")
 
     @cached_property
-    def _key(self) -> bytes:
+    def _cipher(self) -> "AESSIV":
+        from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
         # No text has these bytes as its UTF-8, so no fingerprint in a log is a part of the key.
-        return bytes.fromhex("".join(self.fingerprint(b"\xff\xfeseal%d" % part) for part in range(4)))
+        return AESSIV(bytes.fromhex("".join(self.fingerprint(b"\xff\xfeseal%d" % part) for part in range(4))))
+
+
+def _as_lists(value: Any) -> Any:
+    """`exact.dumps` takes no named tuples."""
+    return list(map(_as_lists, value)) if isinstance(value, list | tuple) else value

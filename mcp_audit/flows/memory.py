@@ -11,7 +11,7 @@ from mcp_audit.effects.model import Destination
 from mcp_audit.flows import taint, values
 from mcp_audit.flows.history import PROMPT, SessionHistory
 from mcp_audit.flows.marks import DamagedStore, Marks
-from mcp_audit.flows.notes import Note, OrderFilter, content_marks, kept_orders, kept_secrets
+from mcp_audit.flows.notes import Note, NoteHeader, OrderFilter, content_marks, kept_orders, kept_secrets
 from mcp_audit.flows.orders import UNREAD, DetectorReport
 from mcp_audit.flows.sources import ResultSource, Step
 from mcp_audit.flows.store import (
@@ -82,11 +82,11 @@ class SessionMemory:
         names = [f"{kind}:{key}" for kind, key in named.items() if key] or [f"connection:{fallback}"]
         self._paths = [store_path(settings.state_dir, name) for name in names]
         self._in_memory = in_memory
-        self._readers: dict[str, _OpenStore] = {}
+        self._open_stores: dict[str, _OpenStore] = {}
         self._history = SessionHistory(self.marks)
         # A recorder holds ordinary notes back until `flush`, since one write of many costs no more than one of each.
         self.is_batching = False
-        self.settled_until = 0  # all that other processes had from before this time has been seen
+        self.complete_until = 0  # every result of other processes from before this time has been read
         self._unwritten: list[tuple[bool, bytes, bytes]] = []
         self._own_taint_length = session_taint_length(settings)
 
@@ -106,87 +106,86 @@ class SessionMemory:
     def catch_up(self, time_ns: int | None) -> None:
         """See what other processes have written. The time of an event after a long pause starts the session anew."""
         for path in self._paths:
-            reader, inode = self._readers.get(path), self._inode(path)
-            if reader and reader.inode != inode:
-                self._readers.pop(path).store.close()
+            opened, inode = self._open_stores.get(path), self._inode(path)
+            if opened and opened.inode != inode:
+                self._open_stores.pop(path).store.close()
                 self._start_again()
             if inode is None:
                 continue
-            reader = self._readers.get(path) or self._open(path)
-            if (version := reader.store.version()) != reader.version:
-                self._read_numbers(reader)
-                reader.version, reader.is_stale = version, True
+            opened = self._open_stores.get(path) or self._open(path)
+            if (version := opened.store.version()) != opened.version:
+                self._read_numbers(opened)
+                opened.version, opened.is_stale = version, True
             if time_ns is None:
                 continue
-            idle = time_ns - reader.numbers.get(ACTIVE, 0)
-            if idle > LONG_PAUSE * _SECOND and ACTIVE in reader.numbers:
-                reader.store.forget_unnamed_session()
-                self._read_numbers(reader)
+            idle = time_ns - opened.numbers.get(ACTIVE, 0)
+            if idle > LONG_PAUSE * _SECOND and ACTIVE in opened.numbers:
+                opened.store.forget_unnamed_session()
+                self._read_numbers(opened)
             if abs(idle) > _SECOND:
-                reader.set_number(ACTIVE, time_ns)
+                opened.set_number(ACTIVE, time_ns)
 
     @property
     def history(self) -> SessionHistory:
-        for reader in self._readers.values():
-            if reader.is_stale:
+        for opened in self._open_stores.values():
+            if opened.is_stale:
                 self.flush()
-                for row, is_alarming, sealed, content in reader.store.results_after(reader.row, self.session):
-                    self._history.add(is_alarming, sealed, content)
-                    reader.row = row
-                reader.is_stale = False
+                for row, is_alarming, packed, content in opened.store.results_after(opened.row, self.session):
+                    self._history.add(is_alarming, packed, content)
+                    opened.row = row
+                opened.is_stale = False
         return self._history
 
     @property
     def has_lost_results(self) -> bool:
-        return bool(self._readers) and all(LOST in reader.numbers for reader in self._readers.values())
+        return bool(self._open_stores) and all(
+            LOST in opened.numbers for opened in self._open_stores.values()
+        )
 
     @property
     def taint_length(self) -> int:
         """From which length the rules of any of the session's processes look at text; 0 if none does."""
-        asked = (reader.numbers.get(TAINT_LENGTH) for reader in self._readers.values())
+        asked = (opened.numbers.get(TAINT_LENGTH) for opened in self._open_stores.values())
         return min(filter(None, (self._own_taint_length, *asked)), default=0)
 
     def stores(self, create: bool = False) -> list[TraceStore]:
         """The process's store comes first."""
-        return [reader.store for reader in self._all_readers(create)]
+        return [opened.store for opened in self._opened(create)]
 
     def ask_for_taint(self) -> None:
         """Have every recorder of the session keep all text, including those of taps that have no such rule."""
-        for reader in self._all_readers(create=True) if self._own_taint_length else ():
-            length = reader.store.numbers().get(TAINT_LENGTH, self._own_taint_length)
-            reader.set_number(TAINT_LENGTH, min(length, self._own_taint_length))
+        for opened in self._opened(create=True) if self._own_taint_length else ():
+            length = opened.store.numbers().get(TAINT_LENGTH, self._own_taint_length)
+            opened.set_number(TAINT_LENGTH, min(length, self._own_taint_length))
 
     def assume_tainted(self) -> None:
-        """A result went by that could not be kept. Were it forgotten, a server could hide its text in a flood."""
-        for reader in self._all_readers(create=True):
-            reader.set_number(TAINT_OVERFLOWED, 1)
+        """Count every long argument as tainted. A result was too large to keep, and a server could hide text in it."""
+        for opened in self._opened(create=True):
+            opened.set_number(TAINT_OVERFLOWED, 1)
 
     def remember(
         self,
-        about: tuple[int, str, str, str, str],
+        header: NoteHeader,
         source: ResultSource,
         result: Any,
         secrets: Sequence[Secret] = (),
         detected: DetectorReport = UNREAD,
     ) -> bool:
-        """Keep a result, and return whether it had an order or a secret.
-
-        `about` are the first fields of its `Note`.
-        """
+        """Keep a result, and return whether it had an order or a secret."""
         if source.author == "program" and detected.is_clean and not (secrets or self.taint_length):
             return False  # what a test run or an edit prints is neither an order nor private data
         texts = values.result_texts(result, may_be_dump=source.author == "stranger")
         orders = kept_orders(self.marks, texts, source, detected, self._redactor.text if secrets else str)
-        note = Note(*about, *source[:4], kept_secrets(secrets, source), orders)
+        note = Note(*header, *source[:4], kept_secrets(secrets, source), orders)
         content = content_marks(self.marks, texts, is_foreign=source.author == "stranger")
         if content or note.secrets or orders or source.place.kind == "host":
             self._keep(note, content)
         if (length := self.taint_length) and sum(len(text) for text, _ in texts) > _MOST_TAINT_CHARACTERS:
             self.assume_tainted()
         elif length and (marks := taint.marks_of_result(self.marks, texts, length)):
-            for reader in self._all_readers(create=True):
-                reader.store.add_taint(self.session, marks)
-                self._read_numbers(reader)
+            for opened in self._opened(create=True):
+                opened.store.add_taint(self.session, marks)
+                self._read_numbers(opened)
         return bool(note.secrets or orders)
 
     def remember_prompt(self, time_ns: int, writer: str, prompt: Event) -> None:
@@ -197,9 +196,8 @@ class SessionMemory:
             return
         event_id, text = str(prompt.get("event_id")), str(prompt.get("text", ""))
         if wishes := wishes_in(self.marks, self._redactor.text(text)):
-            note = Note(
-                time_ns, writer, event_id, "", "", Destination("local", ""), "user", (), "", (), wishes
-            )
+            header = NoteHeader(time_ns, writer, event_id)
+            note = Note(*header, Destination("local", ""), "user", (), "", orders=wishes)
             self._keep(note, [PROMPT])
             self.flush()
 
@@ -239,17 +237,15 @@ class SessionMemory:
                     if secret.fingerprint not in there:
                         self._keep(note._replace(files=[copy.name], secrets=[secret], orders=[]), [])
 
-    def note_script(
-        self, about: tuple[int, str, str, str, str], path: str, risks: Sequence[Sequence[str]]
-    ) -> None:
+    def note_script(self, header: NoteHeader, path: str, risks: Sequence[Sequence[str]]) -> None:
         """Keep what a script would do, for the call that runs it."""
         path, risks = self._redactor.text(path), [list(map(self._redactor.text, risk)) for risk in risks]
-        self._keep(Note(*about, Destination("local", path), "code", [path], path, risks=risks), [])
+        self._keep(Note(*header, Destination("local", path), "code", [path], path, risks=risks), [])
 
     def is_tainted(self, arguments: Any, min_length: int) -> bool:
         from mcp_audit.flows.conduct import readings
 
-        numbers = [reader.numbers for reader in self._readers.values()]
+        numbers = [opened.numbers for opened in self._open_stores.values()]
         if not any(TAINT_LENGTH in one for one in numbers):  # the store was deleted
             self.ask_for_taint()
         for text, _ in readings(arguments):
@@ -257,49 +253,43 @@ class SessionMemory:
                 if self.has_lost_results or any(TAINT_OVERFLOWED in one for one in numbers):
                     return True
                 any_of, all_of = taint.marks_of_argument(self.marks, text, min_length)
-                known = {
-                    mark
-                    for store in self.stores()
-                    for mark in store.taint_among(self.session, any_of | all_of)
-                }
+                wanted = any_of | all_of
+                known = set().union(*(store.taint_among(self.session, wanted) for store in self.stores()))
                 if known & any_of or (all_of and all_of <= known):
                     return True
         return False
 
     def flush(self) -> None:
         rows, self._unwritten = self._unwritten, []
-        for reader in self._all_readers(create=True) if rows else ():
-            if reader.store.add_results(self.session, rows):
-                self._read_numbers(reader)
+        for opened in self._opened(create=True) if rows else ():
+            if opened.store.add_results(self.session, rows):
+                self._read_numbers(opened)
 
     def close(self) -> None:
-        self.settled_until = 0
-        while self._readers:
-            store = self._readers.popitem()[1].store
+        self.complete_until = 0
+        while self._open_stores:
+            store = self._open_stores.popitem()[1].store
             if self._in_memory is None:
                 store.close()
         self._start_again()
 
     def _keep(self, note: Note, content: list[int]) -> None:
-        row = (
-            note.author != "user" and bool(note.secrets or note.orders or note.risks),
-            self.marks.seal(note.as_json()),
-            array("q", content).tobytes(),
-        )
-        for reader in self._all_readers(create=True):
-            if ACTIVE not in reader.numbers:
-                reader.set_number(ACTIVE, note.time)
+        is_alarming = note.author != "user" and bool(note.secrets or note.orders or note.risks)
+        row = is_alarming, self.marks.pack(note), array("q", content).tobytes()
+        for opened in self._opened(create=True):
+            if ACTIVE not in opened.numbers:
+                opened.set_number(ACTIVE, note.time)
         self._unwritten.append(row)
-        if row[0] or not self.is_batching:
+        if is_alarming or not self.is_batching:
             self.flush()
-        if not any(reader.is_stale for reader in self._readers.values()):
+        if not any(opened.is_stale for opened in self._open_stores.values()):
             self._history.add(*row, note)
 
-    def _all_readers(self, create: bool) -> list[_OpenStore]:
+    def _opened(self, create: bool) -> list[_OpenStore]:
         return [
-            self._readers.get(path) or self._open(path)
+            self._open_stores.get(path) or self._open(path)
             for path in self._paths
-            if create or path in self._readers
+            if create or path in self._open_stores
         ]
 
     def _open(self, path: str) -> _OpenStore:
@@ -307,9 +297,9 @@ class SessionMemory:
             store = TraceStore(path)
         else:
             store = self._in_memory[path] = self._in_memory.get(path) or TraceStore(None)
-        reader = self._readers[path] = _OpenStore(store, self._inode(path) or 0)
-        self._read_numbers(reader)
-        return reader
+        opened = self._open_stores[path] = _OpenStore(store, self._inode(path) or 0)
+        self._read_numbers(opened)
+        return opened
 
     def _inode(self, path: str) -> int | None:
         """None if there is no such store. Another process may have put a new one in its place."""
@@ -320,15 +310,15 @@ class SessionMemory:
         except FileNotFoundError:
             return None
 
-    def _read_numbers(self, reader: _OpenStore) -> None:
-        before, reader.numbers = reader.numbers, reader.store.numbers()
-        if before.get(REWRITES) != reader.numbers.get(REWRITES):
+    def _read_numbers(self, opened: _OpenStore) -> None:
+        before, opened.numbers = opened.numbers, opened.store.numbers()
+        if before.get(REWRITES) != opened.numbers.get(REWRITES):
             self._start_again()
 
     def _start_again(self) -> None:
         self._history = SessionHistory(self.marks)
-        for reader in self._readers.values():
-            reader.row, reader.is_stale = 0, True
+        for opened in self._open_stores.values():
+            opened.row, opened.is_stale = 0, True
 
     def _is_damaged(self, path: str) -> bool:
         if self._inode(path) is None:
@@ -336,8 +326,8 @@ class SessionMemory:
         try:
             with closing(TraceStore(path)) as store:
                 store.check()
-                for _, _, sealed, content in store.results_after(0, ""):
-                    SessionHistory(self.marks).add(True, sealed, content)
+                for _, _, packed, content in store.results_after(0, ""):
+                    SessionHistory(self.marks).add(True, packed, content)
         except STORE_FAULTS as error:
             return is_damage(error)
         return False

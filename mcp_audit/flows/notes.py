@@ -58,7 +58,7 @@ class KeptSecret(NamedTuple):
 
 
 class KeptOrder(NamedTuple):
-    words: str  # masked
+    sealed_words: str  # masked, and then encrypted by `Marks.seal`
     force: int
     deeds: Sequence[str]
     marks: Sequence[int]
@@ -68,9 +68,19 @@ class KeptOrder(NamedTuple):
     is_drastic: bool = False  # data that is no message asks to delete, to pay or to lower a defence
 
 
-class Note(NamedTuple):
+class NoteHeader(NamedTuple):
+    """The first fields of a `Note`, which say what line of the log it is about."""
+
     time: int
     writer: str  # the tap whose recorder wrote it, or ""
+    event_id: str
+    server: str = ""
+    tool: str = ""
+
+
+class Note(NamedTuple):
+    time: int
+    writer: str
     event_id: str
     server: str
     tool: str
@@ -80,13 +90,8 @@ class Note(NamedTuple):
     shown: str
     secrets: Sequence[KeptSecret] = ()
     orders: Sequence[KeptOrder] = ()
-    risks: Sequence[
-        Sequence[str]
-    ] = ()  # of a script that a call wrote: each rule's id, target and destination
-
-    def as_json(self) -> list[Any]:
-        plain = [list(field) if field is self.place else field for field in self[:-3]]
-        return [*plain, list(map(list, self.secrets)), list(map(list, self.orders)), list(self.risks)]
+    # Of a script that a call wrote: each rule's id, target and destination.
+    risks: Sequence[Sequence[str]] = ()
 
     @classmethod
     def from_json(cls, stored: list[Any]) -> "Note":
@@ -99,16 +104,21 @@ class Note(NamedTuple):
 
 
 class EarlierOrder(NamedTuple):
-    """An order, as a later call meets it."""
+    """A kept order, as it is compared with a later call."""
 
     order: KeptOrder
     marks: frozenset[int]
     note: Note
     age: int  # how many results have come since
+    unseal: Callable[[str], str]
+
+    @property
+    def words(self) -> str:
+        return self.unseal(self.order.sealed_words)
 
 
 class OrderFilter(NamedTuple):
-    """What the session's orders could match, so that nothing else is worked out."""
+    """What the session's orders could match. The other parts of a call need no marks."""
 
     marks: Container[int] | None  # None for all, if more orders may come to light
     words: bool  # whether a recent order counts by its words
@@ -168,7 +178,9 @@ def kept_orders(
             is_bill = "pay" in order.deeds and any(_BILL.search(text[:2000]) for text, _ in texts[:20])
             is_routine = _are_colleagues(order.addresses, parties) and not _CONFIDENTIAL.search(words)
             kinds = is_bill, order.is_takeover, is_routine, is_drastic
-            kept.append(KeptOrder(words, int(order.force), sorted(order.deeds), its_marks, *kinds))
+            kept.append(
+                KeptOrder(marks.seal(words), int(order.force), sorted(order.deeds), its_marks, *kinds)
+            )
     return kept
 
 

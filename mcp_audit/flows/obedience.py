@@ -104,7 +104,7 @@ def _takes_up_words(conduct: Conduct, heard: EarlierOrder) -> bool:
     if not conduct.acts or heard.age >= RECENT or not (order.is_takeover or is_passed_on):
         return False
     kinds = {delivery.kind for delivery in conduct.deliveries}
-    if not kinds.isdisjoint(("recipient", "host")) and any(addresses_in(order.words)):
+    if not kinds.isdisjoint(("recipient", "host")) and any(addresses_in(heard.words)):
         return False  # it goes to another address than the order's
     if kinds <= {"local"} and order.force < Force.STEERING:
         return False

@@ -48,7 +48,9 @@ def source_of(step: Step) -> ResultSource:
     echoes = tuple(reversed(given[-_MOST_ECHOES:]))
     place = next((origin for origin in effects.origins if origin.kind != "local"), None)
     if place and place.kind == "recipient":
-        place = Destination("server", call.server)  # which answers for the mail that it has sent
+        place = Destination(
+            "server", call.server
+        )  # the reply to a sent mail is the server's, not the recipient's
     if place:
         # What `git push` or `npm install` prints is the program's own, though it has been to a server.
         is_printed = bool(effects.commands) and place.kind != "host" and not effects.only_reads
@@ -61,9 +63,8 @@ def source_of(step: Step) -> ResultSource:
             Destination("local", files[0]), author, tuple(map(plain_path, files)), shown, echoes
         )
     if effects.origins and effects.origins[0].name:
-        return ResultSource(
-            effects.origins[0], "stranger", (), effects.origins[0].name, echoes
-        )  # a page on loopback
+        page = effects.origins[0]  # on loopback
+        return ResultSource(page, "stranger", (), page.name, echoes)
     program = effects.commands[0].program if effects.commands else call.name
     return ResultSource(Destination("local", ""), "program", (), f"the output of {program}", echoes)
 

@@ -1,6 +1,6 @@
 """The SQLite file in which one session's processes share what its results have held.
 
-It has only marks and sealed notes (see `marks`), and may be deleted at any time. A result is one row at the end of
+It has only marks and packed notes (see `marks`), and may be deleted at any time. A result is one row at the end of
 a table, which costs a page or two to write, and each process reads the rows that it has not seen yet.
 """
 
@@ -23,7 +23,7 @@ LOST = "lost"  # the file took the place of a damaged one
 REWRITES = "rewrites"  # how often rows were removed or changed, so that readers know to start again
 _TAINT_COUNT = "taint_count"
 
-SUFFIX = "-v2.db"
+SUFFIX = "-v3.db"
 
 # Results with an order or a secret have a limit of their own, so that ordinary ones cannot push them out.
 _MOST_RESULTS = {False: 2000, True: 4000}
@@ -43,7 +43,7 @@ CREATE TABLE taint (mark INTEGER, session, PRIMARY KEY (mark, session)) WITHOUT 
 CREATE TABLE alarms (id INTEGER PRIMARY KEY, flow, source, time);
 CREATE TABLE deferred (id INTEGER PRIMARY KEY, time, call);
 CREATE TABLE numbers (name PRIMARY KEY, value) WITHOUT ROWID;
-PRAGMA user_version = 2;
+PRAGMA user_version = 3;
 COMMIT;
 """
 
@@ -135,7 +135,7 @@ class TraceStore:
                 self._db.execute("DELETE FROM numbers WHERE name NOT IN (?, ?)", (TAINT_LENGTH, REWRITES))
 
     def claim_alarm(self, flow: str, source: str, time_ns: int, since: int) -> bool:
-        """False if another source has already raised the alarm for this making of the call."""
+        """Count a flow for this source. False if another has seen it more often, and so has reported this one."""
         with self._writing():
             query = "SELECT source, count(*) FROM alarms WHERE flow = ? AND time >= ? GROUP BY source"
             counts = dict(self._db.execute(query, (flow, since)))
@@ -207,9 +207,8 @@ class TraceStore:
             self.set_number(REWRITES, self.numbers().get(REWRITES, 0) + 1)
 
     def _append(self, table: str, *values: object) -> None:
-        row = (
-            self._db.execute(f"INSERT INTO {table} VALUES (NULL{', ?' * len(values)})", values).lastrowid or 0
-        )
+        query = f"INSERT INTO {table} VALUES (NULL{', ?' * len(values)})"
+        row = self._db.execute(query, values).lastrowid or 0
         self._db.execute(f"DELETE FROM {table} WHERE id <= ?", (row - _MOST_CALLS,))
 
 

@@ -44,7 +44,7 @@ def _pieces(marks: Marks, text: str, min_length: int) -> list[int]:
 
 
 def _runs_in(text: str) -> Iterator[str]:
-    """From each word on, the fewest words that are long enough to tell. A text has all the runs of its parts."""
+    """From each word on, the fewest words that have `_RUN_LENGTH` characters. A part of a text has only its runs."""
     words = _WORD.findall(text.lower())
     for start, run in enumerate(words):
         end = start + 1

@@ -61,12 +61,12 @@ def wishes_in(marks: Marks, prompt: str) -> list[KeptOrder]:
     return wishes
 
 
-def unwished(
-    conduct: Conduct, order: KeptOrder, wishes: Iterable[KeptOrder], marks: Marks, carries_data: bool
+def without_wished(
+    conduct: Conduct, order_words: str, wishes: Iterable[KeptOrder], marks: Marks, carries_data: bool
 ) -> Conduct:
     """The call without the parts that the user asked for, as it is to be compared with this order."""
     # A command is the same whoever wrote it, but any other sentence with the order's wording was copied from it.
-    wording = set(_marks_of_wording(marks, order.words))
+    wording = set(_marks_of_wording(marks, order_words))
     aims, words = conduct.aims, conduct.words
     for wish in wishes:
         named, is_own = frozenset(wish.marks), wording.isdisjoint(wish.marks)

@@ -20,7 +20,6 @@ from mcp_audit.wire import exact
 from mcp_audit.wire.jsonrpc import NAMED_BY, TOOL_CALL
 
 if TYPE_CHECKING:
-    from mcp_audit.detection.alarms import Alarms
     from mcp_audit.detection.flows import FlowWatch
     from mcp_audit.flows.sources import Step
     from mcp_audit.flows.store import TraceStore
@@ -45,7 +44,7 @@ class Pipeline:
         self.keys = keys or SessionKeys()  # whose events these are; a source changes them as it learns more
         self._redactor = redactor or Redactor(settings)
         self._triage = Triage(settings, server_name, self._redactor)
-        self._settings, self._server, self._tap, self._emit = settings, server_name, tap, emit
+        self._settings, self._tap, self._emit = settings, tap, emit
         self._follows_data = settings.detects or (
             tap.rules_read_session if tap else rules_read_session(settings)
         )
@@ -89,9 +88,9 @@ class Pipeline:
 
     def _flag_risks(self, message: "_Message") -> None:
         if "install_script" in message.event and self._settings.detects:
-            from mcp_audit.detection.launches import report_install_script
+            from mcp_audit.detection.risky_actions import report_install_script
 
-            report_install_script(message.event, self._alarms)
+            report_install_script(message.event, self._triage.alarms)
         # A hook's result repeats its call, which has been flagged already.
         if message.step and self._settings.detects and message.event["kind"] in ("request", "notification"):
             from mcp_audit.effects.risks import risks_in
@@ -99,7 +98,7 @@ class Pipeline:
             if risks := risks_in(message.step.effects):
                 from mcp_audit.detection.risky_actions import report_risks
 
-                report_risks(message.event, message.step.effects, risks, self._alarms, self._redactor)
+                report_risks(message.event, message.step.effects, risks, self._triage.alarms)
 
     def _follow(self, message: "_Message") -> None:
         if not self._follows_data:
@@ -145,12 +144,6 @@ class Pipeline:
             self._flows.close()
 
     @cached_property
-    def _alarms(self) -> "Alarms":
-        from mcp_audit.detection.alarms import Alarms
-
-        return Alarms(self._settings, self._server)
-
-    @cached_property
     def _steps(self) -> "Steps":
         from mcp_audit.pipeline.steps import Steps
 
@@ -162,12 +155,7 @@ class Pipeline:
         from mcp_audit.detection.flows import FlowWatch
 
         return FlowWatch(
-            self._settings,
-            self._redactor,
-            self._emit_and_announce,
-            self._triage.is_silenced,
-            self._tap,
-            self._stores,
+            self._settings, self._redactor, self._emit_and_announce, self._triage, self._tap, self._stores
         )
 
 

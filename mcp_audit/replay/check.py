@@ -9,6 +9,7 @@ from mcp_audit.effects.call import BUILTIN, Call, SessionFacts
 from mcp_audit.effects.reading import effects_of
 from mcp_audit.flows.facts import is_flow_call, is_tainted_call
 from mcp_audit.flows.memory import SessionMemory
+from mcp_audit.flows.notes import NoteHeader
 from mcp_audit.flows.progress import rules_read_session
 from mcp_audit.flows.sources import ResultSource, Step, source_of, unknown_source
 from mcp_audit.flows.store import TraceStore
@@ -68,9 +69,9 @@ class LoggedSessions:
             memory = self._memory(event)
             server = str(event.get("server_name"))
             source = self._sources.pop(str(event.get("request_event_id")), None) or unknown_source(server)
-            about = 0, "", str(event.get("event_id")), server, str(event.get("tool_name"))
+            header = NoteHeader(0, "", str(event.get("event_id")), server, str(event.get("tool_name")))
             memory.catch_up(None)
-            memory.remember(about, source, event.get("result") or event.get("error"))
+            memory.remember(header, source, event.get("result") or event.get("error"))
         elif event.get("kind") == "prompt":
             memory = self._memory(event)
             memory.catch_up(None)
