@@ -61,7 +61,7 @@ def brief(value: Any) -> Any:
     """What is worth holding on to of an id or a name, which a peer can make as long as it likes."""
     if value is None or type(value) is int:
         return value
-    return value[:_LONGEST_NAME] if isinstance(value, str) else str(value)[:LONGEST_NAME]
+    return value[:_LONGEST_NAME] if isinstance(value, str) else str(value)[:_LONGEST_NAME]
 
 
 def _key(rpc_id: Any) -> Any:
