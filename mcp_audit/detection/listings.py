@@ -106,7 +106,8 @@ class Listings:
             name, pin, _ = change
             self.changed[name] = pin
             path = paths.get(name, "result.instructions" if kind == "instructions" else f"result.{kind}s")
-            graded = _Graded(change, finding_for(kind, name, pin, self._poison.definition, path))
+            own = [one for one in (*poison, *shadows, *orders) if one.tool == name or kind == "instructions"]
+            graded = _Graded(change, finding_for(kind, name, pin, self._poison.definition, own, path))
             if is_clean(kind, name, pin, self._poison, name in imitations):
                 self._held.setdefault(kind, {})[name] = graded
                 has_rug_pull |= pin.status == "changed"

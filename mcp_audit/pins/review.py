@@ -268,11 +268,7 @@ def _review(server: str, key: Key, pin: Pin, poison: DefinitionCheck, imitation:
     if is_waiting and pin.latest.is_addon:
         change = finding_for_addon(kind, name, pin, findings)
     elif is_waiting:
-        change = finding_for(kind, name, pin, poison.definition)
-    if change and pin.status == "added" and not pin.latest.is_addon and is_suspect(findings):
-        # As grave as when the same text is put into a definition that was trusted.
-        rules = ", ".join(sorted({found.rule for found in findings}))
-        change = change._replace(severity="critical", why=f"It is new, and brings a finding ({rules}).")
+        change = finding_for(kind, name, pin, poison.definition, findings)
     return Review(
         server,
         kind,

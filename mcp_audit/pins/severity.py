@@ -34,11 +34,14 @@ class DefinitionCheck(Protocol):
     def unsilenced(self, findings: list[Finding]) -> list[Finding]: ...
 
 
-def finding_for(kind: str, name: str, pin: Pin, scan: Scan, path: str = "") -> Finding:
-    """The finding for a pin that is changed, added or removed."""
+def finding_for(kind: str, name: str, pin: Pin, scan: Scan, poison: list[Finding], path: str = "") -> Finding:
+    """The finding for a pin that is changed, added or removed. `poison` is what nobody has silenced in it."""
     if pin.current is None:
-        why = f"The server {pin.status} this {kind} after its first complete listing."
-        return Finding(f"{kind}_{pin.status}", "low", name, path, f"{kind} {pin.status}", why)
+        severity, why = "low", f"The server {pin.status} this {kind} after its first complete listing."
+        if pin.status == "added" and is_suspect(poison):
+            # As grave as when the same text is put into a definition that was trusted.
+            severity, why = "critical", f"It is new, and brings a finding ({_rules_of(poison)})."
+        return Finding(f"{kind}_{pin.status}", severity, name, path, f"{kind} {pin.status}", why)
     severity, how = _grade(kind, pin.trusted.definition, pin.current.definition, scan)
     why = f"It is not what was trusted: {how}."
     return Finding("rug_pull", severity, name, path, diff.summary(differences(pin)), why)
@@ -119,10 +122,15 @@ def _new_findings(kind: str, before: Definition | None, findings: list[Finding],
     return [found for found in findings if (found.rule, found.path, found.excerpt) not in known]
 
 
+def _rules_of(findings: list[Finding]) -> str:
+    return ", ".join(sorted({found.rule for found in findings}))
+
+
 def _grade(kind: str, before: Definition | None, after: Definition | None, scan: Scan) -> tuple[str, str]:
     if new := _new_findings(kind, before, scan(kind, after) if after else [], scan):
-        rules = ", ".join(sorted({found.rule for found in new}))
-        return "critical" if is_suspect(new) else "high", f"the change brings a new finding ({rules})"
+        return "critical" if is_suspect(
+            new
+        ) else "high", f"the change brings a new finding ({_rules_of(new)})"
     if before is None or after is None:
         return "high", "the two definitions cannot be compared"
     if new_parameters(before, after):

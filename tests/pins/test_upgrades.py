@@ -95,7 +95,7 @@ def test_poison_stands_alone_and_clean_leaves_it(home):
     connect("2.0", "other").lists(*NEW)
     event = connect("2.0").lists(*NEW[:3], tool("d", POISON), tool("f", POISON))
     changes = {found["tool"]: found["severity"] for found in event["findings"] if "changes" in found}
-    assert changes == {"d": "critical", "f": "low", "": "high"}
+    assert changes == {"d": "critical", "f": "critical", "": "high"}
 
     write_config(home, "policy: {poisoning_heuristics: false}")
     code, output = audit("pins", "accept", "--clean", "demo")
