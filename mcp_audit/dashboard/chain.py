@@ -14,7 +14,7 @@ from typing import Any
 
 from mcp_audit.errors import AuditError
 from mcp_audit.index.envelope import read_envelope
-from mcp_audit.log import reading
+from mcp_audit.log import reading, retention
 from mcp_audit.log.chain import ChainLink, link_of
 from mcp_audit.log.event import decode_object
 from mcp_audit.log.watch import LogWatch
@@ -139,8 +139,8 @@ class ChainCheck:
         if self._head is None:
             return self._given_head
         with suppress(AuditError, OSError):
-            first = next((link_of(line) for line, _ in reading.read_lines(self._log_path)), None)
-            if first and first.log_id == self._head.log_id and first.n > self._head.n:
+            pruned = retention.link_before(self._log_path, 1)
+            if pruned and pruned.log_id == self._head.log_id and pruned.n >= self._head.n:
                 return None  # its segment is gone, and `verify` tells whether retention removed it
         return self._head.hash
 
