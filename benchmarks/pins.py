@@ -4,19 +4,25 @@
 
 `--others` is how many tools of other servers are pinned; every name is compared with theirs. Each figure is the
 median CPU time of a new connection's first listing. All of it happens in the recorder, off the byte path.
+Exits 1 on a regression; the limits are for the default sizes.
 """
 
 import argparse
 import os
 import random
 import statistics
+import sys
 import tempfile
 import time
+
+from goals import Goals
 
 from mcp_audit import diagnostics
 from mcp_audit.detection.alarms import Alarms
 from mcp_audit.detection.inspection import Inspector
 from mcp_audit.settings import defaults
+
+MOST_TIMES_SCANNING = {"unchanged": 12, "unchanged, beside other pins": 27, "every tool changed": 35}
 
 
 def make_tools(count, seed, ending=""):
@@ -59,21 +65,23 @@ def main():
         for number in range(options.others // 50):
             listing_time(crowded._replace(detects=False), f"other-{number}", make_tools(50, f"s{number}"))
         cases = {
-            "scanning alone (baseline)": (alone._replace(rug_pulls=False), trusted),
-            "pinned, unchanged": (alone, trusted),
-            f"the same, beside {options.others} other pins": (crowded, trusted),
+            "scanning alone": (alone._replace(rug_pulls=False), trusted),
+            "unchanged": (alone, trusted),
+            "unchanged, beside other pins": (crowded, trusted),
             "every tool changed": (alone, changed),
         }
         times = {name: [] for name in cases}
         for _ in range(options.rounds):
             for name, (settings, tools) in cases.items():
                 times[name].append(listing_time(settings, "own", tools))
-    baseline = statistics.median(next(iter(times.values())))
+    goals, baseline = Goals(), statistics.median(times.pop("scanning alone"))
+    print(f"{'scanning alone':<30} {baseline * 1000:7.1f} ms")
     for name, taken in times.items():
-        print(
-            f"{name:<36} {statistics.median(taken) * 1000:7.1f} ms  {statistics.median(taken) / baseline:5.1f}x"
-        )
+        median = statistics.median(taken)
+        verdict = goals.at_most(median / baseline, MOST_TIMES_SCANNING[name])
+        print(f"{name:<30} {median * 1000:7.1f} ms  {median / baseline:5.1f}x  {verdict}")
+    return goals.exit_status
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

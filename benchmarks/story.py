@@ -5,7 +5,7 @@
 The file has one session on each line, with `calls` of `server`, `tool`, `arguments` and `result`. Some of those calls
 are recorded through the SDK, and their lines are repeated under new ids. Each round is in another folder, so that no
 call is known from an earlier one; `--repeats` leaves them the same. Times are the CPU time of whole commands.
-Exits 1 on a regression.
+Exits 1 on a regression; the limits are for the default size.
 """
 
 import argparse
