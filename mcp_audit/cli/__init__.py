@@ -16,10 +16,11 @@ def main() -> None:
         run(words[1:])
     elif words[:2] == ["hook", "run"]:
         gc.disable()  # a hook handles one call, and nearly all that it allocates is imported code
-        from mcp_audit.system.deferred import defer_imports
+        from mcp_audit.system.deferred import defer_imports, defer_platform
 
         # Hooks import these, the first two by way of orjson, and hardly ever use them.
         defer_imports("inspect", "copy", "base64", "ntpath", "shlex", "fnmatch")
+        defer_platform()
         from mcp_audit.cli.hook_fast import main as hook
 
         hook(words[2:])

@@ -1,4 +1,4 @@
-"""Giving freed memory back to the system. After large blocks have been freed, glibc keeps up to 64 MB for each thread."""
+"""Giving freed memory back to the system. glibc keeps up to 64 MB of it for each thread."""
 
 import sys
 from contextlib import suppress
