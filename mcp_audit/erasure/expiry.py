@@ -6,6 +6,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -21,7 +22,9 @@ from mcp_audit.index.local import LocalIndex
 from mcp_audit.index.sql import chunks
 from mcp_audit.log import chain, reading, retention, rewriting, segments
 from mcp_audit.log.content import has_content
+from mcp_audit.log.erasures import SparedDigest, stub_digest
 from mcp_audit.log.event import Event, decode
+from mcp_audit.log.verify import verify
 from mcp_audit.pins.definitions import LISTING_METHODS
 from mcp_audit.pipeline.events import machine_fields
 from mcp_audit.settings import Settings
@@ -63,7 +66,9 @@ class Expiry:
         self._kept_for_findings = 0
         self._keeping_findings: set[str] = set()
         self._findings_of: dict[str, set[str]] | None = None
-        self._edited = 0
+        self._edited, self._is_broken = 0, False
+        self._spared: dict[str, tuple[int, int]] = {}  # by its hash, each line's file and offset
+        self._spared_digest = SparedDigest()
         self._held_up = 0  # lines that are old enough to be pruned, but come after one that is kept
         now = time.time_ns()
         events_before, content_before = (
@@ -89,6 +94,8 @@ class Expiry:
             said.append(f"{count_of(self._kept_for_findings, 'expired line')} kept for {open_ones} ({ids})")
         if self._edited:
             said.append(f"{count_of(self._edited, 'expired line')} kept as evidence of an edit; see `verify`")
+        if self._is_broken:
+            said.append("nothing is pruned past what a finding rests on, since the log fails `verify`")
         if self._held_up:
             said.append(
                 f"{count_of(self._held_up, 'later line')} not pruned meanwhile, since only the start of the chain "
@@ -111,30 +118,54 @@ class Expiry:
         _save(self._settings.log_path, Report(format_time(time.time_ns()), self.kept()))
 
     def _survey(self, events_before: int, content_before: int) -> None:
-        """Only the start of a chain can be pruned, so the first line that must stay ends the pruning."""
-        is_pruning, count = bool(events_before), 0
+        """Only the start of a chain can be pruned. What a finding rests on is spared, which moves it out of the way.
+
+        Any other line that must stay ends the pruning.
+        """
+        is_pruning, count, link = bool(events_before), 0, None
         for line, at in _dated(lines_in(self._settings.log_path)):
-            is_pruning = is_pruning and at < events_before
-            if at >= content_before:
-                continue
-            if not (is_pruning or has_content(line.text)):
+            was_spared = line.file == segments.SPARED
+            is_pruning = is_pruning and (at < events_before or was_spared)
+            if not is_pruning and (at >= content_before or not has_content(line.text)):
                 self._held_up += at < events_before
                 continue
             event = decode(line.text) or {}
             # An edited line is evidence, and nothing that runs by itself may remove that.
             is_edited = chain.was_edited(line.text)
             self._edited += is_edited
-            is_kept = is_edited or self._is_needed(line, event)
-            self._held_up += at < events_before and not (is_pruning or is_kept)
-            is_pruning = is_pruning and not is_kept and not self._is_unread(line)
-            if is_pruning:
+            must_stay = is_edited or (not was_spared and self._is_owed(line, event))
+            is_evidence = not chain.removal_of(line.text) and self._is_evidence(event)
+            self._held_up += at < events_before and not (is_pruning or must_stay or is_evidence)
+            is_pruning = is_pruning and not must_stay and (was_spared or not self._is_unread(line))
+            is_pruning = is_pruning and (not (is_evidence or was_spared) or self._verifies)
+            is_spared = is_pruning and (is_evidence or at >= events_before)
+            if is_spared:
+                self._spare(line)
+            elif is_pruning:
                 count += 1
                 self.plan.note(event)
+            if is_pruning:
+                link = link if was_spared else chain.link_of(line.text) or link
                 # A record of pruning is not worth another one.
-                if self.cut or event.get("kind") not in _BOOKKEEPING:
-                    self.cut = Cut(line, chain.link_of(line.text) or (self.cut and self.cut.link), count)
-            elif not is_kept:
+                if self.cut or not (is_spared or event.get("kind") in _BOOKKEEPING):
+                    self.cut = Cut(line, link, count)
+            if (is_spared or not is_pruning) and at < content_before and not (must_stay or is_evidence):
                 self.plan.add(line, event)
+
+    def _spare(self, line: LogLine) -> None:
+        """After a crash a line may be both spared and in its old place."""
+        link = chain.link_of(line.text)
+        key = link.hash if link else stub_digest(line.text)
+        if key not in self._spared:
+            self._spared[key] = line.file, line.offset
+            self._spared_digest.add(link)
+
+    @cached_property
+    def _verifies(self) -> bool:
+        """A `prune` line vouches for what it spares, so it must not spare a line that was slipped in."""
+        is_sound = verify(self._settings.log_path).ok
+        self._is_broken = not is_sound
+        return is_sound
 
     def _is_unread(self, line: LogLine) -> bool:
         """A sink that wants none of a line's content may still want the line."""
@@ -142,7 +173,7 @@ class Expiry:
         self._kept_for_sinks.update(waiting)
         return bool(waiting)
 
-    def _is_needed(self, line: LogLine, event: Event) -> bool:
+    def _is_owed(self, line: LogLine, event: Event) -> bool:
         place = line.file, line.offset
         # What a sink of `--sink` or of another config wants is not known, so it may be everything.
         waiting = [
@@ -151,21 +182,30 @@ class Expiry:
             if (sink.lacks(*place, event) if sink.is_configured else sink.is_before(*place))
         ]
         self._kept_for_sinks.update(waiting)
+        return bool(waiting)
+
+    def _is_evidence(self, event: Event) -> bool:
         if self._findings_of is None:
             self._findings_of = _open_findings_by_event(self._settings)
         ids = map(str, [event.get("event_id"), event.get("request_event_id")])
         findings = {finding for event_id in ids for finding in self._findings_of.get(event_id, ())}
         self._keeping_findings |= findings
         self._kept_for_findings += bool(findings)
-        return bool(waiting or findings)
+        return bool(findings)
 
     def _prune(self, cut: Cut) -> None:
+        """Each step leaves a log that verifies: the `prune` line, then the spared lines, and only then the cut."""
         log_path, end = self._settings.log_path, cut.line.offset + len(cut.line.text) + 1
-        _, found = next(files := reading.numbered_files(log_path, cut.line.file))
-        is_whole = found.path != log_path and not any(reading.blocks_of(found.path, found.file, end))
+        last, number = cut.link, cut.line.file
+        _, found = next(files := reading.numbered_files(log_path, number))
+        if number == segments.SPARED:  # the chain stays as it is
+            is_whole, last = True, retention.link_before(log_path, number)
+        else:
+            is_whole = found.path != log_path and not any(reading.blocks_of(found.path, found.file, end))
         files.close()
-        doomed = [old for old in segments.list_segments(log_path) if old.number < cut.line.file + is_whole]
-        self.plan.record([retention.prune_event(doomed, cut.link)])
+        doomed = [old for old in segments.list_segments(log_path) if old.number < number + is_whole]
+        self.plan.record([retention.prune_event(doomed, last, self._spared_digest.value())])
+        rewriting.replace_spared(log_path, self._spared_lines())
         for old in doomed:
             segments.remove(old)
         if not is_whole:
@@ -174,6 +214,15 @@ class Expiry:
                 self._settings, number, cut.line.file_name, lambda block, at: block[max(end - at, 0) :]
             )
         clear_index(self._settings)
+
+    def _spared_lines(self) -> Iterator[bytes]:
+        places = set(self._spared.values())
+        for line in lines_in(self._settings.log_path) if places else ():
+            if (place := (line.file, line.offset)) in places:
+                yield line.text
+                places.remove(place)
+            if not places:
+                return
 
 
 def expire_unattended(config: str | None, log_path: str) -> None:

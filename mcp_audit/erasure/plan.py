@@ -24,7 +24,7 @@ class LogLine(NamedTuple):
 
 def lines_in(log_path: str, wanted: Callable[[bytes], object] = bool) -> Iterator[LogLine]:
     """The log's lines, less the runs of them for which `wanted` is false."""
-    for number, found in reading.numbered_files(log_path):
+    for number, found in reading.numbered_files(log_path, with_spared=True):
         offset = 0
         for block in reading.blocks_of(found.path, found.file):
             is_being_written = found.path == log_path and not block.endswith(b"\n")

@@ -97,7 +97,8 @@ def files_holding(settings: Settings, logs: Collection[str], holds: Holds) -> li
     known = {
         index_path(settings._replace(log_path=log)) + end for log in logs for end in ("", "-wal", "-shm")
     }
-    known |= {old.path + end for log in logs for old in segments.list_segments(log) for end in ("", ".gz")}
+    rotated = (old for log in logs for old in segments.list_segments(log, with_spared=True))
+    known |= {old.path + end for old in rotated for end in ("", ".gz")}
     folders = settings.home, PinFiles(settings.pins_path).folder, *map(cursors.cursors_dir, logs)
     paths = {settings.pins_path, *(path for folder in folders for path in files_in(folder))}
     return sorted(path for path in paths - known - set(logs) if _file_holds(path, holds))

@@ -184,7 +184,7 @@ class LocalIndex:
             current = (status.st_ino, status.st_size, status.st_mtime_ns)
         except FileNotFoundError:
             current = None
-        return current, segments.list_segments(self.log_path)
+        return current, segments.list_segments(self.log_path, with_spared=True)
 
     def _catch_up(self, store: SqliteStore, progress: Progress) -> None:
         _prepare(store)
@@ -210,11 +210,13 @@ class LocalIndex:
         after = reading.Cursor(last.segment, last.began, last.offset) if last else None
         numbers = {row.segment: row.number for row in known}
         # An index that is built anew after pruning must give the same refs, since `log --follow` holds one.
-        pruned = min((one.number for one in segments.list_segments(self.log_path)), default=1) - 1
+        # So the file of spared lines has a number of its own, whether it exists or not.
+        oldest = min((one.number for one in segments.list_segments(self.log_path)), default=1)
         done = 0
         for found in reading.open_files(self.log_path, after):
             segment, began, offset = found.start
-            number = numbers.setdefault(segment, max(numbers.values(), default=pruned) + 1)
+            following = max(numbers.values(), default=oldest) + 1
+            number = numbers.setdefault(segment, oldest if segments.is_spared(found.path) else following)
             tail = _tail_before(found, offset)
             if last and number == last.number and zlib.crc32(tail) != last.tail:
                 raise _Stale

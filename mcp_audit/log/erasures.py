@@ -80,6 +80,21 @@ class Announcement:
         ] or [new_event("erase", **about | {"count": 0})]
 
 
+class SparedDigest:
+    """Stands in a `prune` line for the lines that it spares. It is of their hashes, which an erasure leaves alone."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._digest = sha256()
+
+    def add(self, link: ChainLink | None) -> None:
+        self.count += 1
+        self._digest.update(f"{link.hash if link else ''}\n".encode())
+
+    def value(self) -> str:
+        return self._digest.hexdigest() if self.count else ""
+
+
 def stub_digest(line: bytes) -> str:
     return sha256(line.removesuffix(b"\r")).hexdigest()[:32]
 

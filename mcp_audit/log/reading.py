@@ -93,7 +93,7 @@ def open_files(log_path: str, after: Cursor | None = None) -> Iterator[LogFile]:
         if current and after and current.start.segment == after.segment:
             yield current._replace(start=after)
             return
-        paths = [old.path for old in segments.list_segments(log_path)]
+        paths = [old.path for old in segments.list_segments(log_path, with_spared=True)]
         for path in _not_before(paths, after) if after and after.segment else paths:
             with ExitStack() as inner:
                 if old := _open(path, inner):
@@ -105,17 +105,17 @@ def open_files(log_path: str, after: Cursor | None = None) -> Iterator[LogFile]:
 
 
 def numbered_files(
-    log_path: str, first: int = 0, newest_first: bool = False
+    log_path: str, first: int = 0, newest_first: bool = False, with_spared: bool = False
 ) -> Generator[tuple[int, LogFile], None, None]:
     """The files from the number `first` on. The current one has the number that rotation will give it.
 
     Unlike `open_files`, this tells apart two files that begin alike, as after a backup was copied over the log.
     """
     with ExitStack() as stack:
-        listed, rotated, current = segments.list_segments(log_path), None, None
+        listed, rotated, current = segments.list_segments(log_path, with_spared), None, None
         while listed != rotated:  # the log was rotated while its current file was being opened
             rotated, current = listed, _open(log_path, stack)
-            listed = segments.list_segments(log_path)
+            listed = segments.list_segments(log_path, with_spared)
         files = [*listed, segments.Segment(listed[-1].number + 1 if listed else 1, log_path)]
         for number, path in reversed(files) if newest_first else files:
             with ExitStack() as inner:
@@ -177,6 +177,9 @@ def _open(path: str, stack: ExitStack) -> LogFile | None:
         start = cursor_into(file.read(NAMING_BYTES), 0)
     except READ_ERRORS:
         start = Cursor(sha256(os.fsencode(path)).hexdigest()[:16])  # reading it will say what is wrong
+    if start and segments.is_spared(path):
+        # Its first line may have been another file's first, and no cursor into that one fits here.
+        start = Cursor(f"spared-{os.fstat(file.fileno()).st_size}")
     return LogFile(path, file, start) if start else None
 
 
@@ -186,6 +189,8 @@ def _not_before(paths: list[str], after: Cursor) -> list[str]:
         start = start_of(paths[index])
         if start and start.segment == after.segment:
             return paths[index:]
+        if segments.is_spared(paths[index]):
+            break
         if start and (start.began >= after.began or _begins_with_import(paths[index])):
             later.append(paths[index])
     return later[::-1]

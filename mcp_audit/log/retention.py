@@ -19,18 +19,19 @@ def plan(log_path: str, keep: int) -> tuple[list[segments.Segment], Event] | Non
     found = segments.list_segments(log_path)
     if not keep or len(found) <= keep:
         return None
-    doomed, first = found[:-keep], _first_link(found[-keep])
-    event = prune_event(doomed, first._replace(n=first.n - 1, hash=first.prev) if first else None)
+    doomed = segments.list_segments(log_path, with_spared=True)[:-keep]
+    event = prune_event(doomed, link_before(log_path, found[-keep].number))
     if unshipped := _sinks_behind(log_path, doomed):
         event["unshipped"] = unshipped
     return doomed, event
 
 
-def prune_event(doomed: list[segments.Segment], through: chain.ChainLink | None) -> Event:
+def prune_event(doomed: list[segments.Segment], last: chain.ChainLink | None, spared: str = "") -> Event:
+    """`last` is of the last line that goes, and `spared` is the `SparedDigest` of those before it that stay."""
+    through = {"log_id": last.log_id, "n": last.n, "hash": last.hash} if last else {}
+    through |= {"spared": spared} if spared else {}
     return new_event(
-        "prune",
-        segments=[os.path.basename(old.path) for old in doomed],
-        through={"log_id": through.log_id, "n": through.n, "hash": through.hash} if through else None,
+        "prune", segments=[os.path.basename(old.path) for old in doomed], through=through or None
     )
 
 
@@ -85,11 +86,14 @@ def _interval(settings: Settings) -> float:
     return min(max(min(periods) / 10, 1.0), _DAY) if periods else 0.0
 
 
-def _first_link(old: segments.Segment) -> chain.ChainLink | None:
-    try:
-        return next(filter(None, (chain.link_of(line) for line, _ in reading.read_lines(old.path))), None)
-    except reading.DamagedSegment:
-        return None
+def link_before(log_path: str, number: int) -> chain.ChainLink | None:
+    """Of the line that comes before the first chained line of the files from this number on."""
+    with suppress(reading.DamagedSegment):
+        for _, found in reading.numbered_files(log_path, number):
+            for block in reading.blocks_of(found.path, found.file):
+                if first := next(filter(None, map(chain.link_of, block.split(b"\n"))), None):
+                    return first._replace(n=first.n - 1, hash=first.prev)
+    return None
 
 
 def _sinks_behind(log_path: str, doomed: list[segments.Segment]) -> list[str]:

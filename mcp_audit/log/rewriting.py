@@ -8,7 +8,7 @@ they have added meanwhile.
 import io
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from gzip import GzipFile
 from typing import BinaryIO
@@ -31,7 +31,7 @@ def exclusively(log_path: str, timeout: float = _LOCK_WAIT) -> Iterator[None]:
     with locked(log_path + ".erase.lock", timeout):
         with locked(segments.compression_lock_path(log_path), _LOCK_WAIT):
             leftovers = [_draft_path(log_path)]
-            for old in segments.list_segments(log_path):
+            for old in segments.list_segments(log_path, with_spared=True):
                 leftovers.append(old.path + ".tmp")
                 if os.path.exists(old.path):
                     leftovers.append(old.path + ".gz")
@@ -48,7 +48,7 @@ def rewrite(settings: Settings, number: int, name: str, edit: Edit) -> None:
     """
     log_path = settings.log_path
     with locked(segments.compression_lock_path(log_path), _LOCK_WAIT):
-        files = reading.numbered_files(log_path, number)
+        files = reading.numbered_files(log_path, number, with_spared=True)
         # A writer takes back a line that it could not finish, so only what is there between two writes is certain.
         with locked(segments.lock_path(log_path), _LOCK_WAIT):
             found_number, found = next(files, (None, None))
@@ -74,6 +74,18 @@ def rewrite(settings: Settings, number: int, name: str, edit: Edit) -> None:
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(_draft_path(log_path))
+
+
+def replace_spared(log_path: str, lines: Iterable[bytes]) -> None:
+    """Make these the spared lines. They may be read from the old ones. Call it within `exclusively`."""
+    spared = segments.segment(log_path, segments.SPARED)
+    with open(open_private(spared.path + ".tmp", os.O_WRONLY | os.O_TRUNC), "wb") as draft:
+        draft.writelines(line + b"\n" for line in lines)
+        _sync(draft)
+    if os.path.getsize(spared.path + ".tmp"):
+        os.replace(spared.path + ".tmp", spared.path)
+    else:
+        segments.remove(spared)
 
 
 def _write_edited(found: reading.LogFile, end: int, edit: Edit, draft: BinaryIO) -> None:

@@ -1,4 +1,8 @@
-"""The files of one log: `events.jsonl`, and before it `events.000001.jsonl.gz` and so on."""
+"""The files of one log: `events.jsonl`, and before it `events.000001.jsonl.gz` and so on.
+
+Before those may come `events.000000.jsonl`, with the lines that pruning spared for an open finding. They are copies
+of lines from anywhere in the pruned part of the chain. They are read like any others, but no sink gets them again.
+"""
 
 import os
 import re
@@ -7,6 +11,8 @@ from typing import BinaryIO, NamedTuple, cast
 
 from mcp_audit.errors import AuditError
 from mcp_audit.system.files import locked, open_private, open_shared
+
+SPARED = 0  # the number of the file of spared lines
 
 
 class Segment(NamedTuple):
@@ -33,14 +39,18 @@ def number_of(log_path: str, name: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def list_segments(log_path: str) -> list[Segment]:
+def is_spared(path: str) -> bool:
+    return re.search(r"\.000000(?:\.[^./\\]*)?$", path) is not None
+
+
+def list_segments(log_path: str, with_spared: bool = False) -> list[Segment]:
     """The rotated files, oldest first."""
     try:
         names = os.listdir(os.path.dirname(log_path) or ".")
     except (FileNotFoundError, NotADirectoryError):
         return []
     numbers = {int(match[1]) for match in map(_name_pattern(log_path).fullmatch, names) if match}
-    return [segment(log_path, number) for number in sorted(numbers)]
+    return [segment(log_path, number) for number in sorted(numbers) if with_spared or number != SPARED]
 
 
 def _name_pattern(log_path: str) -> re.Pattern[str]:

@@ -8,9 +8,11 @@ from typing import Any
 
 from mcp_audit.errors import AuditError
 from mcp_audit.log import chain, reading, segments, signing
+from mcp_audit.log.erasures import SparedDigest
 from mcp_audit.log.event import Event, decode
 from mcp_audit.log.verification import MAX_NOTES, LineLocation, Note, Verification, span
 from mcp_audit.log.verify_erasures import ErasureCheck
+from mcp_audit.text import count_of
 
 _OWN_KIND = re.compile(rb'"kind":"(?:start|end|gap|torn|checkpoint|prune|erase|receipt)"')
 _TIMESTAMP = re.compile(rb'\{"timestamp":"([0-9]{4}-[0-9T:.Z+-]{14,30})"')
@@ -72,20 +74,22 @@ class _Walk:
         self._stray_count = 0
         self._skipped: list[tuple[range, int]] = []  # numbers found missing, and the problem that says so
         self._pruned: list[tuple[dict[str, Any], LineLocation]] = []
+        self._spared = SparedDigest()
         self._unsigned_prune: LineLocation | None = None
         self._sessions: dict[str, tuple[Any, LineLocation]] = {}  # begun and not ended
         self._has_signatures = self._is_receipt = self._sealed = self._ends_torn = False
 
     def file(self, name: str, blocks: Any) -> None:
         self.report.files += 1
-        self._files.append(name)
-        number = 0
+        is_spared = segments.number_of(self._log_name, name) == segments.SPARED
+        self._files += [] if is_spared else [name]
+        number, check = 0, self._spared_line if is_spared else self._line
         try:
             for block in blocks:
                 self._ends_torn = not block.endswith(b"\n")
                 for line in block.removesuffix(b"\n").split(b"\n"):
                     number += 1
-                    self._line(
+                    check(
                         line.removeprefix(b"\xef\xbb\xbf") if number == 1 else line,
                         LineLocation(name, number),
                     )
@@ -109,6 +113,25 @@ class _Walk:
             return
         event = (decode(line) if _OWN_KIND.search(line, 0, 200) else None) or {}
         edited_strays = self._settle_strays(link, event, place)
+        self._check_hash(line, link, place, is_emptied)
+        if edited_strays or self._follows(link, event, place):
+            self._last = link
+        if not self._found_head and self._sought in (link.hash, link.prev):
+            self._found_head = link if self._sought == link.hash else link._replace(n=link.n - 1)
+        self.report.unsigned_lines += 1
+        if event:
+            self._own_line(event, link, place)
+
+    def _spared_line(self, line: bytes, place: LineLocation) -> None:
+        """Its neighbours in the chain are gone, so a `prune` line vouches for it in their place."""
+        link, is_emptied = chain.link_of(line), chain.removal_of(line) is not None
+        self._spared.add(link)
+        if link:
+            self._check_hash(line, link, place, is_emptied)
+        elif is_emptied:
+            self._erasures.stub(line, None, place)
+
+    def _check_hash(self, line: bytes, link: chain.ChainLink, place: LineLocation, is_emptied: bool) -> None:
         if is_emptied and chain.is_stub(line):
             self._erasures.stub(line, link, place)
         elif not chain.is_intact(line):
@@ -117,13 +140,6 @@ class _Walk:
             self.report.add_problem("edited", f"{place} was edited: its line ending was changed", place)
         elif is_emptied:
             self._erasures.emptied(link, place)
-        if edited_strays or self._follows(link, event, place):
-            self._last = link
-        if not self._found_head and self._sought in (link.hash, link.prev):
-            self._found_head = link if self._sought == link.hash else link._replace(n=link.n - 1)
-        self.report.unsigned_lines += 1
-        if event:
-            self._own_line(event, link, place)
 
     def _note_time(self, line: bytes) -> None:
         if stamp := _TIMESTAMP.match(line):
@@ -234,6 +250,7 @@ class _Walk:
         report = self.report
         self._check_end()
         self._check_start()
+        self._check_spared()
         self._erasures.finish(self._first and self._first[0], self._found_head, bool(self._key))
         report.head = self._last.hash if self._last else None
         for server, place in self._sessions.values() if not self._is_receipt else ():
@@ -304,6 +321,23 @@ class _Walk:
         missing = f", or {self._missing_before(place.file)} is missing" if place.line == 1 else ""
         message = f"{lines} removed before {place}{missing}; no prune line accounts for it"
         return self.report.problems.insert(0, Note("missing_segment", message, *place))
+
+    def _check_spared(self) -> None:
+        """After a crash, the file may be as any `prune` line left it that accounts for the start of the chain."""
+        start = self._first[0].n if self._first else 1
+        vouched = {
+            str(through.get("spared", ""))
+            for through, _ in self._pruned
+            if isinstance(n := through.get("n", 0), int) and n >= start - 1
+        }
+        name = segments.segment(self._log_name, segments.SPARED).path
+        if self._spared.count and self._spared.value() in vouched:
+            self.report.add_note(
+                "spared", f"{name} has {count_of(self._spared.count, 'line')} that pruning spared"
+            )
+        elif self._spared.count or (vouched and "" not in vouched and start > 1):
+            message = f"{name} is missing or was changed: it does not hold the lines that pruning spared"
+            self.report.add_problem("edited", message, LineLocation(name, 1))
 
     def _missing_before(self, name: str) -> str:
         """Name the segments that would hold the lines that are missing before this file."""

@@ -67,7 +67,9 @@ class LogWatch:
 
     def _rotated_stamps(self) -> dict[str, _Stamp]:
         names = (
-            old.path + ending for old in segments.list_segments(self._log_path) for ending in ("", ".gz")
+            old.path + ending
+            for old in segments.list_segments(self._log_path, with_spared=True)
+            for ending in ("", ".gz")
         )
         return {name: _stamp_of(name) for name in names}
 

@@ -79,10 +79,8 @@ def test_what_an_open_finding_rests_on_is_kept_until_it_is_closed(home):
     )
     write_config(home, RETENTION)
     said = expire()
-    assert (
-        f"4 expired lines kept for 1 open finding ({'a' * 12})" in said and "2 later lines not pruned" in said
-    )
-    assert states(home) == ["whole", "whole", "expired"] and "kept for 1 open finding" in cli("doctor").stdout
+    assert f"4 expired lines kept for 1 open finding ({'a' * 12})" in said and "not pruned" not in said
+    assert states(home) == ["whole", "whole"] and "kept for 1 open finding" in cli("doctor").stdout
     assert cli("findings", "resolve", "a" * 12, "--reason", "dealt with").returncode == 0
     expire()
     assert states(home) == [] and not holders(home, ["hide it"]) and verified("--strict")
