@@ -1,6 +1,6 @@
 """The interface of a model API. Bodies come from any "compatible" peer, so no shape is assumed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from mcp_audit.wire import exact
@@ -82,6 +82,12 @@ def parsed(arguments: Any) -> Any:
 def role_of(item: Json) -> Any:
     """In Google's APIs, what the user says need have no role."""
     return item.get("role", "user" if "parts" in item or item.get("type") in ("user_input", "text") else None)
+
+
+def unknown_parts(message: Json) -> Iterator[str]:
+    """The types of those parts of a message that neither of OpenAI's APIs is known to have."""
+    kinds = (text_in(part, "type") for part in objects_in(message, "content"))
+    return (kind for kind in kinds if kind not in ("text", "output_text", "reasoning_text", "refusal"))
 
 
 def object_in(value: Json, key: str) -> Json:

@@ -15,10 +15,15 @@ from mcp_audit.modelproxy.api import (
     objects_in,
     parsed,
     text_in,
+    unknown_parts,
 )
 
 # Some servers repeat these in every chunk; all other strings come in pieces.
 _WHOLE = ("role", "id", "type", "name", "finish_reason")
+_KNOWN_MEMBERS = (
+    *("role", "name", "content", "refusal", "annotations", "audio", "tool_calls", "function_call"),
+    *("reasoning", "reasoning_content", "reasoning_details"),
+)
 
 
 class ChatAssembler:
@@ -100,6 +105,13 @@ def _tool_results(message: Json) -> Iterator[ToolResult]:
         yield ToolResult(text_in(message, "tool_call_id") or text_in(message, "name"), message)
 
 
-API = Api("chat/completions", "messages", ChatAssembler, _outputs, _tool_calls, _tool_results)
+def _unknown_blocks(message: Json) -> Iterator[str]:
+    yield from (key for key, value in message.items() if value and key not in _KNOWN_MEMBERS)
+    yield from unknown_parts(message)
+
+
+API = Api(
+    "chat/completions", "messages", ChatAssembler, _outputs, _tool_calls, _tool_results, _unknown_blocks
+)
 # The older API, with text in place of messages.
 COMPLETIONS = API._replace(method="completions", history="prompt")

@@ -63,6 +63,16 @@ def unwrapped(body: Json, member: str) -> Json:
     return {key: value for key, value in body.items() if key != member} | inner if inner else body
 
 
+def refusal_in(reply: Json) -> str | None:
+    """Gemini answers a blocked prompt, or a reply that it could not make, with status 200."""
+    if reason := text_in(object_in(reply, "promptFeedback"), "blockReason"):
+        return f"the prompt was blocked ({reason})"
+    reasons = [text_in(candidate, "finishReason") for candidate in objects_in(reply, "candidates")]
+    is_empty = not any(content.get("parts") for content in _outputs(reply))
+    failures = [reason for reason in reasons if is_empty and reason not in ("", "STOP", "MAX_TOKENS")]
+    return f"the model gave no reply ({failures[0]})" if failures else None
+
+
 def _add_part(parts: list[Json], part: Json) -> None:
     last, text = parts[-1] if parts else {}, part.get("text")
     if isinstance(text, str) and "text" in last and last.get("thought") == part.get("thought"):

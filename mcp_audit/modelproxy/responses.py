@@ -16,6 +16,7 @@ from mcp_audit.modelproxy.api import (
     objects_in,
     parsed,
     text_in,
+    unknown_parts,
 )
 
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
@@ -108,6 +109,7 @@ def _tool_results(item: Json) -> Iterator[ToolResult]:
 def _unknown_blocks(item: Json) -> Iterator[str]:
     if (kind := text_in(item, "type")) not in _WITHOUT_CALLS and not kind.endswith(("_call", "_call_output")):
         yield kind
+    yield from unknown_parts(item)
 
 
 def _call_id(item: Json) -> str:

@@ -124,6 +124,8 @@ class ModelTraffic(HttpTraffic):
         if cause and "by" in cut:
             reply.fields["outcome"] = "cancelled"
         error = _error_in(body or {}, exchange.status or 0, cause)
+        if body and turn.api in _GEMINI:
+            error = error or gemini.refusal_in(body)
         if cut.get("status") == HTTPStatus.UPGRADE_REQUIRED:
             # We declined a WebSocket, and the client goes on over HTTP, so nothing has failed.
             reply.fields |= {"http_status": cut["status"], "reason": cause}

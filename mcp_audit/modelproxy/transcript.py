@@ -26,6 +26,8 @@ _MICROSECOND = 1000
 _DAY = 86400 * 10**9
 _MOST_CALLS_SEARCHED = 256
 _MOST_TYPES_NAMED = 20
+# A reply of any API that we know has one of these members.
+_ANSWERS = frozenset({"choices", "output", "content", "candidates", "steps", "outputs", "status"})
 _SHORT = 200  # characters; a pointer would be no shorter
 
 
@@ -245,6 +247,8 @@ def _mark_unknown(reply: Event, api: Api | None, outputs: list[Json]) -> None:
     if api:
         kinds += [kind for item in outputs for kind in api.unknown_blocks(item)]
         is_empty = not any(texts_in(api, item) or any(api.tool_calls(item)) for item in outputs)
+        if not (kinds or reply.get("error") or _ANSWERS & (reply.get("result") or {}).keys()):
+            kinds.append("body")
     if kinds:
         names = dict.fromkeys(kind[:_SHORT] or "untyped" for kind in kinds)
         reply["not_understood"] = list(names)[:_MOST_TYPES_NAMED]

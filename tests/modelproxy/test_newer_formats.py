@@ -181,3 +181,35 @@ def test_claude_on_vertex_is_read_as_anthropics():
     use = {"type": "tool_use", "id": "t1", "name": "Bash", "input": {"command": "ls"}}
     ask, _, call = Recorder().exchange(path, {"messages": []}, {"role": "assistant", "content": [use]})
     assert (ask["method"], ask["tool_name"], call["tool_name"]) == ("messages", "claude-x@1", "Bash")
+
+
+@pytest.mark.parametrize(
+    ("path", "reply", "named"),
+    [
+        (CHAT, {"choices": [{"message": {"role": "assistant", "hologram": "x"}}]}, "hologram"),
+        (CHAT, [{"choices": [{"delta": {"hologram": {"a": "x"}}, "finish_reason": "stop"}]}], "hologram"),
+        (CHAT, {"choices": [{"message": {"content": [{"type": "hologram", "a": "x"}]}}]}, "hologram"),
+        (
+            RESPONSES,
+            {"output": [{"type": "message", "content": [{"type": "hologram", "a": "x"}]}]},
+            "hologram",
+        ),
+        (CHAT, {"message": {"content": "x"}}, "body"),
+        (MESSAGES, b"", "body"),
+        (MESSAGES, [], "body"),
+    ],
+)
+def test_a_reply_of_which_nothing_is_understood_is_never_ok(path, reply, named):
+    answer = Recorder().exchange(path, HELLO, reply)[1]
+    assert (answer["outcome"], answer["not_understood"]) == ("unknown", [named])
+    assert ('"x"' in json.dumps(answer.get("result"))) == bool(reply)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [{"promptFeedback": {"blockReason": "SAFETY"}}, {"candidates": [{"finishReason": "RECITATION"}]}],
+)
+def test_a_reply_that_gemini_withholds_is_an_error(reply):
+    for sent in reply, [reply]:
+        answer = Recorder().exchange(GEMINI, {"contents": []}, sent)[1]
+        assert answer["outcome"] == "error" and answer["error"].endswith(("(SAFETY)", "(RECITATION)"))
