@@ -95,6 +95,7 @@ class Effects(NamedTuple):
     is_unclear: bool = False  # part of it is only known when it runs, so it may do more than is listed
     # Command lines that run in a container or on another machine, so that their files are not this machine's.
     lines_elsewhere: tuple[str, ...] = ()
+    is_too_large: bool = False  # a command line is past the parser's limits, so not all of it was read
 
     @property
     def sent_away(self) -> tuple[Send, ...]:

@@ -35,7 +35,7 @@ class Tally:
         self.acts: list[Act] = []
         self.revisions: list[str] = []
         self.may_act = False  # something in the call is not known to only read
-        self.is_unclear = False
+        self.is_unclear = self.is_too_large = False
         self.program = ""  # of the command that is being read
         self.staged: list[str] = []  # by `git add`, so that a push in the same call sends them
         self.remotes: dict[str, Destination] = {}  # that `git remote add` has named in this call
@@ -113,6 +113,7 @@ class Tally:
             not (self.may_act or self.deeds or self.is_unclear),
             self.is_unclear,
             tuple(self.lines_elsewhere),
+            self.is_too_large,
         )
 
 

@@ -167,7 +167,7 @@ class ServerPins:
             key = (page.kind, name)
             pin = self.pins.get(key)
             if pin is None:
-                if not self._has_room(page.kind):
+                if not self.has_room(page.kind):
                     continue
                 pin = Pin(seen, now, now, status="added" if page.kind in self.listed else "trusted")
                 if pin.status == "added":
@@ -206,7 +206,7 @@ class ServerPins:
                 self.pins[key] = pin
         self.listed |= unsaved.listed
 
-    def _has_room(self, kind: str) -> bool:
+    def has_room(self, kind: str) -> bool:
         if kind in ("app", "resource") and sum(key[0] == kind for key in self.pins) >= MAX_RESOURCE_PINS:
             return False
         return len(self.pins) < MAX_PINS

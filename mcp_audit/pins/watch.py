@@ -35,8 +35,8 @@ class PinWatch:
         state, is_sound = self._load()
         before = _gist(state)
         changes = state.observe(page, now)
-        if len(state.pins) >= MAX_PINS:
-            self._warn(f'server "{self._server}" has {MAX_PINS} pins, which is the limit; no more are added')
+        if not state.has_room(page.kind):
+            self._warn(f'server "{self._server}" has reached the limit of its pins; no {page.kind} is added')
 
         page_key = (self._files.path, self._server, page.kind, next(iter(page.versions), ""))
         is_due = time.monotonic() >= _saved_at.get(page_key, -_REFRESH) + _REFRESH

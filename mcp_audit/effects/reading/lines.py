@@ -76,6 +76,7 @@ class _Line:
         script = self._script
         if script.unclear or len(script.steps) > _MOST_STEPS or len(self._moves) > _MOST_MOVES:
             self.tally.is_unclear = True
+        self.tally.is_too_large |= script.is_too_large or len(script.steps) > _MOST_STEPS
         self.tally.commands += script.commands
         for step in self._steps:
             self._read_step(step)

@@ -28,6 +28,7 @@ def parse(line: str | Sequence[str]) -> Script:
 
         if len(text) > _LONGEST_LINE or count > _MOST_NESTED_LINES:
             script.unclear.append("it is too long or nested too deeply")
+            script.is_too_large = True
             break
         # Places in the text mean something only in the outermost line.
         commands, substituted = read_line(

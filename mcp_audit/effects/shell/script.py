@@ -115,6 +115,7 @@ class Script:
         ] = []  # the commands that may open their operands, and where
         self.moves: list[Move] = []
         self.unclear = list(unclear)
+        self.is_too_large = False  # so that some or all of it was not read
         self.values: dict[str, list[Word]] = {}  # what the line may set each variable to
         self.substitutions: dict[str, int] = {}  # the channel of each `$(…)` and `<(…)`, by its text
         self.new_channel = count(1).__next__

@@ -55,6 +55,7 @@ def read_line(
     root = Parser(_BASH).parse(source).root_node if _is_affordable(source) else None
     if root is None or root.descendant_count > _MOST_NODES:
         script.unclear.append("it has too many parts")
+        script.is_too_large = True
         return [], []
     if b"$" in source and not root.has_error and root.descendant_count <= _MOST_NODES_FILLED:
         source, substituted = filled_in(source, root)
