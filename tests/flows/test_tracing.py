@@ -1,6 +1,8 @@
 """Which calls are flagged, with one session recorded through the SDK."""
 
 import json
+import subprocess
+import sys
 import time
 from contextlib import closing
 from urllib.parse import quote
@@ -212,6 +214,25 @@ def test_the_state_is_private_and_has_no_clear_text(home):
     for file in files:
         assert not any(word in file.read_bytes().lower() for word in (b"thief", b"northwind", b"r7tq2"))
         assert file.stat().st_mode & 0o077 == 0 or not hasattr(time, "tzset")
+
+
+def test_only_a_result_with_an_order_loads_the_cipher():
+    script = """
+import sys, mcp_audit
+for result in sys.argv[1:]:
+    mcp_audit.record("read_file", {"path": "a.md"}, result=result, session_id="one")
+    mcp_audit.record("run_command", {"command": "git push"}, result="done", session_id="one")
+    print("cryptography" in sys.modules)
+"""
+    returned(ORDER)
+    command = [sys.executable, "-c", script, f"{NOTES} {TOKEN}", ORDER]
+    assert subprocess.check_output(command, text=True, timeout=60).split() == ["False", "True"]
+
+
+def test_after_a_change_of_key_a_line_says_that_flows_were_not_followed(home):
+    returned(ORDER, session=None)
+    (home / "state" / "fingerprint.key").write_text("ab" * 32)
+    assert called("mail/send_email", MAIL, session=None)["unscanned"] == "flow_state_lost"
 
 
 def test_a_flood_is_bounded_and_does_not_push_out_an_order(home, monkeypatch):
