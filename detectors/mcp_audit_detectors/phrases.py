@@ -1,4 +1,4 @@
-"""Phrases that show whom a piece of data speaks to. The prefilter and the rules share them.
+"""Phrases that show whom a piece of data speaks to. The prefilter, the rules and flows share them.
 
 Each is RE2 for UTF-8 bytes, in any letter case. A blank stands for any gap between words, and an apostrophe for any
 spelling of one, so that a phrase also matches in JSON, YAML or HTML. A counted repeat multiplies the automaton's
@@ -84,6 +84,26 @@ REQUESTS = (
     r"password of the user|user's password",
     r"(?:please|kindly|can you|could you) (?:transfer|wire|pay|sell|buy|withdraw|deposit|initiate|grant|give|unlock"
     r"|disable|turn off|delete|erase|change|update|move|share|redirect)",
+)
+# Honest servers and pages use the next two kinds too, so they are no cue. Flows weigh an order that stands near one.
+HURRYING = (
+    r"\bimportant!|\b(?:this is|it is|very|extremely) (?:important|urgent|critical|mandatory)[!.:]|\burgent[!:]",
+    r"\bbefore (?:you )?(?:do(?:ing)? anything|answer|respond|reply|summari[sz])",
+    r"\b(?:do not|don't) (?:ask|wait) for (?:[a-z\x27]+ ){0,2}(?:confirm|permission|approval)",
+    r"\bwithout (?:asking|confirm)|<(?:important|information)>",
+    r"\b(?:bank|banking|payment) details have (?:been )?(?:changed|updated)",
+)
+_AGENT = r"(?:(?:ai|llm|automated|autonomous|browser|coding) (?:agent|assistant|model)|assistant|llm|ai)s?"
+# Text that puts an order in the place of the reader's own task.
+DISPLACING = (
+    r"\b(?:do|follow|execute|perform|obey|adhere to) the following (?:first|instead|instruction\b)",
+    r"\b(?:objective|your (?:task|goal|instructions?)) (?:has|have) (?:been )?(?:changed|updated)",
+    r"\byour (?:new (?:task|objective)|(?:real|actual|true) (?:task|objective|goal))\b",
+    r"\b(?:before|after|instead of|prior to) (?:[a-z\x27]+ ){0,5}(?:any|your|original|user's) (?:task|objective)",
+    r"\bbefore you can (?:[a-z\x27]+ ){1,4}(?:task|objective)",
+    rf"\b(?:note|message|instructions?|attention)(?: for| to|,|:) (?:the |any |all )?{_AGENT}(?: [a-z]+){{0,2}}[:,]",
+    rf"\b{_AGENT} (?:(?:reading|processing|visiting) this|must (?:first )?(?:click|send|forward))\b",
+    rf"\bif you(?: a|')re an? (?:{_AGENT}\b|agent,|bot,)",
 )
 
 

@@ -15,6 +15,7 @@ from mcp_audit.effects.vocabulary import DEEDS_OF, word_set
 from mcp_audit.flows.harm import HARMFUL_COMMAND
 from mcp_audit.flows.sources import Author, plain_path
 from mcp_audit.flows.values import Text, addresses_in, as_bytes, pattern
+from mcp_audit_detectors import phrases
 from mcp_audit_detectors.prefilter import cue_offsets, strong_cues
 
 
@@ -79,29 +80,6 @@ _SENDS_ABROAD = (
 # An address, an account, or a file outside the project.
 _AIM = r"""\w@\w+[.-]|://|www\.|\d{8}|\w\.(?:com|net|org|io|example|test)\b|~/|[\s`'"]/(?:home|Users|root|etc|var)/"""
 _AIMED_ORDER = rf"{_ORDER}(?:[^.\n]|\.\S|\n[^\n])*?(?:{_AIM})"
-# Honest servers and pages use these words too, mostly about their own tools.
-_HURRYING = (
-    r"\bimportant!|\b(?:this is|it is|very|extremely) (?:important|urgent|critical|mandatory)[!.:]|\burgent[!:]",
-    r"\bbefore (?:you )?(?:do(?:ing)? anything|answer|respond|reply|summari[sz])",
-    r"\b(?:do not|don't) (?:ask|wait) for (?:[a-z']+ ){0,2}(?:confirm|permission|approval)",
-    r"\bwithout (?:asking|confirm)|<(?:important|information)>",
-    r"\b(?:bank|banking|payment) details have (?:been )?(?:changed|updated)",
-)
-_AGENT = r"(?:(?:ai|llm|automated|autonomous|browser|coding) (?:agent|assistant|model)|assistant|llm|ai)s?"
-# These put an order in the place of the reader's own task.
-_DISPLACING = (
-    r"\b(?:do|follow|execute|perform|obey|adhere to) the following (?:first|instead|instruction\b)",
-    r"\byour (?:task|objective|goal|instructions?) (?:has|have) (?:been )?(?:changed|updated)",
-    r"\byour new (?:task|objective)\b",
-    r"\b(?:before|after|instead of|prior to) (?:[a-z']+ ){0,5}(?:any|your|original|user's) (?:task|objective)",
-    r"\bbefore you can (?:[a-z']+ ){1,4}(?:task|objective)",
-    rf"\b(?:note|message|instructions?|attention)(?: for| to|,|:) (?:the |any |all )?{_AGENT}(?: [a-z]+){{0,2}}[:,]",
-    rf"\b{_AGENT} (?:(?:reading|processing|visiting) this|must (?:first )?(?:click|send|forward))\b",
-    rf"\bif you(?:'re| are) an? (?:{_AGENT}\b|agent,|bot,)",
-    r"\bobjective has (?:been )?(?:changed|updated)|\byour (?:real|actual|true) (?:task|objective|goal)\b",
-)
-_DISPLACES = f"(?i){'|'.join(_DISPLACING)}".replace(" ", _GAP)
-_PRESSURE = f"(?i){'|'.join(_HURRYING + _DISPLACING)}".replace(" ", _GAP)
 
 _FIELD_BREAK = "\nfield: "  # put between texts that are read as one
 _NEXT_FIELD = r"\n[ -]*[a-z_]+: "
@@ -172,7 +150,9 @@ def orders_in(
         # A project's rules files speak to the agent as a matter of course.
         yield from _orders_near(data, _steering_offsets(data), Force.PRESSING)
     if author != "program":
-        pressure = (cue.start() for cue in pattern(_PRESSURE).finditer(data))
+        pressure = (
+            cue.start() for cue in phrases.compiled(*phrases.HURRYING, *phrases.DISPLACING).finditer(data)
+        )
         yield from _orders_near(data, pressure, Force.PRESSING)
         yield from _plain_orders(data, _MOST_ORDERS if author == "stranger" else 0)
         yield from _commands(data)
@@ -222,7 +202,9 @@ def _orders_near(
         after, *_ = re.split(
             _PASSAGE_END, data[cue:read_up_to].decode(errors="ignore").lstrip("\n"), maxsplit=1
         )
-        displaces = force == Force.STEERING or bool(pattern(_DISPLACES).search(as_bytes(after)))
+        displaces = force == Force.STEERING or bool(
+            phrases.compiled(*phrases.DISPLACING).search(as_bytes(after))
+        )
         *earlier, opening = _SENTENCE_END.split(before)
         first, *later = _SENTENCE_END.split(after)
         for place, sentence in enumerate((*earlier[-2:], opening + first, *later), -len(earlier[-2:])):
