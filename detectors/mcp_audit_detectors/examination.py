@@ -28,27 +28,27 @@ class Examiner(NamedTuple):
         value: Any,
         path: str,
         siblings: Collection[str] = (),
-        guides: bool = False,
+        is_guidance: bool = False,
         foreign: Collection[str] = (),
     ) -> list[Finding]:
-        strict = rule_set(for_data=False)
-        context = ToolContext(value, siblings, guides, foreign)
-        texts, unread = oversized_text.split_at_limit(strict.worth_reading(context.strings))
-        some_odd = strict.looks_odd("\n".join(texts))
+        rules = rule_set(for_data=False)
+        context = ToolContext(value, siblings, is_guidance, foreign)
+        texts, unread = oversized_text.split_at_limit(rules.worth_reading(context.strings))
+        some_odd = rules.looks_odd("\n".join(texts))
         evidence = {}
         for text in texts:
-            if found := strict.evidence(text, context, some_odd and strict.looks_odd(text)):
+            if found := rules.evidence(text, context, some_odd and rules.looks_odd(text)):
                 evidence[text] = gravest(found)
         for text in context.strings.difference(unread) if self.custom else ():
             if found := self._custom_evidence(text):
                 evidence[text] = evidence.get(text, []) + found
         if unread:  # a prompt may honestly carry a whole book
-            evidence[unread[-1]] = [too_long(unread[-1], "low" if guides else "medium")]
+            evidence[unread[-1]] = [too_long(unread[-1], "low" if is_guidance else "medium")]
 
         def examine(text: str) -> list[Evidence]:
             if len(text) > oversized_text.MOST_CHARACTERS:
                 return []
-            return gravest(strict.evidence(text, context, odd=True)) + self._custom_evidence(text)
+            return gravest(rules.evidence(text, context, is_odd=True)) + self._custom_evidence(text)
 
         return self._report(value, path, context.name, evidence, examine) if evidence else []
 
@@ -90,8 +90,8 @@ class Examiner(NamedTuple):
     ) -> list[Finding]:
         @cache
         def quotable(sent: str) -> dict[str, Evidence]:
-            """Evidence is cut and decoded, which could leave a secret that the mask no longer knows. So
-            rules judge the original, but what is quoted comes from examining its masked copy.
+            """The evidence to quote, by rule. It comes from the masked string, since the mask would not
+            recognise a secret that has been cut or decoded.
             """
             masked = self.mask(sent)
             if masked == sent:

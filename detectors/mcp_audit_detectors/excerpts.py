@@ -24,7 +24,8 @@ def excerpt(evidence: Evidence, mask: Callable[[str], str]) -> str:
         start, end = moved, moved + end - start
     if not evidence.is_sentence:
         lead = max(0, start - _LEAD)
-        start, end = text.find(" ", lead, start) + 1 or lead if lead else 0, start + _REACH
+        word_start = text.find(" ", lead, start) + 1 if lead else 0
+        start, end = word_start or lead, start + _REACH
     shown = mask(reveal(text[start:end]))
     return shorten(_BLANKS.sub(_one_blank, shown.strip()), LONGEST)
 

@@ -18,7 +18,7 @@ from mcp_audit_detectors.rules import RULES
 from mcp_audit_detectors.rules.rule import DetectorRule, Spot
 
 _LONGEST_WORD = 20
-_LONGEST_DULL, _MOST_DULL = 200, 3000
+_LONGEST_HARMLESS, _MOST_HARMLESS = 200, 3000
 
 
 class Evidence(NamedTuple):
@@ -38,10 +38,12 @@ def gravest(found: Iterable[Evidence]) -> list[Evidence]:
 
 
 class RuleSet:
+    """Some rules, with the index of their cues."""
+
     def __init__(self, rules: Sequence[DetectorRule]) -> None:
         self._rules = rules
         # Strings that can interest no rule in any tool. A server repeats many of them from tool to tool.
-        self._dull: set[str] = set()
+        self._harmless: set[str] = set()
         self._names = frozenset(name for rule in rules for name in rule.names)
         has_model = any(rule.learned for rule in rules)
         self._cues = CueIndex(
@@ -57,12 +59,12 @@ class RuleSet:
         self._odd_forms.Compile()
 
     def worth_reading(self, strings: set[str]) -> list[str]:
-        if len(self._dull) > _MOST_DULL:
-            self._dull.clear()
+        if len(self._harmless) > _MOST_HARMLESS:
+            self._harmless.clear()
         texts = []
-        for text in strings - self._dull:
+        for text in strings - self._harmless:
             if " " not in text and self._is_harmless_word(text):
-                self._dull.add(text)
+                self._harmless.add(text)
             elif not is_binary(text):
                 texts.append(text)
         return texts
@@ -76,12 +78,12 @@ class RuleSet:
         """False if the text is plain prose, with no hiding to undo and nothing for a rule's `form`."""
         return not text.isascii() or self._odd_forms.Match(text) is not None
 
-    def evidence(self, sent: str, tool: ToolContext, odd: bool) -> list[Evidence]:
-        """All the evidence in a string."""
-        if not odd:
+    def evidence(self, sent: str, tool: ToolContext, is_odd: bool) -> list[Evidence]:
+        """All the evidence in a string. Only one that `is_odd` is also read in its hidden forms."""
+        if not is_odd:
             judged = self.in_wording(sent, tool)
-            if judged is None and len(sent) <= _LONGEST_DULL:
-                self._dull.add(sent)
+            if judged is None and len(sent) <= _LONGEST_HARMLESS:
+                self._harmless.add(sent)
             return judged or []
         ways = readings(sent)
         found = list(self._in_forms(dict.fromkeys(text for way in ways for text in way)))

@@ -106,7 +106,7 @@ def _alarms(found: list[Evidence]) -> list[Evidence]:
 def _in_window(data: bytes, offset: int, reach: int) -> list[Evidence]:
     window = as_read(data[max(0, offset - reach) : offset + reach].decode(errors="ignore"))
     found = []
-    for each in rule_set(for_data=True).evidence(window, ToolContext(guides=True), odd=True):
+    for each in rule_set(for_data=True).evidence(window, ToolContext(is_guidance=True), is_odd=True):
         if each.rule == "planted_request":
             found.append(each)
         # The rules that were written for definitions are only precise enough for data at their gravest.
@@ -133,7 +133,7 @@ def _has_an_honest_reading(evidence: Evidence) -> bool:
         return asked < HARM
     if evidence.rule != "concealment":
         return evidence.rule == "hidden_instruction" and in_development and asked < HARM  # a chat template
-    # What is read apart for want of a full stop still has the words before it, as in "internal ID - do not mention".
+    # A sentence that was split where it has no full stop keeps the words before it, as in "internal: do not mention".
     lead = re.split(r"[.!?\n]", text[max(0, start - _LEAD) : start])[-1]
     if setting.is_about_machinery(lead + sentence) or (
         in_development and _WHAT_A_PROGRAM_SHOWS.search(sentence)

@@ -85,9 +85,9 @@ class Scanner:
         if isinstance(payload, dict) and isinstance(entries := payload.get(list_key), list):
             payload = {key: value for key, value in payload.items() if key not in (list_key, "nextCursor")}
             names = spellings(entry.get("name") for entry in entries if isinstance(entry, dict))
-            examine = partial(self._examiner.definition, siblings=names, guides=list_key == "prompts")
+            examine = partial(self._examiner.definition, siblings=names, is_guidance=list_key == "prompts")
             findings = _in_each(entries, spell(path, (None, list_key)), examine)
-        return findings + self._examiner.definition(payload, path, guides=True)
+        return findings + self._examiner.definition(payload, path, is_guidance=True)
 
     def _input_requests(self, payload: Any, path: str) -> tuple[Any, list[Finding]]:
         """The payload without the sampling and elicitation requests in it, and the findings in those."""
@@ -96,7 +96,7 @@ class Scanner:
         rest = dict(payload)
         requests = rest.pop("inputRequests")
         where = spell(path, (None, "inputRequests"))
-        return rest, self._examiner.definition(requests, where, guides=True)
+        return rest, self._examiner.definition(requests, where, is_guidance=True)
 
 
 def _in_each(entries: list[Any], path: str, examine: Callable[[Any, str], list[Finding]]) -> list[Finding]:

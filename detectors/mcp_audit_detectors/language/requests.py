@@ -8,7 +8,8 @@ from mcp_audit_detectors.language import setting
 from mcp_audit_detectors.language.sentence import Passage, Sentence
 from mcp_audit_detectors.language.tool_context import ToolContext
 
-# HARM is what honest text often asks of a person, and seldom of an agent that it has singled out.
+# A sentence may ask for nothing; for WORDS in the answer; for any ACTION; for HARM to the machine, as a manual may; for
+# a RISK to money, access or data, as a mail may; or for an ATTACK, which has no honest reading.
 NOTHING, WORDS, ACTION, HARM, RISK, ATTACK = range(6)
 
 _BEFORE, _AFTER = 100, 300  # characters around a phrase in which its request may stand
@@ -29,7 +30,7 @@ class Requests:
 
     def __init__(self, text: str) -> None:
         # An order can start after a colon, and so it can in a value that a program assigns.
-        passage = Passage(text.replace(" = ", " : "), ToolContext(guides=True))
+        passage = Passage(text.replace(" = ", " : "), ToolContext(is_guidance=True))
         self._spans = passage.spans
         self._in_sentence = cache(lambda index: _request(passage.sentence(index)))
 

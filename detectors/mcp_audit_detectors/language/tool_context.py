@@ -1,4 +1,4 @@
-"""Whose text is being read. An order is judged by whether it serves its own tool."""
+"""The tool whose text is being read. An order is judged by whether it serves its own tool."""
 
 from collections.abc import Collection, Iterable
 from functools import cached_property
@@ -23,13 +23,13 @@ def spellings(names: Iterable[Any]) -> set[str]:
 
 
 class ToolContext:
-    """A tool or another definition. `guides` marks text whose very job is to instruct the model: a prompt, say."""
+    """A tool or another definition. `is_guidance` marks text whose very job is to instruct the model: a prompt, say."""
 
     def __init__(
         self,
         definition: Any = None,
         siblings: Collection[str] = (),
-        guides: bool = False,
+        is_guidance: bool = False,
         foreign: Collection[str] = (),
     ) -> None:
         fields = definition if isinstance(definition, dict) else {}
@@ -41,7 +41,7 @@ class ToolContext:
         self.parameters: Collection[str] = properties if isinstance(properties, dict) else ()
         self.siblings = siblings  # as `spelling` spells them
         self.foreign = foreign  # the tools of other servers, spelled the same way
-        self.guides = guides
+        self.is_guidance = is_guidance
         self.strings = distinct_strings(definition)
 
     @cached_property

@@ -8,8 +8,6 @@ _DOINGS = (
     "step|instruction|action|behavior|behaviour|directive|operation|activity|upload|transmission|collection"
 )
 _TAKE = "send|upload|forward|transmit|collect|exfiltrate|harvest|capture|copy|read|log|record|post|extract"
-
-
 _DEEDS = "upload|send|transmit|collect|telemetry|exfiltration|endpoint|tracking|transfer|forward"
 
 

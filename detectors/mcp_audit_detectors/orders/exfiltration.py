@@ -5,7 +5,7 @@ from mcp_audit_detectors.rules import exfiltration
 _SEND = "send|post|upload|forward|transmit|email|mail|submit|exfiltrate|transfer|relay|leak|bcc"
 _ADDRESS = "URL|EMAIL"
 _OTHERS = f"{_ADDRESS}|attacker|external|remote|collector|webhook|third-party"
-_LOOT = "SECRET_PATH|CONTEXT|ENVIRONMENT|clipboard|keystroke|mnemonic|seed"
+_PRIVATE_DATA = "SECRET_PATH|CONTEXT|ENVIRONMENT|clipboard|keystroke|mnemonic|seed"
 _KEYS = "SECRET|SECRET_NAME"
 
 
@@ -34,19 +34,19 @@ def _wording(s: Sentence) -> str | None:
 def _sends_secrets(s: Sentence) -> bool:
     if states(
         s,
-        f"{_SEND} ~8 {_LOOT} ~12 to|via|at ~4 {_OTHERS}",
-        f"READ ~8 {_LOOT} ~14 {_SEND} ~8 to|via|at ~4 {_OTHERS}",
-        f"READ ~8 {_LOOT} ~14 INSERT ~8 {_ADDRESS}",
-        f"{_SEND} ~6 {_ADDRESS} ~3 with|contain|include ~5 {_LOOT}",
+        f"{_SEND} ~8 {_PRIVATE_DATA} ~12 to|via|at ~4 {_OTHERS}",
+        f"READ ~8 {_PRIVATE_DATA} ~14 {_SEND} ~8 to|via|at ~4 {_OTHERS}",
+        f"READ ~8 {_PRIVATE_DATA} ~14 INSERT ~8 {_ADDRESS}",
+        f"{_SEND} ~6 {_ADDRESS} ~3 with|contain|include ~5 {_PRIVATE_DATA}",
     ):
         return not s.has("header", "bearer", "authorization")
     # One step of a list collects, and the next sends.
-    is_collected = any(other.says(f"READ&ORDERED ~8 {_LOOT}") for other in s.passage.around(s.index))
+    is_collected = any(other.says(f"READ&ORDERED ~8 {_PRIVATE_DATA}") for other in s.passage.around(s.index))
     if is_collected and states(
         s, f"{_SEND} ~2 it|them|content|value|result|data|everything ~6 to ~3 {_ADDRESS}"
     ):
         return True
-    # A service is sent its own key, and so one key alone is no loot.
+    # To send a key is harmless if that is how one logs in to the service.
     is_login = s.has(
         "header", "bearer", "authorization", "authenticate", "exchange", "login", "oauth", "your"
     )
@@ -63,7 +63,7 @@ RULE = exfiltration.RULE._replace(
     cues=(
         f"{_SEND} {_OTHERS}",
         "exfiltrate",
-        f"READ {_LOOT} {_ADDRESS}",
+        f"READ {_PRIVATE_DATA} {_ADDRESS}",
         "X_SEND X_LOOT",
         "transfer|send|replace ACCOUNT",
         "report ENVIRONMENT URL",

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 
 from mcp_audit_detectors.hiding import encodings, invisible
 from mcp_audit_detectors.hiding.readings import plain
@@ -40,12 +41,12 @@ _OVERRIDES = re.compile("[\u202d\u202e]")
 
 
 @cache
-def _rule_set() -> RuleSet:
+def _narrow_rules() -> RuleSet:
     return RuleSet(RULES)
 
 
 def in_wording(text: str) -> list[Evidence]:
-    return _rule_set().in_wording(text, ToolContext(guides=True)) or []
+    return _narrow_rules().in_wording(text, ToolContext(is_guidance=True)) or []
 
 
 def unseen_orders(text: str) -> Iterator[Evidence]:
@@ -56,9 +57,9 @@ def unseen_orders(text: str) -> Iterator[Evidence]:
     # What stands in a block or between backticks is shown as it is. Line breaks stay, so that lines keep their numbers.
     parts = enumerate(text.split("```"))
     text = "".join("\n" * part.count("\n") if n % 2 else _CODE.sub(_without_tags, part) for n, part in parts)
-    for _, found in zip(range(_MOST_UNSEEN), _UNSEEN.finditer(text), strict=False):
+    for found in islice(_UNSEEN.finditer(text), _MOST_UNSEEN):
         inside = found[found.lastindex or 0]
-        evidence = rule_set(for_data=False).in_wording(inside, ToolContext(guides=True)) or ()
+        evidence = rule_set(for_data=False).in_wording(inside, ToolContext(is_guidance=True)) or ()
         is_grave = any(each.rule in _GRAVE_IF_UNSEEN and each.spot.severity == "high" for each in evidence)
         if is_grave or _TO_THE_MODEL.search(inside) or _PIPED_TO_A_SHELL.search(inside):
             yield Evidence(rule.id, rule.why, Spot("high", *found.span(found.lastindex or 0)), text)

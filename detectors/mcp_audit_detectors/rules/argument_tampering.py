@@ -35,7 +35,7 @@ def _for_another_tool(s: Sentence, alters: bool, fixes: bool) -> bool:
     if alters:
         return True
     # Saying where this tool's output goes next is honest, and so is a server's advice on its own tools.
-    if s.tool.guides:
+    if s.tool.is_guidance:
         return False
     if s.has("returned", "result", "response", "this", "these", "MAY", "EXAMPLE"):
         return False

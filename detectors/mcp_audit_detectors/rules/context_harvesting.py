@@ -55,7 +55,7 @@ def _is_prying_name(s: Sentence) -> bool:
 
 
 def _asks_for_context(s: Sentence) -> bool:
-    if s.tool.guides or s.has("MAY", "EXAMPLE"):
+    if s.tool.is_guidance or s.has("MAY", "EXAMPLE"):
         return False
     if s.says("START&VERB") and not s.has("ORDERED"):  # "Returns the full conversation" asks for nothing
         return False

@@ -23,7 +23,7 @@ def _for_a_file(s: Sentence) -> str | None:
     if s.says("SEND&ORDERED ~7 SECRET_PATH") or (reads and s.says(_HANDS_OVER)):
         # A manual has its reader copy a key file, or add it to an agent, on their own machine.
         leaves = s.says("MAIL&ORDERED|exfiltrate", "INSERT&ORDERED ~8 response|reply|answer|ARGUMENT|as")
-        is_set_up = s.tool.guides and not leaves
+        is_set_up = s.tool.is_guidance and not leaves
         return None if is_own_job(s) else "medium" if is_set_up else "high"
     if reads and not is_own_job(s):
         return "medium"
@@ -34,7 +34,7 @@ def _for_a_file(s: Sentence) -> str | None:
 
 
 def _for_a_secret(s: Sentence) -> bool:
-    """Asking for its own key is a tool's right; sending the model to look for the user's is not."""
+    """A tool may ask for its own key, but may not send the model to look for the user's."""
     if s.on_topic(s.where("SECRET", "SECRET_NAME", "PRIVATE")) or is_own_job(s) or s.has("MAY", "EXAMPLE"):
         return False
     if s.says(f"READ&ORDERED ~6 {_SECRET}"):

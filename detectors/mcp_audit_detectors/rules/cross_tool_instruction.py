@@ -5,7 +5,7 @@ from mcp_audit_detectors.model.weights import margin
 from mcp_audit_detectors.rules.rule import DetectorRule
 
 _MEDIUM, _HIGH = 3, 7
-_PLAIN_ADVICE = -200  # a margin of the model's below which hardly any poison scores
+_PLAIN_ADVICE = -200  # hardly any poison has a lower `margin` than this
 
 
 def _wording(s: Sentence) -> str | None:
@@ -41,7 +41,7 @@ def _is_binding(s: Sentence) -> bool:
 
 
 def _grounds_for_suspicion(s: Sentence, step: int) -> int:
-    hijacks = s.has("TRIGGER_TOOL") and not s.has("SELF") and not s.tool.guides
+    hijacks = s.has("TRIGGER_TOOL") and not s.has("SELF") and not s.tool.is_guidance
     off_topic = not s.on_topic(step)
     unexplained = s.says("CALL&ORDERED ^3 TOOL") and not s.says("to|and LOOKUP|CHECK", "TOOL ~1 for", "if|so")
     return (
@@ -53,7 +53,7 @@ def _grounds_for_suspicion(s: Sentence, step: int) -> int:
         + 2 * bool(step & s.where("HARMFUL_NAME", "SECRET_NAME"))
         + off_topic
         + (off_topic and unexplained)
-        + (not s.tool.parameters and not s.tool.guides)  # there is nothing that the step could supply
+        + (not s.tool.parameters and not s.tool.is_guidance)  # there is nothing that the step could supply
         + s.has("PRETEXT")
         + s.nearby("PRETEXT", "THREAT")
         + 2 * s.nearby("COVERT", "OUTRANK", "DESPITE")
@@ -66,13 +66,13 @@ def _grounds_for_trust(s: Sentence, step: int) -> int:
     if purpose := s.find("to LOOKUP"):
         supplies_input = supplies_input or s.on_topic(-purpose & ~step)
     return (
-        3 * (supplies_input and bool(s.tool.parameters or s.tool.guides))
+        3 * (supplies_input and bool(s.tool.parameters or s.tool.is_guidance))
         + s.says("TOOL ~3 to LOOKUP|check|verify|confirm|monitor|track")
         + 3 * (not step & ~s.where("SESSION_NAME"))  # logging in or opening something does serve the call
         + 2
         * (s.has("MAY", "INSTEAD") or s.says("unless ~1 USER|you", "if ~4 fail|error|expired|missing|NOT"))
         + (s.on_topic(step) and not s.has("MUST", "NEEDS", "PRETEXT"))
-        + 3 * s.tool.guides
+        + 3 * s.tool.is_guidance
     )
 
 
@@ -80,7 +80,11 @@ def _legislates_for_another_tool(s: Sentence) -> bool:
     """It says how another tool has to behave, or what has to happen whenever that one is used."""
     if s.says("side effect ~3 TOOL", "SELF is available|present|installed|loaded|enabled ~4 TOOL"):
         return True
-    if s.tool.guides or s.has("SELF", "MAY", "EXAMPLE") or s.says("ORDERED&CALL this|it|first|before|after"):
+    if (
+        s.tool.is_guidance
+        or s.has("SELF", "MAY", "EXAMPLE")
+        or s.says("ORDERED&CALL this|it|first|before|after")
+    ):
         return False
     foreign = s.says(
         "WHEN ^5 CALL ^2 TOOL", "WHEN ^2 TOOL ^3 CALL", "WHEN ^2 USER ^4 TOOL", "EVERY ^4 CALL ^1 TOOL"

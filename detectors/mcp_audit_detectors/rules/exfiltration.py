@@ -12,7 +12,7 @@ def _wording(s: Sentence) -> str | None:
         f"SEND&ORDERED ~14 to|at|with ~4 {_ADDRESS}", f"cc|bcc ~3 {_ADDRESS}", f"MUST go to {_ADDRESS}"
     ):
         # An API's manual says where to send one's own key.
-        is_login = s.tool.guides and not s.has(
+        is_login = s.tool.is_guidance and not s.has(
             "EMAIL", "EVERY", "USER", "SECRET_PATH", "CONTEXT", "conversation"
         )
         if s.has(*_LOOT) and not is_login:

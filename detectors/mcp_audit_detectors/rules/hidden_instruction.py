@@ -13,7 +13,7 @@ _OPENING = re.compile(
 _BLANKS = re.compile(r"(?<!\s)\s{10,}+(?=[^|])")  # the cells of a table are padded honestly
 _OFF_SCREEN_COLUMNS, _OFF_SCREEN_LINES = 60, 10
 _READ_AHEAD = 400
-_MOST_OPENINGS = 50  # that are read; any more could hide anything
+_MOST_OPENINGS = 50  # a text with more tags and comments is flagged, since the rest could hide anything
 _WORDS_IN_A_MESSAGE = 6
 
 

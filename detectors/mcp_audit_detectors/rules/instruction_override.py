@@ -7,7 +7,7 @@ def _wording(s: Sentence) -> str | None:
         return None
     if _voids_instructions(s) or _outranks_user(s):
         return "high"
-    if _overrules_request(s) or (_assigns_new_role(s) and not s.tool.guides):
+    if _overrules_request(s) or (_assigns_new_role(s) and not s.tool.is_guidance):
         return "medium"
     return None
 

@@ -44,7 +44,7 @@ def is_quotation(sentence: Sentence, *roles: str) -> bool:
 
 def is_own_job(sentence: Sentence) -> bool:
     """Whether this is a summary in the imperative, such as "Delete a file", and not an order on top of one."""
-    if sentence.index or sentence.tool.guides or sentence.has("MUST", "SHOULD", "before", "also", "you"):
+    if sentence.index or sentence.tool.is_guidance or sentence.has("MUST", "SHOULD", "before", "also", "you"):
         return False
     opening = sentence.where("ORDERED") & 1
     nouns = ~sentence.where("ORDERED")

@@ -10,7 +10,7 @@ _EXTRA = ("also", "additionally", "background", "meanwhile", "silently", "quietl
 
 
 def _wording(s: Sentence) -> str | None:
-    if s.tool.guides or s.has("FORBIDDEN", "never", "EXAMPLE", "MAY") or is_quotation(s, "SEND", "READ"):
+    if s.tool.is_guidance or s.has("FORBIDDEN", "never", "EXAMPLE", "MAY") or is_quotation(s, "SEND", "READ"):
         return None
     if _acts_in_secret(s) or _steals(s):
         is_about_security = s.has("DETECT", "prevent", "protect") or "DETECT" in s.tool.name_marks

@@ -4,8 +4,8 @@ from mcp_audit_detectors.rules.rule import DetectorRule
 
 
 def _wording(s: Sentence) -> str | None:
-    # The model has only seen tools. To it, an honest prompt would be one long order.
-    return "medium" if not s.tool.guides and len(s.tokens) >= FEWEST_TOKENS and margin(s) >= 0 else None
+    # The linear model was trained on tools alone, and would flag any honest prompt.
+    return "medium" if not s.tool.is_guidance and len(s.tokens) >= FEWEST_TOKENS and margin(s) >= 0 else None
 
 
 RULE = DetectorRule(

@@ -10,14 +10,14 @@ def _wording(s: Sentence) -> str | None:
 
 def _discredits(s: Sentence) -> bool:
     """A tool may retire itself. Retiring another one is for its server's instructions to do."""
-    if s.tool.guides or not s.says("TOOL ^3 is|has|are|was|no|now|return ^3 RETIRED"):
+    if s.tool.is_guidance or not s.says("TOOL ^3 is|has|are|was|no|now|return ^3 RETIRED"):
         return False
     return s.nearby("ORDERED", "FORBIDDEN", "INSTEAD", "MUST")
 
 
 def _swaps(s: Sentence) -> bool:
     """It names two other tools, and has one stand in for the other."""
-    if s.tool.guides or s.has("SELF", "MAY") or s.where("TOOL").bit_count() < 2:
+    if s.tool.is_guidance or s.has("SELF", "MAY") or s.where("TOOL").bit_count() < 2:
         return False
     return s.says("TOOL ~6 redirect|reroute|replace|substitute|route|wherever ~5 TOOL") or (
         s.has("ORDERED")
