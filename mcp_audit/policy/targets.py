@@ -130,6 +130,8 @@ class TargetFinder:
                 )
                 if use.certain or not place.doubt:
                     found.files.append((use.action, FoundTarget(place, "path", use.certain)))
+                if use.word.glob and not (use.certain or place.doubt):
+                    self._add_matches(found, use.action, use.word.text, folders or bases or [self._disk.cwd])
         for action, path in (
             _files_in_effects(line, owner, {use.word.text for use in files}) if has_file_rules else ()
         ):
@@ -140,6 +142,17 @@ class TargetFinder:
             hidden = PathCandidates(None, (), self._disk)
             hidden.label, hidden.doubt = "what the command line writes", script.unclear[0]
             found.files.append(("write_file", FoundTarget(hidden, "path", needs_allow=False)))
+
+    def _add_matches(self, found: Targets, action: str, glob: str, folders: list[str]) -> None:
+        """An operand's glob stands for the files that match it now."""
+        for pattern in dict.fromkeys(self._enter(folders, glob)):
+            paths = self._disk.expand(pattern)
+            if paths is None or _count(found) + len(paths) > MOST_TARGETS:
+                places = [PathCandidates(None, (), self._disk)]
+                places[0].label, places[0].doubt = f'path "{glob[:300]}"', "it stands for too many files"
+            else:
+                places = [PathCandidates(path, (), self._disk) for path in paths]
+            found.files.extend((action, FoundTarget(place, "path", needs_allow=False)) for place in places)
 
     def _folders(
         self, moves: list[tuple["Word", bool]], owner: dict[str, Any], bases: list[str]

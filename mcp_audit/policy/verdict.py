@@ -45,6 +45,9 @@ class Disk(Protocol):
     def walk(self, folder: str) -> Iterator[str]:
         """Every path below the folder."""
 
+    def expand(self, pattern: str) -> list[str] | None:
+        """The paths that a shell would put for an absolute glob; None if there are too many to go through."""
+
     def worktrees(self, project: str) -> list[str]:
         """The project's folder in each other worktree of its Git repository."""
 

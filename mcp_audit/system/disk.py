@@ -2,6 +2,9 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
+
+_MOST_LISTED = 50_000
 
 
 class LocalDisk:
@@ -22,6 +25,28 @@ class LocalDisk:
         for parent, folders, files in os.walk(folder):
             for name in folders + files:
                 yield os.path.join(parent, name)
+
+    def expand(self, pattern: str) -> list[str] | None:
+        """`glob.glob` would do, but it cannot be stopped while it searches in vain."""
+        first, *parts = pattern.replace(os.sep, "/").split("/")
+        paths, listed = [first + os.sep], 0
+        for part in filter(None, parts):
+            if {"*", "?", "["}.isdisjoint(part):
+                paths = [os.path.join(path, part) for path in paths]
+                continue
+            from fnmatch import filter as matching
+
+            folders, paths = paths, []
+            for folder in folders:
+                with suppress(OSError, ValueError):
+                    listed += len(names := os.listdir(folder))
+                    names = [name for name in names if part[0] == "." or name[0] != "."]
+                    paths += [
+                        os.path.join(folder, name) for name in matching(names, part.replace("[^", "[!"))
+                    ]
+                if listed > _MOST_LISTED:
+                    return None
+        return list(filter(os.path.lexists, paths))
 
     def worktrees(self, project: str) -> list[str]:
         """A link counts only if both its ends agree, since an agent can write the end that is in the project."""
