@@ -95,6 +95,8 @@ class Pipeline:
         if message.step and self._settings.detects and message.event["kind"] in ("request", "notification"):
             from mcp_audit.effects.risks import risks_in
 
+            if message.step.effects.is_too_large:
+                message.event.setdefault("unscanned", "oversized_command")
             if risks := risks_in(message.step.effects):
                 from mcp_audit.detection.risky_actions import report_risks
 

@@ -310,3 +310,13 @@ def test_a_hook_loads_no_heavy_library(enforcing, policy):
     loaded = {line.rpartition("|")[2].strip() for line in claude.stderr.splitlines()}
     assert "orjson" in loaded
     assert not loaded & {"click", "pydantic", "yaml", "asyncio", "logging", "subprocess", "platformdirs"}
+
+
+@pytest.mark.parametrize(
+    ("padding", "mark"),
+    [("", None), (" #" + "|" * 2100, "oversized_command"), (" # " + "x" * 300_000, "oversized_command")],
+    ids=["short", "many pipes", "long"],
+)
+def test_a_command_that_is_too_large_to_read_is_marked(padding, mark, home):
+    Claude().install().shell("ls $HOME | wc" + padding)
+    assert [line.get("unscanned") for line in events(home)] == [mark]
