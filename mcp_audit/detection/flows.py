@@ -19,7 +19,7 @@ from mcp_audit.flows.sources import ResultSource, Step, source_of, stays_here, u
 from mcp_audit.flows.store import TraceStore
 from mcp_audit.log.event import Event, new_event, only
 from mcp_audit.log.ids import new_id
-from mcp_audit.log.redaction import Redactor, Secret
+from mcp_audit.log.redaction import Redactor, Scan, Secret
 from mcp_audit.log.session_keys import SessionKeys
 from mcp_audit.settings import Settings
 from mcp_audit.units import parse_time
@@ -71,23 +71,23 @@ class FlowWatch:
         keys: SessionKeys,
         data: list[tuple[str, Any, str]],
         step: Step | None,
-        secrets: Sequence[Secret],
+        scan: Scan,
     ) -> None:
         """Trace a call or keep a result, given as `data_in` gives it.
 
-        A result has a `step` only if its event repeats the call. `secrets` are those in the arguments or the result.
+        A result has a `step` only if its event repeats the call. `scan` has the event's secrets.
         """
-        place, _, root = data[0]
+        (place, _, root), secrets = data[0], scan.under("arguments")
         if place == "arguments":
             if step and not (self._loop.goes_on_with(step) and not secrets):
-                self._sources[event["event_id"]] = self._source_of(step, bool(secrets))
+                self._sources[event["event_id"]] = self._source_of(step, secrets)
                 if len(self._sources) > _MOST_OPEN_CALLS:
                     del self._sources[next(iter(self._sources))]
                 self._guarded(
                     event, keys, lambda memory, at: self._call(memory, event, at, step, root, secrets)
                 )
         elif held := [value for _, value, _ in data if value is not None]:
-            self._result(event, keys, held[0] if len(held) == 1 else held, step, secrets)
+            self._result(event, keys, held[0] if len(held) == 1 else held, step, scan)
 
     def hear_prompt(self, event: Event, keys: SessionKeys) -> None:
         self._guarded(event, keys, lambda memory, at: memory.remember_prompt(at, self._writer, event))
@@ -140,11 +140,11 @@ class FlowWatch:
         if is_deferred or _may_trace(memory.history, step):
             conduct = memory.conduct(time_ns, step, root, secrets, for_later=is_deferred)
             if is_deferred:
-                self._defer(memory, event, conduct, _digest(memory, step))
+                self._defer(memory, event, conduct, _digest(memory, step), bool(secrets))
             self._judge(memory, event, conduct, lambda: _digest(memory, step))
-            memory.note_copies(conduct)
+            memory.note_copies(conduct, bool(secrets))
         if self._settings.detects and (step.effects.writes or step.effects.commands):
-            self._follow_scripts(memory, event, time_ns, step)
+            self._follow_scripts(memory, event, time_ns, step, bool(secrets))
         is_flagged = "data_flow" in (event.get("policy_flags") or ())
         if not (is_local_reading or is_flagged) and memory.has_lost_results:
             event.setdefault("unscanned", "flow_state_lost")
@@ -161,25 +161,28 @@ class FlowWatch:
         if flows and self._settings.detects:
             report_flows(event, flows, self._triage, memory, conduct.time, digest())
 
-    def _follow_scripts(self, memory: SessionMemory, event: Event, time_ns: int, step: Step) -> None:
+    def _follow_scripts(
+        self, memory: SessionMemory, event: Event, time_ns: int, step: Step, is_private: bool
+    ) -> None:
         effects = step.effects
         if effects.commands and (written := memory.history.scripts):
             from mcp_audit.detection.risky_actions import report_risks
 
             report_risks(event, effects, scripts.risks_of_running(effects, written), self._triage.alarms)
         for path, risks in scripts.risky_scripts(effects) if effects.writes else ():
-            memory.note_script(NoteHeader(time_ns, self._writer, event["event_id"]), path, risks)
+            memory.note_script(NoteHeader(time_ns, self._writer, event["event_id"]), path, risks, is_private)
 
-    def _result(
-        self, event: Event, keys: SessionKeys, result: Any, step: Step | None, secrets: Sequence[Secret]
-    ) -> None:
+    def _result(self, event: Event, keys: SessionKeys, result: Any, step: Step | None, scan: Scan) -> None:
+        secrets = scan.under("result", "error")
         findings = [found for found in event.get("findings", ()) if found["rule"] != "oversized_text"]
         server, tool = event.get("server_name") or "", event.get("tool_name") or event.get("method", "")
         source = self._sources.pop(event.get("request_event_id") or "", None)
         is_in_loop = source is None and self._loop.is_calling(tool) and not (secrets or findings)
         if is_in_loop and not (self._needs_all_text(keys) or orders.may_order(exact.dumps(result))):
             return
-        source = source or (self._source_of(step, may_hold_secret=True) if step else unknown_source(server))
+        source = source or (
+            self._source_of(step, scan.under("arguments")) if step else unknown_source(server)
+        )
         alarms = [found["excerpt"] for found in findings if found["severity"] not in ("info", "low")]
         detected = DetectorReport(alarms, is_clean=self._settings.detects and not findings)
 
@@ -195,12 +198,19 @@ class FlowWatch:
         for its_keys in [keys, *self._pool()]:
             self._guarded(event, its_keys, keep)
 
-    def _source_of(self, step: Step, may_hold_secret: bool) -> ResultSource:
+    def _source_of(self, step: Step, secrets: Sequence[Secret]) -> ResultSource:
+        """`secrets` are those in the arguments. A path may also have one from the folder that it starts in."""
         source = source_of(step)
-        if not may_hold_secret:
+        if not (secrets or (source.files and step.call.cwd)):
             return source
         name, shown, *files = self._redactor.value([source.place.name, source.shown, *source.files])
-        return source._replace(place=source.place._replace(name=name), shown=shown, files=tuple(files))
+        if secrets:
+            # A mask may go by an argument's name, or by a letter case that a host's name has lost.
+            logged = str(self._redactor.value(step.call.given)).lower()
+            parts = [name] if source.place.kind == "host" else [file.rpartition("/")[2] for file in files]
+            shown = shown if all(part.lower() in logged for part in parts) else "a place that is masked"
+        place = source.place._replace(name=name)
+        return source._replace(place=place, shown=shown, files=tuple(files), is_private=bool(secrets))
 
     def _came_before(self, time_ns: int) -> Callable[[Note], bool]:
         """A test of whether a note's result came before the call with this time.
@@ -212,14 +222,16 @@ class FlowWatch:
             return lambda note: True
         return lambda note: note.time <= time_ns or note.writer == self._writer or note.time > time.time_ns()
 
-    def _defer(self, memory: SessionMemory, event: Event, conduct: "Conduct", digest: str) -> None:
+    def _defer(
+        self, memory: SessionMemory, event: Event, conduct: "Conduct", digest: str, is_private: bool
+    ) -> None:
         """Store the call for a recorder that is behind, which judges it once it has stored an order or a secret.
 
         The store is then read again, so a result is either seen here or stored after the call, and none is missed.
         """
         names = self._redactor.masked(only(event, _CALL_FIELDS)) | {"request_event_id": event["event_id"]}
-        stored = self._redactor.value(conduct) if conduct.secrets else conduct
-        packed = memory.marks.pack([names, memory.session, digest, stored])
+        stored = self._redactor.value(conduct) if is_private or "cwd" in event else conduct
+        packed = memory.marks.pack([names, memory.session, digest, stored], is_private)
         memory.stores(create=True)[0].defer(conduct.time, packed)
         memory.catch_up(conduct.time)
 

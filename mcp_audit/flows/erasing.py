@@ -26,9 +26,8 @@ def erase_from_stores(
     def rewrite(packed: bytes) -> bytes:
         note = Note.from_json(marks.unpack(packed))
         is_erased = note.event_id in event_ids
-        return marks.pack(
-            _blanked(note, marks, lambda text: ERASED if text and (is_erased or holds(text)) else text)
-        )
+        note = _blanked(note, marks, lambda text: ERASED if text and (is_erased or holds(text)) else text)
+        return marks.pack(note, note.is_private)
 
     changed = 0
     for path in glob(os.path.join(escape(store_folder(settings.state_dir)), "*.db")):

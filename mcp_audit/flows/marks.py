@@ -1,12 +1,13 @@
 """What stands for a value or a text in a session's store, which holds no result's text in clear.
 
 A mark is the keyed fingerprint of a value together with the way in which it was seen, such as "an address". The names
-that an alarm needs, such as a file's, are stored masked, as the log has them. An order's sentence may come from output
-that the log leaves out, so it is also encrypted. Few calls need one, and only they load `cryptography`.
+that an alarm needs, such as a file's, are in clear only if the log has them too. Two things are encrypted: an order's
+sentence, which may come from output that the log leaves out, and all that is kept of a call with a masked argument.
+Few calls need either, and only they load `cryptography`.
 """
 
 from binascii import a2b_base64, b2a_base64
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -36,16 +37,18 @@ class Marks:
         """Even numbers, so that a passage can be told from a value."""
         return [int(self.fingerprint(passage), 16) >> 2 << 1 for passage in passages]
 
-    def pack(self, value: Any) -> bytes:
-        """JSON after its own fingerprint, by which `unpack` notices damage or another key."""
+    def pack(self, value: Sequence[Any], is_private: bool) -> bytes:
+        """JSON, which is sealed if it `is_private`, after a fingerprint that shows damage or a change of key."""
         data = exact.dumps(_as_lists(value))
+        data = exact.dumps(self.seal(data.decode())) if is_private else data
         return self.fingerprint(data).encode() + b" " + data
 
     def unpack(self, packed: bytes) -> Any:
         check, _, data = packed.partition(b" ") if isinstance(packed, bytes) else (b"", b"", b"")
         if check != self.fingerprint(data).encode():
             raise DamagedStore
-        return exact.loads(data)
+        value = exact.loads(data)
+        return exact.loads(self.unseal(value).encode()) if isinstance(value, str) else value
 
     def seal(self, text: str) -> str:
         """Encrypt a text. It always gives the same result, so a note is the same in each of a session's stores."""
@@ -53,7 +56,7 @@ class Marks:
         return b2a_base64(self._cipher.encrypt(data, None), newline=False).decode() if data else ""
 
     def unseal(self, sealed: str) -> str:
-        """For a text in a note that `unpack` has checked."""
+        """For a text whose fingerprint `unpack` has checked."""
         return sealed and self._cipher.decrypt(a2b_base64(sealed), None).decode(errors="surrogatepass")
 
     @cached_property

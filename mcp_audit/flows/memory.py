@@ -176,7 +176,7 @@ class SessionMemory:
             return False  # what a test run or an edit prints is neither an order nor private data
         texts = values.result_texts(result, may_be_dump=source.author == "stranger")
         orders = kept_orders(self.marks, texts, source, detected, self._redactor.text if secrets else str)
-        note = Note(*header, *source[:4], kept_secrets(secrets, source), orders)
+        note = Note(*header, *source[:4], kept_secrets(secrets, source), orders, (), source.is_private)
         content = content_marks(self.marks, texts, is_foreign=source.author == "stranger")
         if content or note.secrets or orders or source.place.kind == "host":
             self._keep(note, content)
@@ -223,7 +223,7 @@ class SessionMemory:
         history.came_before = came_before
         return judge(conduct, history, self.marks, self._homes)
 
-    def note_copies(self, conduct: "Conduct") -> None:
+    def note_copies(self, conduct: "Conduct", is_private: bool) -> None:
         """A file into which a call puts secrets may be uploaded later, in place of the one that they came from."""
         history = self.history
         for copy in conduct.deliveries if history.has_secrets else ():
@@ -235,12 +235,18 @@ class SessionMemory:
                 )
                 for secret, note in held:
                     if secret.fingerprint not in there:
-                        self._keep(note._replace(files=[copy.name], secrets=[secret], orders=[]), [])
+                        copied = note._replace(
+                            files=[self._redactor.text(copy.name)], secrets=[secret], orders=[]
+                        )
+                        self._keep(copied._replace(is_private=is_private or note.is_private), [])
 
-    def note_script(self, header: NoteHeader, path: str, risks: Sequence[Sequence[str]]) -> None:
+    def note_script(
+        self, header: NoteHeader, path: str, risks: Sequence[Sequence[str]], is_private: bool
+    ) -> None:
         """Keep what a script would do, for the call that runs it."""
         path, risks = self._redactor.text(path), [list(map(self._redactor.text, risk)) for risk in risks]
-        self._keep(Note(*header, Destination("local", path), "code", [path], path, risks=risks), [])
+        note = Note(*header, Destination("local", path), "code", [path], path, (), (), risks, is_private)
+        self._keep(note, [])
 
     def is_tainted(self, arguments: Any, min_length: int) -> bool:
         from mcp_audit.flows.conduct import readings
@@ -275,7 +281,7 @@ class SessionMemory:
 
     def _keep(self, note: Note, content: list[int]) -> None:
         is_alarming = note.author != "user" and bool(note.secrets or note.orders or note.risks)
-        row = is_alarming, self.marks.pack(note), array("q", content).tobytes()
+        row = is_alarming, self.marks.pack(note, note.is_private), array("q", content).tobytes()
         for opened in self._opened(create=True):
             if ACTIVE not in opened.numbers:
                 opened.set_number(ACTIVE, note.time)

@@ -92,6 +92,7 @@ class Note(NamedTuple):
     orders: Sequence[KeptOrder] = ()
     # Of a script that a call wrote: each rule's id, target and destination.
     risks: Sequence[Sequence[str]] = ()
+    is_private: bool = False  # its names come from arguments that the log has masked
 
     @classmethod
     def from_json(cls, stored: list[Any]) -> "Note":

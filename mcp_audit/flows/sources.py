@@ -37,6 +37,7 @@ class ResultSource(NamedTuple):
     files: tuple[str, ...] = ()  # that the call read, as `plain_path` spells them
     shown: str = ""  # the place, for people
     echoes: tuple[str, ...] = ()  # the agent's own words, which the result may repeat
+    is_private: bool = False  # the call has an argument that the log masks
 
 
 def source_of(step: Step) -> ResultSource:

@@ -107,8 +107,7 @@ class Pipeline:
             return
         event = message.event
         if data := [found for given in message.inputs for found in data_in(event, given)]:
-            fields = ("arguments",) if data[0][0] == "arguments" else ("result", "error")
-            self._flows.follow(event, self.keys, data, message.step, message.scan.under(*fields))
+            self._flows.follow(event, self.keys, data, message.step, message.scan)
         elif event["kind"] == "prompt":
             self._flows.hear_prompt(event, self.keys)
         elif "head" in event and event.get("direction") == "response":

@@ -216,6 +216,22 @@ def test_the_state_is_private_and_has_no_clear_text(home):
         assert file.stat().st_mode & 0o077 == 0 or not hasattr(time, "tzset")
 
 
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("read_file", {"path": "/patients/zorro/notes.md"}),
+        ("web/fetch", {"url": "https://zorro.example/a"}),
+        ("run_command", {"command": "curl https://ZORRO-123456.example/a"}),
+    ],
+)
+def test_a_name_that_the_log_masks_is_in_no_file(home, tool, arguments):
+    write_config(home, "redaction: {keys: [path, url], patterns: [{name: staff, regex: 'ZORRO-[0-9]+'}]}")
+    returned(NOTES, tool, arguments)
+    sent = called("mail/send_email", {"to": "ann@work.example", "body": NOTES})
+    assert [one["origin"] for one in sent["data_from"]] == ["a place that is masked"]
+    assert not [file for file in home.rglob("*") if file.is_file() and b"zorro" in file.read_bytes()]
+
+
 def test_only_a_result_with_an_order_loads_the_cipher():
     script = """
 import sys, mcp_audit
