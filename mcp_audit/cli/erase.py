@@ -90,7 +90,7 @@ def command(
     with _explaining_failure():
         if expired:
             return _expire(settings, reason or "retention", yes)
-        holds = SecretSearch(value, settings, masked=False).matches if value else None
+        holds = SecretSearch(value, settings, masked=False).is_in if value else None
         if holds and holds(reason.encode()):
             raise AuditError(
                 "--reason holds the value itself, and would put it back into the log; leave it out"
@@ -149,7 +149,7 @@ def _plan_of(settings: Settings, request: Request) -> Iterator[str]:
         for _, _, event in erasure.lines[:_SHOWN]:
             what = event.get("tool_name") or event.get("method")
             names = str(event.get("event_id", ""))[:8], event.get("server_name"), what, event.get("kind")
-            time = cells.local_time(event["timestamp"]) if "timestamp" in event else "(unreadable line)"
+            time = cells.local_time(str(event["timestamp"])) if "timestamp" in event else "(unreadable line)"
             yield "  " + "  ".join(shorten(str(name), 60) for name in (time, *names) if name)
         if len(erasure.lines) > _SHOWN:
             yield f"  and {len(erasure.lines) - _SHOWN:,} more"

@@ -14,10 +14,13 @@ from mcp_audit.settings import Settings, defaults
 from mcp_audit.wire import exact
 
 _SHORTEST_ENCODED = 6  # the encoding of a shorter value would turn up by chance
-_ONCE_LISTED = 200  # release 0.3.0 listed no more of a line's secrets, and did not say when there were more
+# Release 0.3.0 listed no more of a line's secrets than this, and did not say when there were more.
+_MOST_LISTED_BY_0_3 = 200
+_LISTED_SECRET = b'"fingerprint":"'
 _SCHEMES = ("bearer", "basic", "token")
 _LAYERS = 3  # how often an escape may itself have been escaped, as in `%2522` or `&amp;quot;`
 
+_INCOMPLETE = re.compile(rb'"(?:secrets_cut":true|withheld":\{|content":"(?:erased|expired|withheld)")')
 _BACKSLASHES = re.compile(rb"\\\\+")
 _UNICODE_ESCAPES = re.compile(rb"\\u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*")
 _ESCAPABLE = re.compile(rb"[^\w\\\x80-\xff]|_")
@@ -41,15 +44,20 @@ class SecretSearch:
             form for secret in secrets if len(secret) >= _SHORTEST_ENCODED for form in _encodings(secret)
         }
 
-    def may_match(self, line: bytes) -> bool:
-        """`matches`, for a line of the log. It counts the lines about which that says nothing."""
-        if self.matches(line):
+    def may_match(self, lines: bytes) -> bool:
+        """Whether a run of lines has one that `matches` would accept or count."""
+        is_incomplete = _INCOMPLETE.search(lines) or lines.count(_LISTED_SECRET) >= _MOST_LISTED_BY_0_3
+        return bool(is_incomplete) or self.is_in(lines)
+
+    def matches(self, line: bytes) -> bool:
+        """`is_in`, for a line of the log. It counts the lines that may have had the value but cannot show it."""
+        if self.is_in(line):
             return True
-        self.lines_cut += b'"secrets_cut":true' in line or line.count(b'"fingerprint":"') == _ONCE_LISTED
+        self.lines_cut += b'"secrets_cut":true' in line or line.count(_LISTED_SECRET) == _MOST_LISTED_BY_0_3
         self.lines_without_content += b'"withheld":{' in line or bool(removal_of(line))
         return False
 
-    def matches(self, text: bytes) -> bool:
+    def is_in(self, text: bytes) -> bool:
         if any(fingerprint in text for fingerprint in self._fingerprints):
             return True
         for reading in _unescapings(text):
