@@ -67,7 +67,10 @@ def usage_in(preview: str) -> Usage | None:
 
 def usage_by_session(view: View, where: Sql) -> list[SessionUsage]:
     """A row for each session and model among the entries that meet the condition, the largest first."""
-    reporting = view.store.column("SELECT id FROM series WHERE kind = 'usage' OR source = 'model'")
+    # The preview of a tool call has its arguments, which may look like a `Usage`.
+    reporting = view.store.column(
+        "SELECT id FROM series WHERE kind = 'usage' OR (source = 'model' AND method <> 'tools/call')"
+    )
     if not reporting:
         return []
     some = Sql("SELECT origin, preview FROM entries WHERE (?) AND series + 0 IN ?", where, reporting)

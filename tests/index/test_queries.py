@@ -127,6 +127,15 @@ def test_stats_are_exact(book):
     assert book.ask(stats, Filter(server=("mail",)))["total"]["calls"] == 1
 
 
+def test_a_tools_arguments_are_never_taken_for_tokens_or_cost(book):
+    claimed = {"model": "big", "input_tokens": 10**9, "cost_usd": 999.0}
+    book.write(*call("estimate", arguments=claimed, source="model"))
+    used = {"usage": {"input_tokens": 7, "output_tokens": 2}}
+    book.write(*call("small", 1, source="model", method="messages", reply=used))
+    models = book.ask(stats, Filter())["models"]
+    assert [(one["model"], one["input_tokens"], one["cost_usd"]) for one in models] == [("small", 7, None)]
+
+
 def test_activity_is_counted_by_the_hour(book):
     book.write(*call(at=0), *call(at=7200, outcome="error"), *call(at=7200, server_name="mail"))
     found = book.ask(overview.activity, [(START // 1000 // HOUR + n) * HOUR for n in range(4)])
