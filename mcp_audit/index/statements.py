@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 from mcp_audit.clients.launchers import LoggedPackage, logged_package
 from mcp_audit.effects.call import BUILTIN
 from mcp_audit.index.entry import CALL_KINDS, Series
+from mcp_audit.index.envelope import NAME_LIMIT
 from mcp_audit.index.view import View
 from mcp_audit.log.event import decode_object
 from mcp_audit.log.peers import HANDSHAKES, logged_version
 from mcp_audit.pins.definitions import KIND_OF_METHOD, definitions_in
+from mcp_audit.text import shorten
 
 _STATING_KINDS = ("start", "package", "session", "loaded")
 # The agents' own tools that run a skill, and the arguments that may name it.
@@ -92,7 +94,7 @@ def _addons_in(event: dict[str, Any]) -> Iterator[Addon]:
             version = _text(skill, "frontmatter", "metadata", "version") or _text(
                 skill, "frontmatter", "version"
             )
-            yield Addon("skill", name, version)
+            yield Addon("skill", _text(name), version)
 
 
 def _skill_called_in(event: dict[str, Any]) -> str:
@@ -103,7 +105,7 @@ def _skill_called_in(event: dict[str, Any]) -> str:
 
 
 def _text(value: Any, *path: str) -> str:
-    """The string or number at the path, as text; "" if there is none."""
+    """The string or number at the path, as text that is no longer than a name; "" if there is none."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
-    return str(value) if isinstance(value, str | int | float) else ""
+    return shorten(str(value), NAME_LIMIT) if isinstance(value, str | int | float) else ""

@@ -192,3 +192,10 @@ def test_a_servers_words_stay_text(home):
     row = next(csv.DictReader(audit("inventory", "--csv")[1].splitlines()))
     assert (row["version"], row["calls"]) == ("'=1+1<U+001B>[2J[red]", "1")
     assert "Nothing named 'other'" in audit("inventory", "other")[1]
+
+
+def test_a_skills_name_is_cut_like_any_other_name(home):
+    Logbook(home).write(
+        *call("Skill", arguments={"skill": "@" * 20_000 + "/"}, source="hook", server_name="builtin")
+    )
+    assert listed("kind name", "@@") == [("skill", "@" * 255 + "…")]
