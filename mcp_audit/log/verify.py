@@ -222,8 +222,8 @@ class _Walk:
         elif kind == "receipt":
             self._is_receipt = self._is_receipt or link.n == 1
         elif kind == "gap":
-            size = event.get("bytes")
-            report.missing_bytes += size if isinstance(size, int) else 0
+            size = event["bytes"] if isinstance(event.get("bytes"), int) else None
+            report.missing_bytes += size or 0
             amount = {0: "; nothing was lost", None: ""}.get(size, f"; {size} bytes of traffic are missing")
             self.report.add_note("gap", f"gap at {place}: {event.get('cause')}{amount}", place)
         elif kind == "prune" and isinstance(through := event.get("through"), dict):

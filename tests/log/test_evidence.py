@@ -231,3 +231,11 @@ def test_keygen_never_replaces_a_key(home):
 def test_verify_explains_bad_input(words):
     done = cli("verify", *words)
     assert done.returncode == 2 and done.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("size", [[1], {"a": 1}, "many"])
+def test_a_gap_whose_size_is_no_number_is_still_reported(log, size):
+    LogWriter(defaults()).append([encode(new_event("gap", cause="a full disk", bytes=size))])
+    report = verify(str(log))
+    assert report.ok and report.missing_bytes == 0
+    assert [note.message for note in report.notes] == ["gap at events.jsonl line 1: a full disk"]
