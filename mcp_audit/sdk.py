@@ -162,6 +162,7 @@ def record_prompt(
     event = prompt_event(caller, _plain(text)) | machine_fields()
     _append(settings, BUILTIN, [event], session_id)
     _prompt_ids[session] = event["event_id"]
+    _prompt_ids.move_to_end(session)
     if len(_prompt_ids) > _MOST_SESSIONS:
         _prompt_ids.popitem(last=False)
     return event["event_id"]

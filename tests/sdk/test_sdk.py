@@ -5,6 +5,7 @@ import pickle
 import re
 import subprocess
 import sys
+from collections import OrderedDict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -134,3 +135,11 @@ def test_the_examples_in_the_docs_run(home):
     for example in examples:
         exec(example, {})
     assert len(examples) == 3 and {event["source"] for event in events(home)} == {"sdk"}
+
+
+def test_the_session_that_was_prompted_longest_ago_is_forgotten_first(home, monkeypatch):
+    monkeypatch.setattr("mcp_audit.sdk._MOST_SESSIONS", 2)
+    monkeypatch.setattr("mcp_audit.sdk._prompt_ids", OrderedDict())
+    prompts = {name: mcp_audit.record_prompt("Go on.", session_id=name) for name in ("old", "b", "old", "c")}
+    record("step", session_id="old")
+    assert events(home)[-1]["prompt_id"] == prompts["old"]
