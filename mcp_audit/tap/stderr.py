@@ -4,6 +4,7 @@ import threading
 import time
 from contextlib import suppress
 
+from mcp_audit.rates import TokenBucket
 from mcp_audit.recorder.frames import RESPONSE, STDERR
 from mcp_audit.system import pipes, processes
 from mcp_audit.tap.link import RecorderPipe
@@ -25,7 +26,7 @@ class StderrRelay:
     def __init__(self, source: int, link: RecorderPipe) -> None:
         self._source, self._link = source, link
         self._lock = threading.Lock()
-        self._allowance, self._counted_at = float(BURST), time.monotonic()
+        self._allowance = TokenBucket(RATE, BURST)
         self._held = b""
         self._dropped = 0
         self._passed = 0
@@ -74,14 +75,11 @@ class StderrRelay:
 
     def _copy(self, chunk: bytes, is_last: bool = False) -> None:
         with self._lock:
-            now = time.monotonic()
-            self._allowance = min(BURST, self._allowance + (now - self._counted_at) * RATE)
-            self._counted_at = now
             data = self._held + chunk
-            if len(data) > self._allowance and not is_last:
+            if len(data) > self._allowance.available() and not is_last:
                 self._held = data[-TAIL:]
                 self._dropped += len(data) - len(self._held)
             elif data:
                 self._link.send([(STDERR, RESPONSE, self._dropped, 0, data)])
-                self._allowance -= len(data)
+                self._allowance.take(len(data))
                 self._held, self._dropped = b"", 0
