@@ -63,7 +63,8 @@ def command(
         fields = (*findings.SUMMARY_FIELDS, "machine") if team else findings.SUMMARY_FIELDS
         for finding in found:
             said = {"excerpt": finding["excerpt"]} if finding["place"] in CALL_PLACES else {}
-            echo_json({name: finding.get(name) for name in fields} | said)
+            late = {"arrived_at": finding["arrived_at"]} if finding["arrived_at"] else {}
+            echo_json({name: finding.get(name) for name in fields} | said | late)
     elif found:
         print_findings(found, with_status=wanted.status != ("open",))
         click.echo(f"\n`{own} show ID` gives the evidence and the next step.", err=True)
@@ -155,6 +156,8 @@ def _review(
         settings, by = settings_for(config, log), host_and_user()[1]
         _, reader = open_reader(config, log, team, machine)
         finding, where = reader.run(findings.review_locally, settings, finding_id, action, by, reason), ""
+        if settings.team_policy_path:
+            click.echo("For your team this is only a note: an admin decides its status there.", err=True)
     place = "/".join(filter(None, [finding.server, finding.tool]))
     name = f"{finding.id} ({finding.rule}{place and f' on {place}'}){where}"
     click.echo(visible(_DONE[action].format(name)))

@@ -3,7 +3,7 @@ import click
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option
 from mcp_audit.cli.team_flags import open_reader, team_options
 from mcp_audit.cli.views.call import print_call
-from mcp_audit.index.queries import one_call
+from mcp_audit.index.detail import detail
 
 
 @click.command("show")
@@ -19,7 +19,7 @@ def command(
 
     ID is the `event_id` of the request or the reply; its start will do.
     """
-    found = open_reader(config, log, team, machine)[1].run(one_call, event_id, machine)
+    found = open_reader(config, log, team, machine)[1].run(detail, event_id, machine)
     if as_json:
         echo_json(found)
     else:

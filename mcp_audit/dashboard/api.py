@@ -182,7 +182,7 @@ def _calls(backend: Backend, request: Request) -> dict[str, Any]:
 
 def _call(backend: Backend, request: Request) -> dict[str, Any]:
     found = backend.ask(
-        lambda view: detail.detail(view, parameter(request, "id"), parameter(request, "machine"))
+        lambda view: detail.detail(view, parameter(request, "id"), filter_in(request).machine)
     )
     if parameter(request, "whole"):
         return found
@@ -201,8 +201,8 @@ def _sessions(backend: Backend, request: Request) -> dict[str, Any]:
 
 
 def _session(backend: Backend, request: Request) -> dict[str, Any]:
-    prefix, machine = parameter(request, "id"), parameter(request, "machine")
-    return backend.ask(lambda view: session_page(view, prefix, machine))
+    prefix, machines = parameter(request, "id"), filter_in(request).machine
+    return backend.ask(lambda view: session_page(view, prefix, machines))
 
 
 def _inventory(backend: Backend, request: Request) -> dict[str, Any]:

@@ -1,13 +1,10 @@
 """One machine's backend, and the routes that only it has: pins, reviews of findings, reports, and the chain."""
 
-import io
 import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
-from zipfile import ZIP_DEFLATED, ZipFile
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -30,7 +27,7 @@ from mcp_audit.index.readers import LocalReader
 from mcp_audit.index.view import View
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.pins import review
-from mcp_audit.reports.local import write_report
+from mcp_audit.reports.local import zipped_report
 from mcp_audit.settings import Settings
 
 T = TypeVar("T")
@@ -146,14 +143,8 @@ class LocalBackend:
         return {"accepted": len(accepted)}
 
     def _report(self, request: Request) -> Response:
-        """A session's report as a page, with its receipt and the public key, in one archive."""
-        prefix, archive = request.query_params.get("id", ""), io.BytesIO()
-        with TemporaryDirectory() as folder, ZipFile(archive, "w", ZIP_DEFLATED) as zipped:
-            out = os.path.join(folder, "report.html")
-            done = write_report(self._reader, self.settings, prefix, (), out, "html", None)
-            for path in done.path, done.receipt, done.public_key:
-                zipped.write(path, os.path.basename(path))
-        return Response(archive.getvalue(), media_type="application/zip")
+        archive = zipped_report(self._reader, self.settings, request.query_params.get("id", ""))
+        return Response(archive, media_type="application/zip")
 
     def _definitions(self, request: Request) -> list[dict[str, Any]]:
         server = request.query_params.get("server", "")

@@ -26,13 +26,13 @@ def session_list(view: View, wanted: Filter) -> dict[str, Any]:
     return {"sessions": rows, "more": len(found) > _MOST_SESSIONS}
 
 
-def session_page(view: View, prefix: str, machine: str) -> dict[str, Any]:
+def session_page(view: View, prefix: str, machines: tuple[str, ...]) -> dict[str, Any]:
     try:
-        session = find_session(view, prefix, machine)
+        session = find_session(view, prefix, machines)
     except NotFound as error:
         # A finding names the line that holds it, which may be a call's reply.
         try:
-            session = session_of(view, find_entry(view, prefix, machine).ref)
+            session = session_of(view, find_entry(view, prefix, machines).ref)
         except NotFound:
             raise error from None
     story = story_of(view, session, _DIFF_LINES)

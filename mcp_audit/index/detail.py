@@ -1,12 +1,12 @@
 """One entry in full: its lines, and what they say together."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from mcp_audit.errors import AuditError
 from mcp_audit.index.entry import ERRORS, refs_of
-from mcp_audit.index.envelope import read_envelope, storable
+from mcp_audit.index.envelope import TEAM_SERVER, read_envelope, storable
 from mcp_audit.index.filters import parse_filter
 from mcp_audit.index.listing import Row, copies_of, entry_at, page, rows_at
 from mcp_audit.index.membership import members_of, on_machines, session_of, starting_with
@@ -15,7 +15,7 @@ from mcp_audit.index.pairing import role_of
 from mcp_audit.index.prompts import Prompts, without_preamble
 from mcp_audit.index.search import BOOKKEEPING, IDS
 from mcp_audit.index.tables import entries
-from mcp_audit.index.view import NotFound, View
+from mcp_audit.index.view import NotFound, View, check_one_machine
 from mcp_audit.log import chain
 from mcp_audit.log.event import Event, decode
 from mcp_audit.log.findings import CALL_PLACES, with_outcome
@@ -29,16 +29,17 @@ _STDERR_LAG = 500_000  # microseconds by which a server's stderr may trail its r
 _SUMMARIZED = BOOKKEEPING | IDS | {"client_id", "server_name", "method", "tool_name", "outcome"}
 _SUMMARIZED |= {"findings", "policy_flags", "decision", "agent_process", "content"}
 _SUMMARIZED |= {"agent_session", "prompt_id", "subagent_id", "subagent_type", "receipt"}
+_DECISIONS = ("accept", "approval", "erase", "review")  # the kinds of line that name who decided
 _REMOVALS = {
     "erased": "was erased; an erase line in the log says by whom, and why",
     "expired": "was erased for its age, as the config's retention says",
-    "withheld": "stayed on its machine, which sends no content (content: false)",
+    "withheld": "stayed on its machine, whose sink sends no content or no prompts",
 }
 
 
-def detail(view: View, prefix: str, machine: str = "") -> Row:
+def detail(view: View, prefix: str, machines: tuple[str, ...] = ()) -> Row:
     """The entry whose request or reply has an id with the given prefix."""
-    entry = find_entry(view, prefix, machine)
+    entry = find_entry(view, prefix, machines)
     session, found = session_of(view, entry.ref), _own_detail(view, entry)
     prompt = None
     if found["kind"] != "prompt" or found["subagent"]:
@@ -96,6 +97,11 @@ def _own_detail(view: View, entry: Any) -> Row:
         and row["error"],
         "Its output was not kept, only hashes of it, which its JSON has.": (
             reply and reply.get("receipt") and "result" not in reply
+        ),
+        "Who decided this is only the machine's word. The team server does not vouch for it.": (
+            entry.machine
+            and row["source"] != TEAM_SERVER
+            and any(event.get("kind") in _DECISIONS for _, event in events)
         ),
         "Its request is not in the log.": reply and not request and len(lines) == len(refs),
         "This log has no request ids, so the reply was matched by name and order.": (
@@ -219,18 +225,25 @@ def _dicts(value: Any) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def find_entry(view: View, prefix: str, machine: str = "") -> Any:
+def find_entry(view: View, prefix: str, machines: tuple[str, ...] = ()) -> Any:
+    found = entries_named(view, prefix, machines)
+    check_one_machine(f"call {found[0].event_id}", (entry.machine for entry in found))
+    return found[0]
+
+
+def entries_named(view: View, prefix: str, machines: Sequence[str]) -> list[Any]:
+    """The entry that has an id with this prefix. On a team server, several machines may have that very id."""
     prefix = storable(prefix.strip())
     if not prefix:
         raise AuditError("the id is empty; `mcp-audit log` lists ids")
-    scope = on_machines([machine] if machine else [])
+    scope = on_machines(machines)
     for spelling in dict.fromkeys((prefix, prefix.lower())):
         # Listings show the ids of requests, so those come first.
         for column in "event_id", "reply_id":
             query = f"SELECT {entries.names}, {column} AS matched FROM entries WHERE ? AND ? ORDER BY {column} LIMIT ?"
             found = view.store.rows(query, starting_with(column, spelling), scope, _SHOWN_CHOICES)
             if found and (found[0].matched == spelling or found[0].matched == found[-1].matched):
-                return found[0]
+                return [row for row in found if row.matched == found[0].matched]
             if found:
                 choices = ", ".join(row.matched for row in found)
                 raise AuditError(f"several ids begin with {prefix!r}, such as {choices}; give more of the id")
@@ -239,5 +252,5 @@ def find_entry(view: View, prefix: str, machine: str = "") -> Any:
     by_ref = {int(ref): entry for entry in long for ref in entry.more_refs.split()}
     for ref, line in view.lines.read(sorted(by_ref)):
         if read_envelope(line).event_id.startswith(prefix):
-            return by_ref[ref]
+            return [by_ref[ref]]
     raise NotFound(f"no call has an id that begins with {prefix!r}; `mcp-audit log --all` lists ids")

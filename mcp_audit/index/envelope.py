@@ -15,6 +15,7 @@ from mcp_audit.wire import exact
 # PostgreSQL refuses an index key of some 2,700 bytes.
 NAME_LIMIT = 256
 UNREADABLE = "unreadable"
+TEAM_SERVER = "team server"  # the `source` of the lines that it wrote for an admin
 
 Name = Annotated[str, Meta(max_length=NAME_LIMIT)]
 _ABSENT = Raw()
@@ -109,7 +110,9 @@ class Envelope(msgspec.Struct, gc=False):
     pin: Raw = _ABSENT
     review: Raw = _ABSENT
     event_ids: tuple[Name, ...] = ()
-    author: Name = ""  # a team server sets this itself, to the admin whose line it is
+    # A team server sets these itself: the admin whose line it is, and when the line arrived.
+    author: Name = ""
+    received_at: int = 0
 
 
 class _CallIds(msgspec.Struct, gc=False):

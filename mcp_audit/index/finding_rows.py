@@ -112,6 +112,7 @@ class _Row(msgspec.Struct):
     times: int = 0
     first_at: int = 0
     state: FindingState = msgspec.field(default_factory=FindingState)
+    received_at: int = 0
 
     def close(self, status: str, at: int) -> None:
         self.state.closed_as, self.accepted_at = status, max(at, 1)
@@ -133,6 +134,7 @@ class _Sighting(msgspec.Struct):
     machine: str
     evidence: str
     first_at: int
+    received_at: int
     times: int = 0
     ref: int = 0
     at: int = 0
@@ -237,9 +239,13 @@ class _Batch:
             if (row := self._row(key)) is None:
                 row = self._rows[key] = _Row(key, self._machine, line.server_name, finding.tool, finding.rule)
                 row.public_id, row.place, row.first_at = public_id, places[public_id], at
-            was_closed, is_past = bool(row.accepted_at), line.source == "import"
-            # What happened before a finding was resolved is no news, even if it is imported afterwards.
-            is_settled = is_past and at < row.accepted_at and row.state.closed_as == "resolved"
+            # On a team server, a line's time is only its machine's word.
+            was_closed, is_past = bool(row.accepted_at), line.source == "import" or bool(self._machine)
+            row.received_at = line.received_at if self._machine else 0
+            # What happened before a finding was resolved is no news, even if it is imported afterwards. To a team
+            # it is news, unless it had also arrived by then.
+            is_earlier = is_past and max(at, row.received_at) < row.accepted_at
+            is_settled = is_earlier and row.state.closed_as == "resolved"
             unreviewed = [] if is_settled else _update_status(row, by_evidence, at, self._is_believed(line))
             if unreviewed or not row.times:
                 _show_if_gravest(row, line, unreviewed[-1] if unreviewed else finding, was_closed)
@@ -251,7 +257,8 @@ class _Batch:
                 # Each call is listed. Other repeats are only counted, for each file of a local log by itself,
                 # so that the counts are right once a file is pruned.
                 part = id_of(str(key), each, str(ref if row.place in CALL_PLACES else file_of(ref)))
-                sighting = self._sightings.setdefault(part, _Sighting(part, key, self._machine, each, at))
+                first = _Sighting(part, key, self._machine, each, at, row.received_at)
+                sighting = self._sightings.setdefault(part, first)
                 sighting.ref, sighting.at = ref, at
                 sighting.times += each == evidence
 

@@ -12,8 +12,8 @@ from mcp_audit.index.envelope import read_envelope, storable
 from mcp_audit.index.filters import format_moment, parse_filter
 from mcp_audit.index.finding_rows import MAX_EVIDENCE, OwnerNote, findings_in, read_state
 from mcp_audit.index.sql import Sql, all_of
-from mcp_audit.index.tables import findings
-from mcp_audit.index.view import NotFound, View
+from mcp_audit.index.tables import HOUR, findings
+from mcp_audit.index.view import NotFound, View, check_one_machine
 from mcp_audit.log.event import SEVERITIES, LoggedFinding, decode
 from mcp_audit.log.findings import CALL_PLACES, with_milder, with_outcome
 from mcp_audit.settings import Settings
@@ -36,7 +36,7 @@ class FindingFilter(NamedTuple):
     tool: Sequence[str] = ()
     rule: Sequence[str] = ()
     min_severity: str = ""
-    since: int | None = None  # last seen then or later
+    since: int | None = None  # last seen, or on a team server received, then or later
     until: int | None = None  # first seen before then
 
 
@@ -58,6 +58,7 @@ class FoldedFinding(TypedDict):
     count: int
     first_seen: str
     last_seen: str
+    arrived_at: str | None  # when its latest line reached a team server, if over an hour after `last_seen`
     machine: str
     place: str  # see `log.findings.Place`; empty for a team server's findings about a machine's chain
     excerpt: str
@@ -191,7 +192,7 @@ def review_locally(
 
 
 def _matching(view: View, wanted: FindingFilter) -> Iterator[FoldedFinding]:
-    order = "accepted_at > 0, severity DESC, at DESC, rule, id"
+    order = "accepted_at > 0, severity DESC, received_at DESC, at DESC, rule, id"
     query = f"SELECT {findings.names} FROM findings WHERE ? ORDER BY {order}"
     silenced = []
     for row in view.store.rows(query, all_of(_conditions(wanted))):
@@ -214,7 +215,7 @@ def _conditions(wanted: FindingFilter) -> Iterator[Sql]:
     if wanted.min_severity:
         yield Sql("severity >= ?", rank_of(wanted.min_severity))
     if wanted.since is not None:
-        yield Sql("at >= ?", wanted.since)
+        yield Sql("(at >= ? OR received_at >= ?)", wanted.since, wanted.since)
     if wanted.until is not None:
         yield Sql("first_at < ?", wanted.until)
 
@@ -239,6 +240,7 @@ def _folded(view: View, row: Any) -> FoldedFinding:
         "count": row.times,
         "first_seen": format_moment(row.first_at or row.at),
         "last_seen": format_moment(row.at),
+        "arrived_at": format_moment(row.received_at) if row.received_at > max(row.at, 0) + HOUR else None,
         "machine": row.machine,
         "place": row.place,
         "excerpt": row.excerpt,
@@ -267,9 +269,7 @@ def _reworded(view: View, machine: str, event_id: str, sentence: str) -> str:
 
 def _find(view: View, id_start: str, machine: str) -> Any:
     rows = _rows_named(view, id_start, [machine] if machine else [])
-    if len(rows) > 1:
-        names = ", ".join(sorted(row.machine for row in rows)[:20])
-        raise AuditError(f"finding {rows[0].public_id} is on {names}; name the machine")
+    check_one_machine(f"finding {rows[0].public_id}", (row.machine for row in rows))
     return rows[0]
 
 
@@ -278,7 +278,9 @@ def _rows_named(view: View, id_start: str, machines: Sequence[str]) -> Sequence[
     if len(start) < _SHORTEST_ID:
         raise AuditError(f"give at least {_SHORTEST_ID} digits of the id that `mcp-audit findings` lists")
     where = [Sql("substr(public_id, 1, ?) = ?", len(start), start), *_conditions(FindingFilter((), machines))]
-    query = f"SELECT {findings.names} FROM findings WHERE ? ORDER BY accepted_at > 0, at DESC"
+    query = (
+        f"SELECT {findings.names} FROM findings WHERE ? ORDER BY accepted_at > 0, received_at DESC, at DESC"
+    )
     rows = view.store.rows(query, all_of(where))
     if not rows:
         raise NotFound(f"no finding has the id {start}; `mcp-audit findings --all` lists them")
@@ -291,13 +293,14 @@ def _evidence_of(view: View, row: Any) -> Sequence[Any]:
     """Each piece of evidence, ordered by when it first appeared, the newest first."""
     return view.store.rows(
         """SELECT evidence, min(first_at) AS first_at, max(at) AS at, max(ref) AS ref FROM sightings
-        WHERE finding = ? GROUP BY evidence ORDER BY min(first_at) DESC, evidence""",
+        WHERE finding = ? GROUP BY evidence ORDER BY min(received_at) DESC, min(first_at) DESC, evidence""",
         row.id,
     )
 
 
 def _sightings_of(view: View, row: Any) -> Sequence[Any]:
-    query = "SELECT evidence, first_at, at, ref FROM sightings WHERE finding = ? ORDER BY at DESC, ref DESC"
+    order = "received_at DESC, at DESC, ref DESC"
+    query = f"SELECT evidence, first_at, at, ref FROM sightings WHERE finding = ? ORDER BY {order}"
     return view.store.rows(query, row.id)
 
 

@@ -22,8 +22,8 @@ from mcp_audit.index.view import View
 
 KINDS = ("server", "skill", "plugin", "agent")
 
-_TAPS = ("stdio", "http", "")  # the Go tool names no source
-_REPORTERS = ("hook", "import", "sdk")
+TAPS = ("stdio", "http", "")  # the Go tool names no source
+REPORTERS = ("hook", "import", "sdk")
 _VERSIONED = re.compile(r"(.+?)(?:[@:]|==)v?(\d[\w.+!-]*)(?:@sha256:\w+)?")
 _NOTHING = Statement()
 
@@ -169,14 +169,14 @@ class _Runs:
     def _add_server(self, seen: _Seen) -> None:
         names = seen.names
         is_message = names.kind in CALL_KINDS or names.kind == EXCHANGE
-        if names.source in _TAPS:
+        if names.source in TAPS:
             is_seen = is_message or names.kind in ("start", "package", "end")
         else:
-            is_seen = is_message and names.source in _REPORTERS and names.server != BUILTIN
+            is_seen = is_message and names.source in REPORTERS and names.server != BUILTIN
         if not (is_seen and names.server):
             return
         # The Go tool's connections have no ids, but each is a session of its own.
-        is_connection = names.source in _TAPS and seen.connection
+        is_connection = names.source in TAPS and seen.connection
         scope = (names.machine, seen.connection) if is_connection else seen.session
         run = self._run("server", names.server, scope, seen.stated.server_version)
         # A call that only a hook saw, such as one that it refused, was meant for the session's tapped server.

@@ -32,7 +32,7 @@ T = TypeVar("T")
 Progress = Callable[[int, int], None]  # bytes done, bytes in all
 
 # Raise this when the tables or what goes into them change: a file of another version is built anew.
-VERSION = 7
+VERSION = 8
 
 _BATCH_BYTES = 4 << 20
 _LONG_RUN = 16 << 20

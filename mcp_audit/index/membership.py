@@ -14,7 +14,7 @@ from mcp_audit.index.filters import Members
 from mcp_audit.index.joining import AgentSession, Step, join
 from mcp_audit.index.relinking import load_origins, load_series
 from mcp_audit.index.sql import Sql, chunks
-from mcp_audit.index.view import NotFound, View
+from mcp_audit.index.view import NAME_THE_MACHINE, NotFound, View
 
 _KEYS = ("connection", "conversation", "process")
 _MOST_CANDIDATES = 50  # a prefix that this many ids have is too short in any case
@@ -38,10 +38,9 @@ def session_of(view: View, ref: int) -> AgentSession:
     return next(one for one in sessions_around(view, [origin]) if ref in one.refs.get(origin, ()))
 
 
-def find_session(view: View, prefix: str, machine: str = "") -> AgentSession:
+def find_session(view: View, prefix: str, machines: tuple[str, ...] = ()) -> AgentSession:
     """The session whose id begins with `prefix`; failing that, the one that has such a connection or call."""
     prefix = storable(prefix.strip())
-    machines = (machine,) if machine else ()
     found = _sessions_named(view, prefix, machines) if prefix else []
     if prefix and not found:
         ids = _connections_named(view, prefix, machines).keys() | _origins_named(
@@ -51,8 +50,10 @@ def find_session(view: View, prefix: str, machine: str = "") -> AgentSession:
         found = found or [session_of(view, row.ref) for row in _entries_named(view, prefix, machines)[:2]]
     if not found:
         raise NotFound(f"no session has an id that begins with {prefix!r}; `mcp-audit sessions` lists them")
-    if len({(one.id, one.machine) for one in found}) > 1:
-        raise _ambiguous(prefix, [f"{one.id} on {one.machine}" if one.machine else one.id for one in found])
+    if len({one.machine for one in found}) > 1:
+        raise _ambiguous(prefix, [f"{one.id} on {one.machine}" for one in found], NAME_THE_MACHINE)
+    if len({one.id for one in found}) > 1:
+        raise _ambiguous(prefix, [one.id for one in found])
     return found[0]
 
 
@@ -169,6 +170,6 @@ def _sharing_calls(view: View, origin_ids: list[int]) -> Iterator[int]:
         yield from view.store.column(query, origin_ids)
 
 
-def _ambiguous(prefix: str, names: Iterable[str]) -> AuditError:
+def _ambiguous(prefix: str, names: Iterable[str], fix: str = "give more of the id") -> AuditError:
     first, *_, last = sorted(names)
-    return AuditError(f"{prefix!r} begins several sessions, such as {first} and {last}; give more of the id")
+    return AuditError(f"{prefix!r} begins several sessions, such as {first} and {last}; {fix}")

@@ -1,41 +1,16 @@
 """Queries that the commands compose from others, so that each takes one trip to a team server."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import islice
-from typing import TypeVar
 
 from mcp_audit.index import overview
-from mcp_audit.index.detail import detail
 from mcp_audit.index.filters import Filter
-from mcp_audit.index.joining import AgentSession
-from mcp_audit.index.listing import Row
-from mcp_audit.index.membership import find_session
 from mcp_audit.index.sessions import SessionRow, as_row, matching_sessions
-from mcp_audit.index.view import NotFound, View
+from mcp_audit.index.view import View
 from mcp_audit.text import visible
-
-T = TypeVar("T")
 
 
 class ListedSession(SessionRow):
     machine: str
-
-
-def on_first_machine(machines: Sequence[str], find: Callable[[str], T]) -> T:
-    """What `find` finds on the first of these machines that has it; with none given, on any."""
-    for machine in machines[:-1]:
-        with suppress(NotFound):
-            return find(machine)
-    return find(machines[-1] if machines else "")
-
-
-def one_call(view: View, prefix: str, machines: tuple[str, ...]) -> Row:
-    return on_first_machine(machines, lambda machine: detail(view, prefix, machine))
-
-
-def one_session(view: View, prefix: str, machines: tuple[str, ...]) -> AgentSession:
-    return on_first_machine(machines, lambda machine: find_session(view, prefix, machine))
 
 
 def session_rows(view: View, wanted: Filter, most: int | None) -> list[ListedSession]:

@@ -24,7 +24,7 @@ QUERY_NAMES = {
     "with_members": _named("with_members", "wanted"),
     "with_arguments": _named("with_arguments", "rows"),
     "around": _named("around", "prefix", "wanted", "count"),
-    "one_call": _named("one_call", "prefix", "machines"),
+    "detail": _named("one_call", "prefix", "machines"),
     "session_rows": _named("session_rows", "wanted", "most"),
     "machine_names": _named("machine_names"),
     "why_nothing": _named("why_nothing", "wanted", "otherwise"),

@@ -44,6 +44,9 @@ class Reader(Protocol):
 
     def run(self, query: Callable[Concatenate[View, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
 
+    def is_copy_whole(self, machine: str) -> bool | None:
+        """Whether a team server has followed all of a machine's lines in an unbroken chain; None if there is none."""
+
 
 class LocalReader:
     is_team = False
@@ -53,6 +56,9 @@ class LocalReader:
 
     def run(self, query: Callable[Concatenate[View, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._index.ask(lambda view: query(view, *args, **kwargs))
+
+    def is_copy_whole(self, machine: str) -> None:
+        return None
 
 
 class TeamReader:
@@ -73,6 +79,11 @@ class TeamReader:
             behind = f"{reply['unindexed']:,} events"
             diagnostics.say("warning", f"the team server has yet to index {behind}, which are left out")
         return cast(T, from_plain(reply["result"], hints_of(query)["return"]))
+
+    def is_copy_whole(self, machine: str) -> bool:
+        return any(
+            one["name"] == machine and one["is_whole"] for one in self.call("/api/machines")["machines"]
+        )
 
     def call(
         self, path: str, body: dict[str, Any] | None = None, patience: float = _QUERY_SECONDS

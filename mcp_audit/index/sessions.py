@@ -113,7 +113,7 @@ def _refs_in_order(rows: Iterable[Any]) -> Iterator[int]:
 
 def around(view: View, prefix: str, wanted: Filter, count: int) -> tuple[list[Row], str]:
     """A call between up to `count` matches on each side in its session, oldest first; and the call's id."""
-    entry = find_entry(view, prefix, wanted.machine[0] if wanted.machine else "")
+    entry = find_entry(view, prefix, wanted.machine)
     if entry.twin and entry.owner:
         entry = listing.entry_at(view, entry.twin) or entry
     wanted = wanted._replace(members=members_of([session_of(view, entry.ref)]))

@@ -142,6 +142,8 @@ findings = Table(
         **of_kind(TEXT, "public_id", "place"),
         **of_kind(NUMBER, "times", "first_at"),
         "state": TEXT,  # see `finding_rows.FindingState`
+        # When the latest line reached a team server, or else 0. Unlike `at`, a machine cannot choose it.
+        "received_at": NUMBER,
     },
 )
 
@@ -154,6 +156,7 @@ sightings = Table(
         "id": KEY,
         **of_kind(TEXT, "machine", "evidence"),
         **of_kind(NUMBER, "finding", "times", "first_at", "ref", "at"),
+        "received_at": NUMBER,  # as in `findings`, but of the first line
     },
     (Index("sightings_by_finding", ("finding",)),),
 )

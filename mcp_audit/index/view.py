@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol
 from mcp_audit.errors import AuditError
 from mcp_audit.index.sql import Sql, Store
 
+NAME_THE_MACHINE = "name the machine, as with --machine"
+
 
 class Lines(Protocol):
     def read(
@@ -30,3 +32,9 @@ class View(NamedTuple):
 
 class NotFound(AuditError):
     """Nothing has that id or name."""
+
+
+def check_one_machine(what: str, machines: Iterable[str]) -> None:
+    """Machines choose their own ids, so an id that several have must not be taken to mean any one of them."""
+    if len(names := sorted(set(machines))) > 1:
+        raise AuditError(f"{what} is on {', '.join(names[:20])}; {NAME_THE_MACHINE}")

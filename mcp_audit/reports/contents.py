@@ -9,8 +9,7 @@ from mcp_audit.index import listing
 from mcp_audit.index.filters import Filter
 from mcp_audit.index.joining import AgentSession
 from mcp_audit.index.listing import Row
-from mcp_audit.index.membership import members_of
-from mcp_audit.index.queries import one_session
+from mcp_audit.index.membership import find_session, members_of
 from mcp_audit.index.sessions import line_refs
 from mcp_audit.index.view import Lines, View
 from mcp_audit.log import chain
@@ -115,7 +114,7 @@ def report_on(
     patterns: tuple[tuple[str, str], ...],
 ) -> ReportedSession:
     """`contents_of` as a query, which a team server can run with the reader's own rules for secrets."""
-    session = one_session(view, prefix, machines)
+    session = find_session(view, prefix, machines)
     settings = defaults()._replace(redact_keys=secret_keys, redact_patterns=patterns)
     refs = list(line_refs(view, Filter(members=members_of([session]))))
     return ReportedSession(contents_of(view, session, settings), refs)

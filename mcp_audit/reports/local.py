@@ -1,13 +1,16 @@
 """Writing a report on a session, with its receipt and the public key beside it."""
 
 import hashlib
+import io
 import os
 import re
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
+from zipfile import ZIP_DEFLATED, ZipFile
 
 from mcp_audit.errors import AuditError
 from mcp_audit.index.queries import lines_at
-from mcp_audit.index.readers import Reader, TeamReader
+from mcp_audit.index.readers import Reader
 from mcp_audit.index.sql import chunks
 from mcp_audit.log import signing
 from mcp_audit.log.export import export_session
@@ -72,7 +75,7 @@ def write_report(
         for some in chunks(refs, _LINES_AT_ONCE)
         for line in reader.run(lines_at, list(some))
     )
-    is_whole = _copy_is_whole(reader, machine) if isinstance(reader, TeamReader) else None
+    is_whole = reader.is_copy_whole(machine)
     sealed = export_session(settings, session_id, receipt, key, force=True, lines=lines, is_whole=is_whole)
     with open(sealed.path, "rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
@@ -96,15 +99,16 @@ def write_report(
     )
 
 
-def _copy_is_whole(reader: TeamReader, name: str) -> bool:
-    """Whether the server has followed all of a machine's lines in a chain that has no break, acknowledged or not."""
-    machine = next(one for one in reader.call("/api/machines")["machines"] if one["name"] == name)
-    acknowledged = [one for one in machine["closed"] if one["closed_by"] or not one["reason"]]
-    # A server of 0.3.0 does not say which findings are breaks.
-    has_broken = any(
-        one.get("is_break", one["rule"] != "machine_silent") for one in machine["breaks"] + acknowledged
-    )
-    return bool(machine["logs"]) and machine["chain"] != "partial" and not has_broken
+def zipped_report(reader: Reader, settings: Settings, prefix: str, machines: tuple[str, ...] = ()) -> bytes:
+    """A session's report as a page, with its receipt and the public key, in one archive."""
+    archive = io.BytesIO()
+    with TemporaryDirectory() as folder, ZipFile(archive, "w", ZIP_DEFLATED) as zipped:
+        done = write_report(
+            reader, settings, prefix, machines, os.path.join(folder, "report.html"), "html", None
+        )
+        for path in done.path, done.receipt, done.public_key:
+            zipped.write(path, os.path.basename(path))
+    return archive.getvalue()
 
 
 def _holds(path: str, content: bytes) -> bool:

@@ -11,8 +11,7 @@ from mcp_audit.index.envelope import read_envelope
 from mcp_audit.index.finding_rows import findings_in
 from mcp_audit.index.joining import AgentSession
 from mcp_audit.index.listing import copies_of
-from mcp_audit.index.membership import condition, members_of
-from mcp_audit.index.queries import one_session
+from mcp_audit.index.membership import condition, find_session, members_of
 from mcp_audit.index.sessions import as_row
 from mcp_audit.index.sql import Sql
 from mcp_audit.index.view import View
@@ -26,7 +25,7 @@ from mcp_audit.story.model import LOSSES, REMOVALS, Gap, Story, StoryFinding, To
 from mcp_audit.story.passing import Passing
 from mcp_audit.story.sending import Sending
 from mcp_audit.story.turns import Turns
-from mcp_audit.text import text_of
+from mcp_audit.text import shorten, text_of
 from mcp_audit.wire.jsonrpc import TOOL_CALL
 
 _LONGEST_SENTENCE = 700
@@ -63,7 +62,7 @@ def story_of(view: View, session: AgentSession, diff_lines: int = 0) -> Story:
 
 
 def story_named(view: View, prefix: str, machines: tuple[str, ...], diff_lines: int = 0) -> Story:
-    return story_of(view, one_session(view, prefix, machines), diff_lines)
+    return story_of(view, find_session(view, prefix, machines), diff_lines)
 
 
 def _gaps_of_shared_taps(view: View, session: AgentSession) -> list[int]:
@@ -156,8 +155,8 @@ class _Builder:
         return {
             **as_row(self._view, session),
             "machine": session.machine,
-            "host": self._host,
-            "user": self._user,
+            "host": _as_claimed(self._host, session.machine),
+            "user": _as_claimed(self._user, session.machine),
             "sources": sorted(self._sources - {""}),
             "agent": self._turns.facts,
             "prompts": prompts,
@@ -332,3 +331,8 @@ def _statement_about(table: str, effects: Effects) -> str:
     """The query says more than its table: `DELETE FROM users` may or may not have a `WHERE`."""
     texts = (*effects.lines, *(text for send in effects.sends for text in send.data.texts))
     return next((" ".join(text[:2000].split()) for text in texts if table in text and " " in text), table)
+
+
+def _as_claimed(name: str, machine: str) -> str:
+    """A team server knows a machine by its token, but has only its word for the host and the user."""
+    return f"{shorten(name, 40)} (unverified)" if name and machine else name

@@ -6,8 +6,7 @@ from mcp_audit.effects.reading import effects_of
 from mcp_audit.flows.sources import Step, source_of
 from mcp_audit.index.entry import refs_of
 from mcp_audit.index.listing import copies_of
-from mcp_audit.index.membership import condition, members_of
-from mcp_audit.index.queries import one_session
+from mcp_audit.index.membership import condition, find_session, members_of
 from mcp_audit.index.view import View
 from mcp_audit.judge.items import LONGEST_CONTEXT, Item, as_text
 from mcp_audit.log.event import Event, only
@@ -39,7 +38,7 @@ class Transcript(NamedTuple):
 
 
 def transcript_of(view: View, prefix: str) -> Transcript:
-    session = one_session(view, prefix, ())
+    session = find_session(view, prefix)
     passages: list[Passage] = []
     prompts: list[str] = []
     unseen = 0

@@ -28,7 +28,7 @@ def test_equal_keys_on_two_machines_are_two_sessions(team, database):
         view = view_of(connection)
         found = sorted((one.machine, one.id, one.calls) for one in matching_sessions(view, Filter()))
         assert found == [("ann", "talk", 2), ("bob", "talk", 2)]
-        story = story_of(view, find_session(view, "talk", "bob"))
+        story = story_of(view, find_session(view, "talk", ("bob",)))
         assert [item["name"] for item in story["files_read"] + story["files_written"]] == ["/bob", "/bob"]
         with pytest.raises(AuditError, match="talk on ann and talk on bob"):
             find_session(view, "talk")

@@ -13,6 +13,8 @@ from mcp_audit.join.refresh import refresh
 from mcp_audit.log.event import new_event
 from mcp_audit.log.findings import digest
 from mcp_audit.team.db.migrations import open_database
+from mcp_audit.team.db.periodic_findings import find_overdue
+from mcp_audit.wire import exact
 from tests.support import tap
 from tests.support.inprocess import audit, put
 from tests.support.product import events, wait_for
@@ -237,3 +239,103 @@ def test_a_tap_from_before_joining_is_named_until_it_ends(strict_team, home):
         assert policy_of(strict_team, "laptop")["early_taps"] == ["early"]
         running.finish()
     wait_for(lambda: "lack the team's policy" not in audit("doctor")[1])
+
+
+def dated(events, timestamp="2019-01-01T00:00:00Z", **more):
+    return [event | {"timestamp": timestamp, **more} for event in events]
+
+
+@pytest.mark.parametrize("source", ["stdio", "import"])
+def test_an_old_date_is_shown_but_does_not_bury_a_finding(team, source):
+    team.send("desktop", chained(sighting()))
+    team.send("laptop", log := chained(dated(sighting(), source=source)))
+    late, usual = team.read("/api/findings", since="1h")["findings"]
+    assert (late["machine"], late["last_seen"][:4], usual["arrived_at"]) == ("laptop", "2019", None)
+    assert late["arrived_at"] > usual["last_seen"]
+    decide(team, "resolve")
+    team.send("laptop", chained(dated(sighting(), source=source), after=log[-1]))
+    assert [(one["machine"], one["status"]) for one in findings(team)] == [
+        ("laptop", "open"),
+        ("desktop", "resolved"),
+    ]
+    join(team, "admin")
+    assert "ARRIVED" in audit("findings", "--team", "--since", "1h")[1]
+    assert late["arrived_at"][:4] in audit("findings", "--team", "show", ID)[1].partition("Arrived")[2]
+
+
+def test_backdated_evidence_is_not_dismissed_unseen(team):
+    team.send("laptop", log := chained(sighting()))
+    seen = team.read("/api/finding", id=ID)
+    team.send("laptop", chained(dated(sighting(evidence=digest("worse")), source="import"), after=log[-1]))
+    sent = {"reason": "harmless", "evidence": seen["newest_evidence"]}
+    assert "newer evidence" in team.request("admin", "POST", f"/api/findings/{ID}/dismiss", json=sent).text
+    assert team.read("/api/finding", id=ID)["last_seen"] == seen["last_seen"]
+
+
+@pytest.mark.parametrize("timestamp", [None, "yesterday", 5])
+def test_a_finding_without_a_usable_time_is_listed_at_its_arrival(team, timestamp):
+    team.send("laptop", [exact.dumps(event) for event in dated(sighting(), timestamp)])
+    assert len(team.read("/api/findings", since="1h")["findings"]) == 1
+
+
+def test_a_clock_that_goes_back_is_one_finding_and_old_history_is_none(team):
+    history = chained([*dated(call()), *dated(call(), "2999-01-01T00:00:00Z"), *call()])
+    log = history + chained([*dated(call(), source="import"), *call()], after=history[-1])
+    for part in log[2:], log:  # as after `ship --history`
+        team.send("laptop", part)
+    assert team.machine("laptop")["breaks"] == []
+    team.send("laptop", chained([*dated(call()), *call(), *dated(call())], after=log[-1]))
+    (found,) = team.machine("laptop")["breaks"]
+    assert (found["rule"], found["is_break"]) == ("clock_set_back", False)
+    assert found["why"].startswith("Line 11 is dated 2019-01-01T00:00:00Z")
+    team.send("desktop", chained(call()))
+    team.send("desktop", chained([*call(), *dated(call())]))
+    assert {one["rule"] for one in team.machine("desktop")["breaks"]} == {"clock_set_back", "new_log"}
+
+
+def test_a_machine_cannot_pass_its_lines_off_as_another_machines_or_an_admins(team):
+    claims = {"machine": "desktop", "host": "desktop", "user": "admin-ana"}
+    forged = review("dismissed") | claims | {"source": "team server"}
+    team.send("laptop", chained([*(event | claims for event in sighting()), forged]))
+    decide(team, "resolve")
+    story = team.read("/api/session", id="s1")["story"]
+    assert [story[name] for name in claims] == ["laptop", "desktop (unverified)", "admin-ana (unverified)"]
+    rows = [row for row in team.read("/api/calls", everything=1)["rows"] if row["kind"] == "review"]
+    shown = [team.read("/api/call", id=row["event_id"]) for row in rows]
+    is_doubted = {one["source"]: "machine's word" in "".join(one["remarks"]) for one in shown}
+    assert is_doubted == {"": True, "team server": False}
+
+
+@pytest.mark.parametrize("command", [["show"], ["sessions"], ["report"], ["log", "--around"]])
+def test_an_id_that_two_machines_use_needs_the_machine(team, command):
+    request, reply = call()
+    for machine in "laptop", "desktop":
+        team.send(machine, chained([request | {"tool_name": f"on-{machine}"}, reply]))
+    join(team, "admin")
+    asked = [*command, request["event_id"][:8], "--team"]
+    for flags in [], ["--machine", "laptop", "--machine", "desktop"]:
+        code, output = audit(*asked, *flags)
+        assert (
+            code == 2 and "on desktop" in output and "laptop; name the machine, as with --machine" in output
+        )
+    assert audit(*asked, "--machine", "laptop", "--machine", "other")[0] == 0
+    assert "on-desktop" in audit("show", *asked[-2:], "--machine", "desktop")[1]
+
+
+def test_the_sample_of_ship_test_leaves_a_machine_wholly_chained(team):
+    join(team, "laptop")
+    assert audit("ship", "--test")[0] == audit("ship")[0] == 0
+    assert any(b'"kind":"test"' in line for line in stored(team.database))
+    assert (
+        team.machine("laptop")["unchained"],
+        team.read("/v1/verify")["machines"]["laptop"]["partial"],
+    ) == (0, False)
+
+
+def test_a_machine_that_has_left_is_not_also_reported_as_silent(team):
+    for machine in "laptop", "desktop":
+        team.send(machine, chained(call()))
+    team.request("laptop", "POST", "/v1/leave", json={})
+    find_overdue(team.database, silence=1e-6)
+    rules = {one["machine"]: one["rule"] for one in findings(team)}
+    assert (rules, len(findings(team))) == ({"laptop": "machine_left", "desktop": "machine_silent"}, 2)

@@ -30,7 +30,8 @@ _PLACES = {
 def print_findings(found: Sequence[FoldedFinding], with_status: bool) -> None:
     """A row for each finding. Under a flow or a risky action is its sentence, which a table could not span."""
     rows = [_cells(finding) for finding in found]
-    unwanted = {"STATUS": not with_status, "MACHINE": not any(finding["machine"] for finding in found)}
+    unwanted = {"STATUS": not with_status}
+    unwanted |= {title: not any(row[title] for row in rows) for title in ("MACHINE", "ARRIVED")}
     widths = {
         title: max(cell_len(text) for text in (title, *(row[title] for row in rows)))
         for title in rows[0]
@@ -55,6 +56,7 @@ def _cells(finding: FoldedFinding) -> dict[str, str]:
         "TOOL": finding["tool"] or ("(instructions)" if finding["place"] == "instructions" else "-"),
         "SEEN": f"{finding['count']:,}",
         "LAST": local_time(finding["last_seen"])[:16],
+        "ARRIVED": local_time(finding["arrived_at"])[:16] if finding["arrived_at"] else "",
     }
     return {title: shorten(visible(text), _MAX_NAME) for title, text in cells.items()}
 
@@ -106,6 +108,7 @@ def _facts(finding: FindingDetail) -> Iterator[tuple[str, str]]:
         if finding["count"] == 1
         else f"{count_of(finding['count'], 'time')}, {first} to {last}",
     )
+    yield "Arrived", local_time(finding["arrived_at"]) if finding["arrived_at"] else ""
     if review := finding["review"]:
         said = f": {review['reason']}" if review["reason"] else ""
         yield "Review", f"by {review['by']}, {local_time(review['at'])}{said}"

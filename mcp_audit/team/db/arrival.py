@@ -1,7 +1,9 @@
 """The little that must be read from a line before it is stored: its id, and its place in a chain. Pure."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from hashlib import sha256
+from typing import Annotated
 
 import msgspec
 import orjson
@@ -20,6 +22,8 @@ class Label(msgspec.Struct, gc=False):
     event_id: str = ""
     kind: str = ""
     method: str = ""
+    source: str = ""
+    timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
 
 
 class Arrival(msgspec.Struct, gc=False):
@@ -29,6 +33,11 @@ class Arrival(msgspec.Struct, gc=False):
     is_intact: bool  # its bytes have the hash that it names
     # It names the original's hash but cannot prove it: a cut copy, or a line of format 1 without its content.
     is_stub: bool = False
+
+    @property
+    def is_sample(self) -> bool:
+        """Whether it is what `ship --test` sends, which is no line of a log."""
+        return self.link is None and self.label.kind == "test"
 
 
 _read_label = msgspec.json.Decoder(Label).decode

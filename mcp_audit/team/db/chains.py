@@ -19,7 +19,7 @@ _MOST_FINDINGS = 20  # from one batch
 _MOST_SHOWN = 50  # logs of one machine
 
 _LOAD = select(chains).where(chains.c.id.in_(bindparam("keys", expanding=True)))
-_SAVE = upsert(chains, ["spans", "pruned", "last_at", "signed", "unsigned_since"])
+_SAVE = upsert(chains, ["spans", "pruned", "last_at", "signed", "unsigned_since", "clock"])
 
 
 def key_of(machine: str, log_id: str) -> int:
@@ -30,7 +30,9 @@ def load(connection: Connection, machine: str, log_ids: Collection[str]) -> dict
     loaded = {log_id: Chain(log_id) for log_id in log_ids}
     for keys in chunks([key_of(machine, log_id) for log_id in log_ids]):
         for row in connection.execute(_LOAD, {"keys": keys}):
-            loaded[row.log_id] = Chain(row.log_id, row.spans, row.pruned, row.signed, row.unsigned_since)
+            loaded[row.log_id] = Chain(
+                row.log_id, row.spans, row.pruned, row.signed, row.unsigned_since, row.clock
+            )
     return loaded
 
 
@@ -52,6 +54,7 @@ def save(
             "last_at": at,
             "signed": chain.signed,
             "unsigned_since": chain.unsigned_since,
+            "clock": chain.clock,
         }
         for chain in followed
     ]

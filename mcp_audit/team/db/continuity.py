@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 import msgspec
 
+from mcp_audit.index.filters import format_moment
+from mcp_audit.index.tables import HOUR
 from mcp_audit.log.chain import ChainLink
-from mcp_audit.team.db.own_findings import FORK, GAP, REWIND
+from mcp_audit.team.db.own_findings import BACKDATED, FORK, GAP, REWIND
 
 _MAX_SPANS = 200
+_CLOCK_SLACK = 24 * HOUR  # more than a wrong time zone, or a recorder that is behind, explains
 
 
 class Break(NamedTuple):
@@ -41,13 +44,20 @@ def read_spans(text: str) -> list[Span]:
 
 class Chain:
     def __init__(
-        self, log_id: str, spans: str = "[]", pruned: int = 0, signed: int = 0, unsigned_since: int = 0
+        self,
+        log_id: str,
+        spans: str = "[]",
+        pruned: int = 0,
+        signed: int = 0,
+        unsigned_since: int = 0,
+        clock: int = 0,
     ) -> None:
         self.log_id = log_id
         self.spans = read_spans(spans)
         self.pruned = pruned  # events up to this line may have been deleted, so a repeat cannot be recognised
         self.signed = signed  # the last line that the enrolled key signed
         self.unsigned_since = unsigned_since  # when the first line after that one arrived
+        self.clock = clock  # the latest time that its live traffic has had
         self.breaks: list[Break] = []
         self.filled: list[int] = []  # each gap whose lines have now come
 
@@ -82,6 +92,15 @@ class Chain:
         self.note(REWIND, n, f"{why} It was cut short or restored from an older copy.")
         del spans[place:]
         span.last, span.hash, self.pruned = n, link.hash, min(self.pruned, n - 1)
+
+    def follow_clock(self, n: int, at: int) -> None:
+        """Take the time of a new line at the head. One that is dated far back would drop out of every recent list."""
+        if at < self.clock - _CLOCK_SLACK:
+            dated, earlier = format_moment(at)[:19], format_moment(self.clock)[:19]
+            why = f"Line {n:,} is dated {dated}Z, but was written after a line of {earlier}Z."
+            self.note(BACKDATED, 0, f"{why} The machine's calls are listed under the dates that it gave.")
+            self.clock = at
+        self.clock = max(self.clock, at)
 
     def note(self, rule: str, n: int, why: str) -> None:
         self.breaks.append(Break(rule, self.log_id, n, why))

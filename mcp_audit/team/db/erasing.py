@@ -8,7 +8,6 @@ until then, and the next one finishes it.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 from sqlalchemy import Connection, delete, insert, select, update
 
@@ -16,13 +15,12 @@ from mcp_audit import diagnostics
 from mcp_audit.erasure.scrubbing import Holds
 from mcp_audit.erasure.team import TeamErasure, TeamExtent
 from mcp_audit.errors import AuditError
-from mcp_audit.index.detail import find_entry
+from mcp_audit.index.detail import entries_named
 from mcp_audit.index.entry import id_of, refs_of
 from mcp_audit.index.envelope import read_envelope
 from mcp_audit.index.filters import now
 from mcp_audit.index.listing import copies_of, entry_at
 from mcp_audit.index.membership import condition, on_machines, selected_by
-from mcp_audit.index.queries import on_first_machine
 from mcp_audit.index.secret_search import SecretSearch
 from mcp_audit.index.sql import chunks
 from mcp_audit.index.view import NotFound, View
@@ -103,7 +101,7 @@ class _Choice:
 def _refs_of_calls(view: View, wanted: TeamErasure) -> Iterator[int]:
     """Of all lines of these calls, from every source that saw them."""
     for prefix in wanted.events:
-        event_id = on_first_machine(wanted.machines, partial(find_entry, view, prefix)).event_id
+        event_id = entries_named(view, prefix, wanted.machines)[0].event_id
         # A log that was copied to another machine has the same ids there.
         same = view.store.rows(
             "SELECT ref, twin FROM entries WHERE event_id = ? AND ?", event_id, on_machines(wanted.machines)

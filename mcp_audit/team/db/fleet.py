@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 import orjson
 from sqlalchemy import Connection, Row, delete, func, select
 
+from mcp_audit.effects.call import BUILTIN
 from mcp_audit.errors import AuditError
-from mcp_audit.index.entry import HOOKED_CALL
+from mcp_audit.index.entry import CALL_KINDS, EXCHANGE
 from mcp_audit.index.filters import format_moment
+from mcp_audit.index.inventory import REPORTERS, TAPS
 from mcp_audit.index.view import NotFound
 from mcp_audit.log.findings import digest
 from mcp_audit.team.db.notes import Remark, remark_columns, remark_in, retired
@@ -113,9 +115,10 @@ def note(connection: Connection, machine: str, seen: Sequence[SeenDefinition], a
 def servers(connection: Connection, only: str | None = None) -> list[FleetServer]:
     """Every server in the fleet, with those that differ between machines first."""
     use = select(series.c.server, series.c.machine, func.sum(series.c.calls), func.max(series.c.last_at))
-    use = use.where(
-        series.c.server != "", series.c.source.in_(("stdio", "http", "")) | (series.c.kind == HOOKED_CALL)
-    )
+    # A line that only names a server, such as a review of a finding, does not show that it runs there.
+    is_tapped = series.c.source.in_(TAPS) & series.c.kind.in_((*CALL_KINDS, EXCHANGE))
+    is_reported = series.c.source.in_(REPORTERS) & (series.c.server != BUILTIN) & (series.c.calls > 0)
+    use = use.where(series.c.server != "", is_tapped | is_reported)
     seen = select(*(column for column in definitions.c if column.name != "body"))
     if only is not None:
         use, seen = use.where(series.c.server == only), seen.where(definitions.c.server == only)

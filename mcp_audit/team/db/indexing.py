@@ -12,7 +12,7 @@ from operator import itemgetter
 
 from sqlalchemy import Connection, delete, func, or_, select
 
-from mcp_audit.index.envelope import read_envelope
+from mcp_audit.index.envelope import TEAM_SERVER, read_envelope
 from mcp_audit.index.filters import now
 from mcp_audit.index.ingest import ingest
 from mcp_audit.index.listing import newest_ref
@@ -81,9 +81,11 @@ def _index_some(connection: Connection, machine: str) -> None:
         select(lines.c.ref, lines.c.event_id, lines.c.author, lines.c.received_at, lines.c.body).where(spans)
     ):
         envelope = read_envelope(line)
-        envelope.event_id, envelope.author = event_id, author
-        if envelope.timestamp and envelope.timestamp.timestamp() * 1e6 > received_at + _CLOCK_SLACK:
-            # It would otherwise head every machine's lists until then. Such lines stay in the order of their refs.
+        envelope.event_id, envelope.author, envelope.received_at = event_id, author, received_at
+        if author or envelope.source == TEAM_SERVER:
+            envelope.source = TEAM_SERVER if author else ""
+        if not envelope.timestamp or envelope.timestamp.timestamp() * 1e6 > received_at + _CLOCK_SLACK:
+            # It would otherwise have no findings, or head every list. Such lines stay in the order of their refs.
             envelope.timestamp = datetime.fromtimestamp((received_at + ref - batches[0].ref) / 1e6, UTC)
         parsed.append((ref, len(line) + 1, envelope))  # with its newline, as on the machine
     ingest(TeamStore(connection), machine, sorted(parsed, key=itemgetter(0)))

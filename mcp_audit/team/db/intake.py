@@ -13,7 +13,7 @@ from mcp_audit.team.db import chains, fleet
 from mcp_audit.team.db.arrival import Arrival, arrivals_of
 from mcp_audit.team.db.continuity import Chain
 from mcp_audit.team.db.database import Database
-from mcp_audit.team.db.own_findings import EDIT, FORK, NEW_LOG, REWIND, OwnFinding
+from mcp_audit.team.db.own_findings import EDIT, FORK, NEW_LOG, NOTICES, REWIND, OwnFinding
 from mcp_audit.team.db.signatures import SignatureCheck
 from mcp_audit.team.db.store import TeamStore
 from mcp_audit.team.db.tables import backlog, lines, machines, plain, upsert
@@ -65,6 +65,8 @@ def store(
             if link and followed:
                 key, n, chain = keys[link.log_id], link.n, followed[link.log_id]
                 _follow(chain, link, arrival, earlier)
+                if earlier is None and chain.ends_with(link) and (dated := _live_time(arrival)) is not None:
+                    chain.follow_clock(n, min(dated, at))
                 while chain.breaks:
                     rule, log_id, number, why = chain.breaks.pop(0)
                     breaks.append(OwnFinding(machine, rule, log_id, str(number), why, ref, event_id))
@@ -74,14 +76,14 @@ def store(
                 held[event_id] = line
                 rows.append((ref, machine, event_id, at, key, n, line, ""))
                 size += len(line)
-                unchained += not key
+                unchained += not (key or arrival.is_sample)
                 stubs += arrival.is_stub
         if rows:
             TeamStore(connection).insert(plain(lines), rows)
             TeamStore(connection).insert(plain(backlog), [(first_ref, machine, len(rows), size, at)])
             fleet.note(connection, machine, definitions, at)
         if new_logs and chains.has_any(connection, machine):
-            unexplained = set(new_logs) - {one.log_id for one in breaks}
+            unexplained = set(new_logs) - {one.log_id for one in breaks if one.rule not in NOTICES}
             breaks += [
                 OwnFinding(machine, NEW_LOG, log_id, "", _ANOTHER_LOG) for log_id in sorted(unexplained)
             ]
@@ -125,6 +127,13 @@ def _follow(chain: Chain, link: ChainLink, arrival: Arrival, earlier: bytes | No
     chain.follow(link, earlier is not None, is_edited=not (kept.is_intact or kept.is_stub))
     if arrival.label.kind == "gap" and earlier is None and not chain.breaks:
         _heed_removal(chain, link, arrival.line)
+
+
+def _live_time(arrival: Arrival) -> int | None:
+    """The time of a request or a reply that was recorded as it passed. What is imported is honestly old."""
+    label = arrival.label
+    is_live = label.kind in ("request", "result", "error") and label.source != "import"
+    return round(label.timestamp.timestamp() * 1e6) if is_live and label.timestamp else None
 
 
 def _heed_removal(chain: Chain, link: ChainLink, line: bytes) -> None:

@@ -7,8 +7,7 @@ from sqlalchemy import Connection, select
 from mcp_audit.index.filters import format_moment
 from mcp_audit.index.sql import chunks
 from mcp_audit.index.tables import HOUR
-from mcp_audit.team.db import chains, own_findings, periodic_findings, signatures
-from mcp_audit.team.db.notes import retired
+from mcp_audit.team.db import chains, notes, own_findings, periodic_findings, signatures
 from mcp_audit.team.db.tables import entries, machines, series, tokens
 from mcp_audit.team.db.tokens import AGENT
 
@@ -18,14 +17,15 @@ _STATES = ("broken", "silent", "partial", "unchained", "intact")
 def names_in_use(connection: Connection) -> list[str]:
     """The machines that have sent events or have a token, and are not retired."""
     return sorted(
-        {*connection.scalars(select(machines.c.name)), *_admitted(connection)} - retired(connection).keys()
+        {*connection.scalars(select(machines.c.name)), *_admitted(connection)}
+        - notes.retired(connection).keys()
     )
 
 
 def feed_states(connection: Connection) -> list[dict[str, Any]]:
     """Every machine that has sent events or has a token, with those that need attention first."""
     heard = {row.name: row for row in connection.execute(select(machines))}
-    admitted, gone = _admitted(connection), retired(connection)
+    admitted, gone, departed = _admitted(connection), notes.retired(connection), notes.departed(connection)
     logs, breaks = chains.logs_by_machine(connection), own_findings.open_by_machine(connection)
     closed, checks = (
         own_findings.closed_by_machine(connection),
@@ -35,10 +35,15 @@ def feed_states(connection: Connection) -> list[dict[str, Any]]:
     found = []
     for name in heard.keys() | admitted:
         row = heard.get(name)
+        state = _state(row, logs[name], {found["rule"] for found in breaks[name]})
         found.append(
             {
                 "name": name,
-                "chain": _state(row, logs[name], {found["rule"] for found in breaks[name]}),
+                "chain": state,
+                "is_whole": bool(logs[name])
+                and state != "partial"
+                and not _has_broken(breaks[name] + closed[name]),
+                "has_left": name in departed,
                 "revoked": name not in admitted,
                 "retired": gone[name]._asdict() if name in gone else None,
                 "last_at": format_moment(row.last_at) if row else None,
@@ -51,7 +56,9 @@ def feed_states(connection: Connection) -> list[dict[str, Any]]:
                 "key": keys.get(name),
             }
         )
-    return sorted(found, key=lambda machine: (_STATES.index(machine["chain"]), machine["name"]))
+    return sorted(
+        found, key=lambda machine: (not machine["breaks"], _STATES.index(machine["chain"]), machine["name"])
+    )
 
 
 def sending_no_content(connection: Connection) -> set[str]:
@@ -69,6 +76,11 @@ def _admitted(connection: Connection) -> set[str]:
     return set(
         connection.scalars(select(tokens.c.name).where(tokens.c.role == AGENT, tokens.c.revoked_at == 0))
     )
+
+
+def _has_broken(found: list[own_findings.ListedFinding]) -> bool:
+    """A break that an admin acknowledged still counts. One that closed by itself has a reason, and no name."""
+    return any(one["is_break"] and (one["closed_by"] or not one["reason"]) for one in found)
 
 
 def _state(machine: Any, logs: list[dict[str, Any]], open_rules: set[str]) -> str:

@@ -24,9 +24,9 @@ from mcp_audit.team.db.tables import findings
 GAP, FORK, REWIND, EDIT = "chain_gap", "chain_fork", "chain_rewind", "chain_edit"
 FAILED_CHECK = "verify_failed"
 BAD_SIGNATURE, OTHER_KEY, UNSIGNED = "bad_signature", "other_key", "signing_stopped"
-SILENT, LEFT, NEW_LOG = "machine_silent", "machine_left", "new_log"
-# These need an admin's look, but say nothing against the lines that arrived.
-NOTICES = (SILENT, LEFT, NEW_LOG)
+SILENT, LEFT, NEW_LOG, BACKDATED = "machine_silent", "machine_left", "new_log", "clock_set_back"
+# These need an admin's look, but do not break the chain.
+NOTICES = (SILENT, LEFT, NEW_LOG, BACKDATED)
 
 SEVERITIES = {
     GAP: "high",
@@ -40,6 +40,7 @@ SEVERITIES = {
     SILENT: "medium",
     LEFT: "high",
     NEW_LOG: "medium",
+    BACKDATED: "medium",
 }
 
 _MOST_SHOWN = 50  # of one machine
@@ -110,6 +111,7 @@ def add(connection: Connection, found: OwnFinding, at: int, can_recur: bool = Fa
         "times": 1,
         "first_at": at,
         "state": "",
+        "received_at": at,
     }
     connection.execute(insert(findings), row)
     return True

@@ -98,6 +98,7 @@ chains = _table(
         **of_kind(NUMBER, "pruned", "last_at"),
         # The last line that the enrolled key signed, and when the first line after it arrived; 0 for none.
         **of_kind(NUMBER, "signed", "unsigned_since"),
+        "clock": NUMBER,  # the latest time that its live traffic has had
     },
 )
 

@@ -67,7 +67,8 @@ class _Walk:
         report, link, envelope = self._report, arrival.link, read_envelope(arrival.line)
         if envelope.kind == "erase" and (author or link):
             self._erase_line(arrival, author)
-        if author or (envelope.kind == "review" and not link):  # 0.3.0 kept no author for an admin's review
+        is_admins = author or (envelope.kind == "review" and not link)  # 0.3.0 kept no author for a review
+        if is_admins or arrival.is_sample:
             return
         report.lines += 1
         if envelope.timestamp:
@@ -121,7 +122,7 @@ class _Walk:
         notes = {
             "withheld": (
                 self._withheld,
-                "came without content, since the machine's sink has `content: false`",
+                "came without content: a sink withholds prompts by default, and all with `content: false`",
             ),
             "stubs": (
                 report.stubs,

@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
 from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import BaseRoute
 
-from mcp_audit.dashboard.api import parameter
+from mcp_audit.dashboard.api import filter_in, parameter
 from mcp_audit.dashboard.replies import get, post, text_in
 from mcp_audit.errors import AuditError
 from mcp_audit.index.envelope import storable
@@ -20,11 +21,14 @@ from mcp_audit.index.outline import outline
 from mcp_audit.index.view import NotFound, View
 from mcp_audit.log.event import decode_object
 from mcp_audit.pins.diff import compare_changed
+from mcp_audit.reports.local import zipped_report
+from mcp_audit.settings import defaults
 from mcp_audit.team.db import fleet, indexing, machines, notes, own_findings, reviews
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.maintenance import survived
 from mcp_audit.team.db.queue import TeamQueue
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 INDEX_WAIT_SECONDS = 1.0
@@ -34,6 +38,10 @@ _FLEET_INTERVAL = 5.0  # every open page polls, and comparing the whole fleet is
 
 
 class TeamBackend:
+    """It is also a `Reader`, for writing reports."""
+
+    is_team = True
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._differing = (0.0, 0)
@@ -50,6 +58,13 @@ class TeamBackend:
         with self._reading() as connection:
             return query(indexing.view_of(connection))
 
+    def run(self, query: Callable[Concatenate[View, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self.ask(lambda view: query(view, *args, **kwargs))
+
+    def is_copy_whole(self, machine: str) -> bool:
+        with self._database.reading() as connection:
+            return any(one["name"] == machine and one["is_whole"] for one in machines.feed_states(connection))
+
     def pulse(self) -> dict[str, Any]:
         with self._database.reading() as connection:
             unindexed = indexing.unindexed(connection)
@@ -65,6 +80,7 @@ class TeamBackend:
             get("/api/fleet", self._fleet),
             get("/api/fleet/server", self._server),
             get("/api/machines", self._machines),
+            get("/api/report", self._report),
             post("/api/fleet/explain", self._explain),
             post("/api/fleet/reopen", self._reopen),
             post("/api/machines/{name}/retire", self._retire),
@@ -104,6 +120,11 @@ class TeamBackend:
     def _machines(self, request: Request) -> dict[str, Any]:
         with self._reading() as connection:
             return {"machines": machines.feed_states(connection)}
+
+    def _report(self, request: Request) -> Response:
+        """The receipt is signed with the key in the server's home, which is made when it is first needed."""
+        archive = zipped_report(self, defaults(), parameter(request, "id"), filter_in(request).machine)
+        return Response(archive, media_type="application/zip")
 
     def _review(self, action: str, request: Request, sent: dict[str, Any]) -> dict[str, Any]:
         named = sent.get("machine") or request.query_params.getlist("machine")

@@ -31,7 +31,7 @@ _MISMATCH = "the command and the team server may be of different releases"
 
 _SHARED: list[Callable[..., Any]] = [
     *(listing.page, listing.touched, listing.with_members, detail.with_arguments, sessions.around),
-    *(queries.one_call, queries.session_rows, queries.machine_names, queries.why_nothing),
+    *(detail.detail, queries.session_rows, queries.machine_names, queries.why_nothing),
     *(findings.list_findings, findings.finding_detail, findings.findings_named, stats, story_named),
     *(report_on, queries.lines_at, listing.newest_ref, inventory),
 ]

@@ -25,7 +25,8 @@ const timelineButton = (server) => h("a.button", { href: link("calls", "", { ser
 function agreement(server) {
   if (server.differing) return badge("changed", differences(server.differing));
   if (server.explained) return badge("", `${plural(server.explained, "difference")} explained`);
-  return server.compared > 1 ? badge("ok", "same everywhere") : badge("", "nothing to compare");
+  if (server.compared < 2) return badge("", "nothing to compare");
+  return server.compared < server.machines.length ? badge("", `same on ${count(server.compared)} of ${count(server.machines.length)}`) : badge("ok", "same everywhere");
 }
 
 async function allServers(pulse) {
@@ -34,7 +35,7 @@ async function allServers(pulse) {
     h("a.row-link", { href: link("fleet", "", { server: server.name }), "data-row": true }, server.name),
     agreement(server),
     names(server.machines.map(({ name }) => name)),
-    count(server.tools),
+    server.tools ? count(server.tools) : h("span.muted", "–"),
     count(sum(server.machines.map(({ calls }) => calls))),
     h("span.muted", when(latest(server.machines))),
   ]);
@@ -98,7 +99,7 @@ function toolRows(server) {
 
 /** Other pages link here with any server's name, such as that of an agent's own tools. */
 function notCompared(name) {
-  const advice = "No machine in use has sent a connection to this server, so it has no definitions to compare. Its calls, if any, are in the timeline.";
+  const advice = "No machine in use has reported an MCP server of this name. Its calls, if any, are in the timeline.";
   return h("", header(name, h("a", { href: link("fleet") }, "Fleet"), timelineButton(name)), h(".card", empty("servers", "Nothing to compare", advice)));
 }
 

@@ -1,24 +1,26 @@
 import { get, post } from "/static/api.js";
 import { askReason } from "/static/dialogs.js";
 import { h } from "/static/dom.js";
-import { count, sentence, words } from "/static/format.js";
+import { count, plural, sentence, words } from "/static/format.js";
 import { action, badge, card, empty, header, JOINING, submitOnEnter, table, tile, when } from "/static/parts.js";
 import { link } from "/static/route.js";
 
 const span = ([first, last]) => (first === last ? count(first) : `${count(first)}–${count(last)}`);
-const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 /** Acknowledging a silence closes its finding, but the machine is silent until it sends again. */
 const isStillSilent = (machine) => machine.chain !== "broken" && machine.closed.some((found) => found.rule === "machine_silent" && found.closed_by && found.at > machine.last_at);
 
 function chainBadge(machine) {
+  if (machine.has_left && machine.chain !== "broken") return badge("medium", "left the team");
   if (machine.chain === "silent") return machine.last_at ? badge("medium", "silent") : badge("", "not heard yet");
   return isStillSilent(machine) ? badge("medium", "silent, acknowledged") : badge(machine.chain);
 }
 
 function state(machine) {
   const acknowledged = machine.closed.filter((found) => found.is_break && (found.closed_by || !found.reason)).length;
-  return h(".line.badges", chainBadge(machine), acknowledged > 0 && badge("medium", `${count(acknowledged)} acknowledged`), machine.sends_no_content && badge("", "sends no content"), machine.revoked && badge("", "token revoked"), machine.retired && badge("retired"));
+  // Silence and leaving have their own badge.
+  const notices = new Set(machine.breaks.filter((found) => !found.is_break && !found.rule.startsWith("machine_")).map((found) => words(found.rule)));
+  return h(".line.badges", chainBadge(machine), [...notices].map((notice) => badge("medium", notice)), acknowledged > 0 && badge("medium", `${count(acknowledged)} acknowledged`), machine.sends_no_content && badge("", "sends no content"), machine.revoked && badge("", "token revoked"), machine.retired && badge("retired"));
 }
 
 function retiring({ name, retired }) {
@@ -61,7 +63,7 @@ function closed(machine) {
 
 function ownCheck(machine) {
   const { check } = machine;
-  const isStale = machine.chain === "silent" || isStillSilent(machine);
+  const isStale = machine.has_left || machine.chain === "silent" || isStillSilent(machine);
   if (!check) return h("span.muted", "never");
   return h(".line.badges", check.failure ? badge("broken", "failed") : isStale ? badge("", "last passed") : badge("ok", "passed"), h("span.muted", when(check.received_at)));
 }
@@ -75,7 +77,7 @@ function checked(machine) {
   const { check, key, logs } = machine;
   const said = (...parts) => h("span.wrap", parts);
   const stored = check
-    ? said(`${counted(check.lines, "line")} in ${counted(check.files, "file")}, ${check.has_key ? "with" : "without"} signatures. `, check.failure ? `${check.problems.join("; ")}.` : "This is the machine's own word.")
+    ? said(`${plural(check.lines, "line")} in ${plural(check.files, "file")}, ${check.has_key ? "with" : "without"} signatures. `, check.failure ? `${check.problems.join("; ")}.` : "This is the machine's own word.")
     : said("No result has arrived, so an edit to a line that was already sent may not show. Run ", h("code", "mcp-audit ship"), " there, with a current release.");
   const signed = key
     ? said("Against the key ", h("code", key.key_id), ", enrolled ", when(key.enrolled_at), ".", logs[0]?.signed > 0 && ` The latest log is signed up to line ${count(logs[0].signed)}.`)
@@ -98,7 +100,7 @@ function logs(machine) {
     h("span.muted", when(log.last_at)),
     action("", "Copy the check", copy(log), { "data-key": `copy ${log.log_id}` }),
   ]);
-  const unchained = "Filtered feeds and the Go tool's have no chain to follow. Send the whole log to have it checked.";
+  const unchained = "A filtered sink and version 0.1.0 send no chain to follow. Send the whole log to have it checked.";
   return card(
     "Logs",
     rows.length > 0 && h("span.muted", "To check a machine's own copy against the head held here, run the copied command there."),
@@ -109,7 +111,7 @@ function logs(machine) {
 // What the machine last said about the team's policy; `member` is missing if it never joined.
 function policyBadge(member) {
   if (!member) return h("span.muted", "not joined");
-  if (member.state === "left") return badge("broken", "left the team");
+  if (member.state === "left") return h("span.muted", "none since it left");
   return h(".line.badges", member.version ? h("code", member.version) : h("span.muted", "none"), member.state === "outdated" && badge("partial", "outdated"), member.early_taps.length > 0 && badge("partial", "not in every tap"));
 }
 
@@ -126,7 +128,7 @@ function oneMachine(machine, policy) {
     h(
       ".tiles",
       tile("Events", count(machine.events), machine.last_at ? ["last heard ", when(machine.last_at)] : "none yet"),
-      tile("Unchained", count(machine.unchained), "from a filtered feed or the Go tool"),
+      tile("Unchained", count(machine.unchained), "from a filtered sink or version 0.1.0"),
       tile("Stubs", count(machine.stubs), "cut or emptied, so they cannot prove their hash"),
     ),
     machine.breaks.length > 0 && breaks(machine),
