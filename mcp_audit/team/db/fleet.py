@@ -116,7 +116,7 @@ def servers(connection: Connection, only: str | None = None) -> list[FleetServer
     """Every server in the fleet, with those that differ between machines first."""
     use = select(series.c.server, series.c.machine, func.sum(series.c.calls), func.max(series.c.last_at))
     # A line that only names a server, such as a review of a finding, does not show that it runs there.
-    is_tapped = series.c.source.in_(TAPS) & series.c.kind.in_((*CALL_KINDS, EXCHANGE))
+    is_tapped = series.c.source.in_(TAPS) & series.c.kind.in_((*CALL_KINDS, EXCHANGE, "start", "end"))
     is_reported = series.c.source.in_(REPORTERS) & (series.c.server != BUILTIN) & (series.c.calls > 0)
     use = use.where(series.c.server != "", is_tapped | is_reported)
     seen = select(*(column for column in definitions.c if column.name != "body"))
