@@ -111,6 +111,14 @@ def test_output_hashes_of_version_1_are_still_understood(tmp_path):
     assert [match for match, _ in seen("\n".join(LINES[:100]), "--log", log)] == ["part"]
 
 
+def test_keyed_output_hashes_of_version_2_are_understood_in_a_log_and_sealed_in_a_receipt(home):
+    sample = ROOT / "tests" / "samples" / "v2"
+    put(home / "state" / "fingerprint.key", (sample / "hooks" / "fingerprint.key").read_bytes())
+    assert seen(TEXT, "--log", shutil.copy(sample / "hooks" / "events.jsonl", home)) == [("exact", 200)]
+    receipt = shutil.copy(sample / "receipts" / "s1.jsonl", home)
+    assert audit("verify", "--log", receipt, "--pubkey", sample / "receipts" / "signing.pub")[0] == 0
+
+
 @pytest.mark.parametrize(("name", "cause"), [("missing", "No such file"), ("empty", "nothing to look for")])
 def test_a_file_that_cannot_be_looked_for(name, cause):
     put("empty", "\n")

@@ -14,6 +14,7 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import inspect
 
+from mcp_audit.log import chain
 from mcp_audit.team.db import migrations, tables
 from mcp_audit.team.db.batch import MAX_EVENTS
 from mcp_audit.team.db.database import Database
@@ -89,6 +90,36 @@ def restore(location, sample):
             connection.exec_driver_sql("SELECT setval('line_refs', 1000)")
 
 
+def test_a_version_3_database_opens_whole(location):
+    restore(location, "team-v3/team.sql")
+    with closing(open_database(location)) as database, serving(database) as team:
+        found = {
+            one["rule"]: one
+            for one in team.read("/api/findings", everything=1, since="2026-12-01")["findings"]
+        }
+        statuses = {"clock_set_back": "open", "machine_left": "open", "instruction_override": "dismissed"}
+        assert {rule: one["status"] for rule, one in found.items()} == statuses
+        late = found["instruction_override"]
+        assert (late["last_seen"][:4], late["arrived_at"][:4], late["owner_note"]["status"]) == (
+            "2019",
+            "2026",
+            "resolved",
+        )
+        assert team.read("/api/fleet/server", name="files")["explained"] == 1
+        assert team.machine("spare")["retired"]["reason"] == "sold"
+        assert [one["status"] for one in team.read("/v1/approvals", history=5)["history"]] == ["approved"]
+        headers = {"Authorization": f"Bearer mcpa_{'0' * 64}"}
+        assert [one["by"] for one in team.http.get("/v1/reviews", headers=headers).json()["reviews"]] == [
+            "admin"
+        ]
+        head = next(filter(chain.link_of, reversed(stored(database, "laptop"))))
+        assert team.http.post(
+            "/v1/events", content=body_of(chained(call(), after=head)), headers=headers
+        ).is_success
+        report = team.read("/v1/verify")["machines"]["laptop"]
+        assert (report["ok"], report["lines"], report["erased_lines"]) == (True, 8, 1)
+
+
 def test_a_version_2_database_opens_and_keeps_its_reviews(location):
     restore(location, "team-v2/team.sql")
     with closing(open_database(location)) as database, serving(database) as team:
@@ -97,6 +128,7 @@ def test_a_version_2_database_opens_and_keeps_its_reviews(location):
         statuses = {"chain_gap": "open", "data_flow": "open", "instruction_override": "dismissed"}
         assert {rule: one["status"] for rule, one in found.items()} == statuses
         assert found["instruction_override"]["review"]["by"] == "admin"
+        assert [one["arrived_at"] for one in found.values()] == [None] * 3
         headers = {"Authorization": f"Bearer mcpa_{'0' * 64}"}
         body = body_of(chained(call(), after=stored(database, "laptop")[-1]))
         assert team.http.post("/v1/events", content=body, headers=headers).json()["stored"] == 2

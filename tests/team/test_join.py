@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -15,12 +16,13 @@ from mcp_audit.errors import AuditError
 from mcp_audit.join import configfile
 from mcp_audit.join.following import stamp_path
 from mcp_audit.join.refresh import refresh
+from mcp_audit.log import signing
 from mcp_audit.team.db.migrations import open_database
 from tests.hooks.agents import Claude
 from tests.support import tap
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.inprocess import audit, put
-from tests.support.product import cli, events, free_port, wait_for, write_config
+from tests.support.product import ROOT, cli, events, free_port, wait_for, write_config
 from tests.team.examples import Replica, Team, call, chained, serving, stored
 
 ALLOW = "version: 1\ndefault: allow\n"
@@ -199,3 +201,17 @@ def test_the_config_is_edited_in_one_place_and_restored(text):
 def test_a_token_from_a_file_that_windows_saved_is_taken(team):
     done = cli("join", team.url, input=f"\ufeff{team.token('laptop')}\r\n")
     assert done.returncode == 0 and "the agent token laptop" in done.stdout + done.stderr
+
+
+def test_a_membership_of_0_3_0_holds_and_can_be_left(team, home):
+    """The sample's config names the home and the server that it was made with, so the copy gets ours."""
+    shutil.copytree(ROOT / "tests" / "samples" / "membership-v1", home, dirs_exist_ok=True)
+    saved = (home / "config.yaml").read_text().replace("/tmp/laptop/.mcp-audit", home.as_posix())
+    write_config(home, saved.replace("http://127.0.0.1:17880", team.url))
+    signing.generate_key(str(home / "keys" / "signing.pem"))
+    put(home / "state" / "team-policy.yaml.checked", "")  # so that no newer policy is fetched
+    assert mcp_audit.verify_intent("mcp:db/wipe").rule == "no-wipe"
+    assert load_settings().approvals["server"] == team.url
+    put(home / "keys" / "team-token", team.token("laptop"))
+    assert audit("join", "--leave")[0] == 0 and team.machine("laptop")["has_left"]
+    assert mcp_audit.verify_intent("mcp:db/wipe").verdict == "allow"
