@@ -1,7 +1,6 @@
 """How much one token may send. Each replica keeps its own account."""
 
-import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import ceil
@@ -10,6 +9,7 @@ import anyio
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from mcp_audit.rates import TokenBucket
 from mcp_audit.settings import MIB
 
 DEFAULT_RATE = 5000
@@ -24,22 +24,21 @@ BODY_TIMEOUT = 60
 
 
 class RateLimiter:
-    """A token bucket that may go into debt, since a batch's cost is known only once it has been read.
+    """A machine's token bucket may go into debt, since a batch's cost is known only once it has been read.
 
     It is used from the event loop alone.
     """
 
     def __init__(self, rate: int) -> None:
         self._rate = rate  # events a second; 0 for no limit
-        self._paid_at: dict[str, float] = {}  # per machine, when its debt will be paid off
+        self._buckets: dict[str, TokenBucket] = defaultdict(lambda: TokenBucket(rate, rate * BURST_SECONDS))
         self._under_way: Counter[str] = Counter()
 
     @contextmanager
     def turn(self, machine: str) -> Iterator[None]:
         """Admit a request, or refuse it with 429 before reading it if the machine is over its rate."""
-        wait = self._paid_at.get(machine, 0) - time.monotonic() - BURST_SECONDS
-        if wait > 0:
-            raise _slow_down(f"a machine may send {self._rate:,} events a second", wait)
+        if (debt := -self._buckets[machine].available()) > 0:
+            raise _slow_down(f"a machine may send {self._rate:,} events a second", debt / self._rate)
         if self._under_way[machine] >= MAX_AT_ONCE:
             raise _slow_down(f"a machine may have {MAX_AT_ONCE} requests under way", 1)
         self.charge(machine, REQUEST_COST)
@@ -51,9 +50,7 @@ class RateLimiter:
 
     def charge(self, machine: str, events: float) -> None:
         if self._rate:
-            self._paid_at[machine] = (
-                max(self._paid_at.get(machine, 0), time.monotonic()) + events / self._rate
-            )
+            self._buckets[machine].take(events)
 
 
 async def read_body(request: Request, limit: int) -> bytes:
