@@ -43,7 +43,7 @@ _SLICE = 1000  # lines erased in one transaction, during which their machine's i
 def erase(database: Database, wanted: TeamErasure, by: str) -> TeamExtent:
     if not (wanted.secret or wanted.events or wanted.sessions):
         raise AuditError("say what to erase: a secret, an event or a session")
-    holds = SecretSearch(wanted.secret, defaults(), masked=False).matches if wanted.secret else None
+    holds = SecretSearch(wanted.secret, defaults(), masked=False).is_in if wanted.secret else None
     if holds and holds(wanted.reason.encode()):
         raise AuditError("the reason holds the secret, and would be kept; reword it")
     reason = checked_reason(wanted.reason)
