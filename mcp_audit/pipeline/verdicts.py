@@ -18,13 +18,18 @@ from mcp_audit.system.disk import LocalDisk
 _PROTECTED_SOURCES = ("hook", "sdk")
 
 
-def engine_for(settings: Settings, source: Source | None) -> Engine:
-    """The user's rules, with the built-in protections where they apply. Without rules, nothing is refused."""
+def engine_for(settings: Settings, source: Source | None, home: str = "") -> Engine:
+    """The user's rules, with the built-in protections where they apply. Without rules, nothing is refused.
+
+    `home` is what `~` stands for in another person's calls.
+    """
     access = settings.access
     if access and access.get("protect", source in _PROTECTED_SOURCES):
         # The hash stays that of the user's own rules.
         access = {**access, "layers": [*access["layers"], _protections(settings, access["unclear"])]}
-    return Engine(access, LocalDisk())
+    disk = LocalDisk()
+    disk.home = home or disk.home
+    return Engine(access, disk)
 
 
 def decide(engine: Engine, call: Call, history: History | None = None) -> Verdict:

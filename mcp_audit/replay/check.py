@@ -1,5 +1,6 @@
 """The verdict that each recorded call would get."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
@@ -26,6 +27,7 @@ from mcp_audit.wire import exact
 from mcp_audit.wire.jsonrpc import NAMED_BY
 
 _MASK = b"[REDACTED:"
+_HOME = re.compile(r"/(?:home|Users)/[^/]+|/root(?![^/])")
 
 
 class Checked(NamedTuple):
@@ -118,6 +120,7 @@ def check(
         return histories[tap_of(event)]
 
     sessions = LoggedSessions(settings, redactor) if rules_read_session(settings) else None
+    homes: dict[str, str] = {}  # of a team's machines, as the folders of their calls show
     for entry in entries:
         if sessions and isinstance(entry, dict):
             sessions.saw(entry)
@@ -127,12 +130,17 @@ def check(
             call = _renamed(entry.call, client, server)
             if sessions and entry.event:
                 call = call._replace(session=sessions.facts(entry.event, call))
+            if entry.machine and (found := _HOME.match(call.cwd or call.project or "")):
+                homes[entry.machine] = found[0]
+            home = homes.get(entry.machine, "")
             if entry.agent:
-                verdict = judge(engine_of("hook"), entry.agent, call)
+                verdict = judge(engine_of("hook", home), entry.agent, call)
             else:
                 source = entry.event.get("source") if entry.event else None
                 verdict = decide(
-                    engine_of(source if isinstance(source, str) else None), call, history_of(entry.event)
+                    engine_of(source if isinstance(source, str) else None, home),
+                    call,
+                    history_of(entry.event),
                 )
             yield _checked(entry, verdict, call.actions or [call], redactor)
         elif entry.get("kind") in ("start", "end"):

@@ -17,6 +17,7 @@ from mcp_audit.join import configfile
 from mcp_audit.join.following import stamp_path
 from mcp_audit.join.refresh import refresh
 from mcp_audit.log import signing
+from mcp_audit.log.event import new_event
 from mcp_audit.team.db.migrations import open_database
 from tests.hooks.agents import Claude
 from tests.support import tap
@@ -121,6 +122,18 @@ def test_an_admin_sets_up_reading_only_and_tries_a_draft(team, home):
     found = [(one["machine"], one["tool"], one["decision"]) for one in json.loads(audit(*flags)[1])]
     assert found == [("laptop", "wipe", "deny"), ("laptop", "read", "allow"), ("desk", "wipe", "deny")]
     assert len(json.loads(audit(*flags, "--machine", "desk")[1])) == 1
+
+
+def test_in_a_draft_a_tilde_is_each_machines_own_home(team):
+    for machine, home in ("laptop", "/home/ann"), ("mac", "/Users/bob"):
+        start = new_event("start", source="stdio", session_id="s1", server_name="files", cwd=f"{home}/work")
+        team.send(
+            machine, chained([start, *call(path=f"{home}/.ssh/config"), *call(path="/home/cy/.ssh/config")])
+        )
+    join(team, "admin")
+    draft = put("draft.yaml", "{version: 1, default: allow, rules: [{decision: deny, path: ~/.ssh}]}")
+    checked = json.loads(audit("check", "--team", "--json", "--policy", draft)[1])
+    assert [one["decision"] for one in checked] == ["deny", "allow"] * 2
 
 
 def test_a_refusal_names_its_cause_and_writes_nothing(sqlite, home):
