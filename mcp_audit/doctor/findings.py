@@ -9,8 +9,8 @@ from mcp_audit.detection.silences import silence_check
 from mcp_audit.doctor import Check
 from mcp_audit.index import tables
 from mcp_audit.index.envelope import read_envelope
-from mcp_audit.index.finding_rows import note_findings
 from mcp_audit.index.findings import count_open
+from mcp_audit.index.folding import note_findings
 from mcp_audit.index.loglines import LogLines
 from mcp_audit.index.sqlite import SqliteStore
 from mcp_audit.index.view import View

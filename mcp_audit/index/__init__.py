@@ -5,7 +5,8 @@ by *ref*, a number that a `Lines` source turns back into bytes. A *series* holds
 share (machine, client, server, tool). Counts per series and per hour are kept as entries are written, so that
 no page has to add up the whole log. An *origin* holds the keys by which entries are joined into sessions.
 
-Lines go in through `envelope` → `pairing` and `copies` (all pure) → `ingest`. Answers come out of `listing`,
-`detail`, `overview`, `stats` and `sessions`, which finds its sessions through `membership` and `joining`.
+Lines go in through `envelope` → `pairing` and `copies` (all pure) → `ingest`, and their findings through `folding`.
+Answers come out of `listing`, `detail`, `findings`, `overview`, `stats`, `inventory` and `sessions`, which finds its
+sessions through `membership` and `joining`.
 Those use portable SQL through a `sql.Store`; only `local`, `sqlite` and `loglines` know of SQLite and files.
 """

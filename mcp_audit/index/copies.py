@@ -15,11 +15,12 @@ from typing import NamedTuple
 
 from mcp_audit.effects.call import BUILTIN
 from mcp_audit.index.entry import CALL_KINDS, HOOKED_CALL, Entry, Origin, Series, digest_of, is_alarming
+from mcp_audit.log import sources
 
 # A hook fires before the agent asks its user for permission, so the tap may see the call much later.
 LONGEST_WAIT = 600_000_000
-_SLACK = 5_000_000
-_USUAL_CALL = 60_000_000
+_SLACK = 5_000_000  # microseconds by which two sources' times for one moment may differ
+_USUAL_CALL = 60_000_000  # how long a call may have run, if only its end was reported
 _NEIGHBOURS = 4  # how many copies before and after a call are compared with it in one round
 _CUT_LENGTH = 63  # agents shorten a tool's name to about this
 
@@ -59,8 +60,9 @@ def may_be_same_tool(near: Series, far: Series) -> bool:
     is_own_tool = far.server == BUILTIN and far.kind != HOOKED_CALL
     if tool == spelled:
         return not is_own_tool or (near.server == BUILTIN and stage_of(near) != TAP)
-    if (is_own_tool or far.source == "model" or far.server == "unknown") and spelled.endswith(f"_{tool}"):
-        return True  # the server's name is in front
+    may_have_prefix = is_own_tool or far.source in sources.PREFIXING_TOOLS or far.server == "unknown"
+    if may_have_prefix and spelled.endswith(f"_{tool}"):
+        return True
     _, dots, tail = far.tool.rpartition("...")
     if dots and len(far.tool) >= _CUT_LENGTH:
         return _plain(f"{near.server}_{near.tool}").endswith(_plain(tail))
@@ -99,10 +101,10 @@ def _join_best_pairs(alike: list[Copy], calls: dict[int, list[Copy]]) -> bool:
     has_joined = False
     for near, far in sorted(_pairs(alike, calls), key=lambda pair: _unlikeliness(*pair)):
         together = calls[near.entry.ref] + calls[far.entry.ref]
-        ran = {one.entry.outcome != "denied" for one in together if one.stage == AGENT}
+        was_refused = any(one.stage == AGENT and one.entry.outcome == "denied" for one in together)
         stages = {one.stage for one in together}
         # A call that a hook refused never reached a tap.
-        if len(stages) == len(together) and not (False in ran and TAP in stages):
+        if len(stages) == len(together) and not (was_refused and TAP in stages):
             calls.update((one.entry.ref, together) for one in together)
             has_joined = True
     return has_joined
@@ -170,7 +172,7 @@ def _was_running(far: Copy, at: int) -> bool:
 
 
 def _is_report_of_end(one: Copy) -> bool:
-    return not one.entry.request_bytes or one.names.source == "sdk"
+    return not one.entry.request_bytes or one.names.source in sources.LOGGING_AFTERWARDS
 
 
 def _count_once(copies: list[Copy]) -> None:

@@ -4,6 +4,7 @@ from mcp_audit.index.filters import now
 from mcp_audit.index.tables import HOUR
 from mcp_audit.index.view import View
 from mcp_audit.log.event import decode
+from mcp_audit.log.sources import TAPS
 
 KINDS = ("team", "start", "end")  # no other line matters
 
@@ -20,10 +21,10 @@ def taps_without_team_policy(view: View, machine: str = "") -> list[str]:
         return []
     return view.store.column(
         f"""SELECT DISTINCT server FROM entries JOIN series ON series.id = entries.series
-        WHERE {_OF_KIND} AND source IN ('stdio', 'http') AND at BETWEEN ? AND ?
+        WHERE {_OF_KIND} AND source IN ? AND at BETWEEN ? AND ?
           AND session NOT IN (SELECT session FROM entries WHERE {_OF_KIND} AND at > ?)
         ORDER BY server""",
-        *(machine, "start", since, joined_at, machine, "end", since),
+        *(machine, "start", TAPS, since, joined_at, machine, "end", since),
     )
 
 

@@ -18,12 +18,8 @@ CALL = "call"  # an agent acting: a tool, a resource, a prompt or a model
 HOOKED_CALL = "hooked_call"  # an MCP call reported by a hook, which a tap may have seen too
 EXCHANGE = "exchange"  # any other request: initialize, lists, pings
 CALL_KINDS = (CALL, HOOKED_CALL)
-CONVERSATION_KINDS = (
-    "prompt",
-    "answer",
-    "session",
-    "usage",
-)  # these are about the agent, and about no server
+# These are about the agent, and about no server.
+CONVERSATION_KINDS = ("prompt", "answer", "session", "usage")
 
 
 class Series(NamedTuple):

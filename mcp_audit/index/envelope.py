@@ -2,7 +2,7 @@
 
 import contextlib
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Raw
@@ -17,6 +17,7 @@ NAME_LIMIT = 256
 UNREADABLE = "unreadable"
 TEAM_SERVER = "team server"  # the `source` of the lines that it wrote for an admin
 
+T = TypeVar("T")
 Name = Annotated[str, Meta(max_length=NAME_LIMIT)]
 _ABSENT = Raw()
 _NUL = b"\\u0000"
@@ -114,6 +115,11 @@ class Envelope(msgspec.Struct, gc=False):
     author: Name = ""
     received_at: int = 0
 
+    @property
+    def at(self) -> int | None:
+        """The timestamp in microseconds since 1970."""
+        return None if self.timestamp is None else round(self.timestamp.timestamp() * 1e6)
+
 
 class _CallIds(msgspec.Struct, gc=False):
     claude_code: Name = msgspec.field(default="", name="claudecode/toolUseId")
@@ -124,7 +130,6 @@ class _Params(msgspec.Struct, gc=False):
     meta: _CallIds | None = msgspec.field(default=None, name="_meta")
 
 
-_decode_params = msgspec.json.Decoder(_Params).decode
 _decode = msgspec.json.Decoder(Envelope).decode
 _TYPES = {field.name: field.type for field in msgspec.structs.fields(Envelope)}
 
@@ -147,14 +152,18 @@ def read_envelopes(lines: list[bytes], block: bytes) -> list[Envelope]:
     return list(map(read_envelope, lines))
 
 
+def read_member(member: Raw, shape: type[T]) -> T | None:
+    """Decode one of the members that an envelope leaves raw. None if it is missing, damaged or foreign."""
+    try:
+        return msgspec.json.decode(member, type=shape) if member else None
+    except _UNFIT:
+        return None
+
+
 def call_id_in(params: Raw) -> str:
     """The agent's own id for a call, from the `_meta` of its request; "" if it has none."""
-    try:
-        ids = _decode_params(params).meta
-    except _UNFIT:
-        return ""
-    found = ids and (ids.claude_code or ids.codex)
-    return storable(found) if found else ""
+    ids = (read_member(params, _Params) or _Params()).meta
+    return storable(ids.claude_code or ids.codex) if ids else ""
 
 
 def storable(text: str, limit: int = NAME_LIMIT) -> str:

@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 from mcp_audit.index import tables
 from mcp_audit.index.entry import ERRORS, Entry, Series
 from mcp_audit.index.envelope import Envelope
-from mcp_audit.index.finding_rows import note_findings
+from mcp_audit.index.folding import note_findings
 from mcp_audit.index.pairing import FLOW, Line, Pairing, missing_keys
 from mcp_audit.index.relinking import load_series, relink
 from mcp_audit.index.sql import Sql, Store, chunks, upsert

@@ -15,15 +15,15 @@ from mcp_audit.effects.call import BUILTIN
 from mcp_audit.index.entry import CALL_KINDS, EXCHANGE, Series
 from mcp_audit.index.filters import format_moment
 from mcp_audit.index.joining import AgentSession
-from mcp_audit.index.membership import on_machines, sessions_around
+from mcp_audit.index.membership import SessionsByEntry, on_machines
 from mcp_audit.index.relinking import load_series
 from mcp_audit.index.statements import Statement, statements_by_entry
 from mcp_audit.index.view import View
+from mcp_audit.log import sources
 
 KINDS = ("server", "skill", "plugin", "agent")
 
-TAPS = ("stdio", "http", "")  # the Go tool names no source
-REPORTERS = ("hook", "import", "sdk")
+TAPS, REPORTERS = sources.TAPS_AND_GO_TOOL, sources.REPORTERS
 _VERSIONED = re.compile(r"(.+?)(?:[@:]|==)v?(\d[\w.+!-]*)(?:@sha256:\w+)?")
 _NOTHING = Statement()
 
@@ -135,14 +135,8 @@ def _as_row(runs: list[_Run]) -> InventoryRow:
 def _entries(view: View, machines: tuple[str, ...]) -> Iterator[_Seen]:
     """Oldest first. Of a call that several sources saw, only the copy that is counted."""
     scope = on_machines(machines)
-    whole: dict[int, AgentSession] = {}  # by origin
-    parts: dict[int, AgentSession] = {}  # by ref, where sessions share an origin
-    for session in sessions_around(view, view.store.column("SELECT id FROM origins WHERE ?", scope)):
-        for origin, refs in session.refs.items():
-            if origin in session.shared_origins:
-                parts |= dict.fromkeys(refs, session)
-            else:
-                whole[origin] = session
+    sessions = SessionsByEntry()
+    sessions.load(view, view.store.column("SELECT id FROM origins WHERE ?", scope))
     series = load_series(view.store, "?", scope)
     stated = statements_by_entry(view, series)
     query = (
@@ -150,7 +144,7 @@ def _entries(view: View, machines: tuple[str, ...]) -> Iterator[_Seen]:
     )
     for ref, at, counted, key, connection, origin in view.store.stream(query, scope):
         # A team's index may have gained entries since the sessions were worked out.
-        if (found := whole.get(origin) or parts.get(ref)) and key in series:
+        if (found := sessions.of(origin, ref)) and key in series:
             yield _Seen(at, counted, series[key], connection, found, stated.get(ref, _NOTHING))
 
 
@@ -169,15 +163,15 @@ class _Runs:
     def _add_server(self, seen: _Seen) -> None:
         names = seen.names
         is_message = names.kind in CALL_KINDS or names.kind == EXCHANGE
-        if names.source in TAPS:
+        is_tapped = names.source in sources.TAPS_AND_GO_TOOL
+        if is_tapped:
             is_seen = is_message or names.kind in ("start", "package", "end")
         else:
-            is_seen = is_message and names.source in REPORTERS and names.server != BUILTIN
+            is_seen = is_message and names.source in sources.REPORTERS and names.server != BUILTIN
         if not (is_seen and names.server):
             return
         # The Go tool's connections have no ids, but each is a session of its own.
-        is_connection = names.source in TAPS and seen.connection
-        scope = (names.machine, seen.connection) if is_connection else seen.session
+        scope = (names.machine, seen.connection) if is_tapped and seen.connection else seen.session
         run = self._run("server", names.server, scope, seen.stated.server_version)
         # A call that only a hook saw, such as one that it refused, was meant for the session's tapped server.
         self._current["server", names.server, seen.session] = run
@@ -189,7 +183,7 @@ class _Runs:
 
     def _add_agent(self, seen: _Seen) -> None:
         session, stated = seen.session, seen.stated
-        if session.client == "unknown" or (seen.names.source in ("http", "model") and not session.is_listed):
+        if session.client == "unknown" or (seen.names.source in sources.PROXIES and not session.is_listed):
             return
         version = stated.agent_version
         if version and session not in self._stated_by_agent:

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from mcp_audit.index.entry import CALL_KINDS, CONVERSATION_KINDS, EXCHANGE, Origin, Series
 from mcp_audit.log.session_keys import LONG_PAUSE
+from mcp_audit.log.sources import MIXING_AGENTS, TAPS
 
 # A `changes` or `opinion` line is about a folder, or about a server that has other lines too.
 _ABOUT_NO_SERVER = (*CONVERSATION_KINDS, "loaded", "changes", "opinion")
 _PAUSE = LONG_PAUSE * 1_000_000
 _ACTIVE_KINDS = frozenset({"start", "prompt", "answer", "session"})  # besides calls
-_OF_A_RUN = frozenset({*CALL_KINDS, "prompt", "answer"})
-_TAPS = ("stdio", "http")
+_IN_MODEL_RUN = frozenset({*CALL_KINDS, "prompt", "answer"})
 # A hook knows the agent's name and folder best. A tap has what its entry in a config file says.
 _TRUST = {"hook": 0, "import": 1, "sdk": 2, "stdio": 3, "http": 4}
 _UNKNOWN = (len(_TRUST) + 1, 0, "")
@@ -119,7 +119,7 @@ def _with_keys_of_connection(origins: Mapping[int, Origin]) -> dict[int, Origin]
     conversations: dict[tuple[str, str], set[str]] = defaultdict(set)
     processes: dict[tuple[str, str], str] = {}
     for one in origins.values():
-        if one.connection and one.source != "model":
+        if one.connection and one.source not in MIXING_AGENTS:
             if one.conversation:
                 conversations[one.machine, one.connection].add(one.conversation)
             if one.process and one.source == "stdio":
@@ -148,7 +148,7 @@ class _Joiner:
         # The origin that knew the agent best may have been pruned since.
         owner = self._origins.get(step.owner, origin)
         is_active = bool(step.counted or step.flagged or step.twin) or names.kind in _ACTIVE_KINDS
-        if origin.source == "model" and not origin.conversation and names.kind in _OF_A_RUN:
+        if origin.source in MIXING_AGENTS and not origin.conversation and names.kind in _IN_MODEL_RUN:
             run = self._model_run(step, origin, names)
             session = run if owner is origin else self._session_of(owner, step, names, is_active)
         else:
@@ -188,13 +188,13 @@ class _Joiner:
         return current
 
     def _of_conversation(self, origin: Origin, at: int) -> AgentSession:
-        if origin.source in _TAPS and (moved := self._at(_stale_id(origin))):
+        if origin.source in TAPS and (moved := self._at(_stale_id(origin))):
             return moved
         scope = ("conversation", origin.machine, origin.conversation)
         session = self._current.get(scope)
         if session is None or session.absorbed_by:
             session = self._current[scope] = self._begin(origin.conversation, origin, at, has_agents_id=True)
-        session.is_confirmed |= origin.source not in _TAPS
+        session.is_confirmed |= origin.source not in TAPS
         return session
 
     def _of_connection(self, origin: Origin, at: int) -> AgentSession:
@@ -218,7 +218,7 @@ class _Joiner:
 
     def _follow(self, origin: Origin, session: AgentSession, at: int) -> None:
         """A copy of a call has shown that `origin` works for `session` now."""
-        if origin.conversation and origin.source in _TAPS:
+        if origin.conversation and origin.source in TAPS:
             # The tap got its id when it started. After `--continue` nobody else ever uses that id.
             named = self._current.get(("conversation", origin.machine, origin.conversation))
             if named and not (named.is_confirmed or named.absorbed_by):
@@ -227,7 +227,8 @@ class _Joiner:
         if origin.process:
             self._take_over_process(origin, session, at)
         elif not origin.conversation:
-            scope = ("model" if origin.source == "model" else "connection", origin.machine, origin.connection)
+            kind = "model" if origin.source in MIXING_AGENTS else "connection"
+            scope = (kind, origin.machine, origin.connection)
             current = self._at(scope)
             if current and (current.is_connection or current in self._model_runs):
                 session.absorb(current)

@@ -16,9 +16,9 @@ from mcp_audit.index.summary import LONGEST_SUMMARY, summary_of
 from mcp_audit.index.tables import entries
 from mcp_audit.index.view import View
 from mcp_audit.log.event import decode
+from mcp_audit.log.sources import is_model_request
 from mcp_audit.text import text_of
 from mcp_audit.wire import exact
-from mcp_audit.wire.jsonrpc import TOOL_CALL
 
 Row = dict[str, Any]
 Place = tuple[int, int]  # at, ref
@@ -28,7 +28,7 @@ _WITH_NAMES = f"""
     SELECT {", ".join(f"entries.{name}" for name in entries.columns)}, source, client, server, method, tool, kind
     FROM entries JOIN series ON series.id = entries.series
 """
-_WORDS = ("prompt", "answer")
+_KINDS_WITH_TEXT = ("prompt", "answer")
 _MOST_PACE = pace_of(1e12)
 _MOST_LISTED_SERIES = 500
 _RARELY_SLOWER = 1000.0
@@ -112,22 +112,20 @@ def _summaries(view: View, found: dict[int, Any]) -> dict[int, str]:
     """A line is read only where the index lacks what it says: long arguments, and the words of a conversation."""
     summaries, unread = {}, []
     for ref, entry in found.items():
-        if entry.kind == "usage" or (
-            entry.source == "model" and entry.kind == CALL and entry.method != TOOL_CALL
-        ):
+        if entry.kind == "usage" or (entry.kind == CALL and is_model_request(entry.source, entry.method)):
             used = usage.usage_in(entry.preview)
             if used and (used.input_tokens or used.output_tokens):
                 summaries[ref] = f"{used.input_tokens:,} tokens in, {usage.output_of(usage.as_row(used))} out"
-        elif entry.kind in _WORDS or entry.preview.endswith("…"):
+        elif entry.kind in _KINDS_WITH_TEXT or entry.preview.endswith("…"):
             unread.append(ref)
         elif entry.preview:
             summaries[ref] = summary_of(decode(entry.preview.encode()))
     for ref, line in view.lines.read(unread) if unread else ():
         event = decode(line) or {}
-        is_words = found[ref].kind in _WORDS
-        summaries[ref] = (
-            text_of(event.get("text"), LONGEST_SUMMARY) if is_words else summary_of(event.get("arguments"))
-        )
+        if found[ref].kind in _KINDS_WITH_TEXT:
+            summaries[ref] = text_of(event.get("text"), LONGEST_SUMMARY)
+        else:
+            summaries[ref] = summary_of(event.get("arguments"))
     return summaries
 
 

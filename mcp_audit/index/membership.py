@@ -43,9 +43,8 @@ def find_session(view: View, prefix: str, machines: tuple[str, ...] = ()) -> Age
     prefix = storable(prefix.strip())
     found = _sessions_named(view, prefix, machines) if prefix else []
     if prefix and not found:
-        ids = _connections_named(view, prefix, machines).keys() | _origins_named(
-            view, "conversation", prefix, machines
-        )
+        of_conversations = _origins_named(view, "conversation", prefix, machines)
+        ids = _connections_named(view, prefix, machines).keys() | of_conversations
         found = [one for one in sessions_around(view, ids) if not ids.isdisjoint(one.refs)]
         found = found or [session_of(view, row.ref) for row in _entries_named(view, prefix, machines)[:2]]
     if not found:
@@ -66,6 +65,25 @@ def members_of(sessions: Sequence[AgentSession]) -> Members:
             else:
                 whole.append(origin)
     return Members(tuple(whole), tuple(refs))
+
+
+class SessionsByEntry:
+    """For a query that asks for the sessions of many entries."""
+
+    def __init__(self) -> None:
+        self.loaded_origins: set[int] = set()
+        self._by_origin: dict[int, AgentSession] = {}
+        self._by_ref: dict[int, AgentSession] = {}  # where sessions share an origin
+
+    def load(self, view: View, origin_ids: Iterable[int]) -> None:
+        for session in sessions_around(view, origin_ids):
+            members = members_of([session])
+            self._by_origin |= dict.fromkeys(members.origins, session)
+            self._by_ref |= dict.fromkeys(members.refs, session)
+            self.loaded_origins.update(session.refs)
+
+    def of(self, origin: int, ref: int) -> AgentSession | None:
+        return self._by_origin.get(origin) or self._by_ref.get(ref)
 
 
 class Selection(NamedTuple):

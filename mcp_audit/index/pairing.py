@@ -1,16 +1,12 @@
 """Folding lines into entries. Pure: what earlier batches left unfinished is passed in."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import chain
 
 from mcp_audit.index import endings, retries
 from mcp_audit.index.entry import (
-    CALL,
     CALL_KINDS,
-    EXCHANGE,
     FAILURES,
-    HOOKED_CALL,
     OUTCOMES,
     PREVIEW_BYTES,
     Entry,
@@ -22,18 +18,15 @@ from mcp_audit.index.entry import (
     pace_of,
     rank_of,
 )
-from mcp_audit.index.envelope import Envelope, call_id_in, storable
+from mcp_audit.index.envelope import Envelope, call_id_in
+from mcp_audit.index.line_facts import REPLIES, error_text_of, is_refusal, kind_of, outcome_of, series_kind_of
 from mcp_audit.index.usage import usage_preview
-from mcp_audit.log.event import decode
-from mcp_audit.wire import exact
-from mcp_audit.wire.jsonrpc import CANCELLED, METHOD_NOT_FOUND, NEEDS_NO_REPLY, PROBE
+from mcp_audit.log import sources
+from mcp_audit.wire.jsonrpc import CANCELLED, NEEDS_NO_REPLY
 
 Line = tuple[int, int, Envelope]  # ref, size, envelope
 
-CALL_METHODS = frozenset(("tools/call", "resources/read", "prompts/get"))
 FLOW = "flow"  # the kind of a line that adds a finding to a call, perhaps after its reply
-_REPLIES = frozenset(("result", "error"))
-_REPORT_ENDS = frozenset(("hook", "import", "model"))  # sources that say when a call ended, and then no more
 _LOSSES = frozenset(("gap", "torn"))
 
 # Marks the key of a reply whose request has not been seen.
@@ -51,7 +44,7 @@ class Pairing:
         self.machine = machine
         self.entries: list[Entry] = []  # new ones; earlier ones are changed in place
         self.series = dict(series or {})
-        self._known: dict[tuple[object, ...], tuple[int, int, int]] = {}
+        self._known_series: dict[tuple[object, ...], tuple[int, int, int]] = {}
         self.origins: dict[int, Origin] = {}  # of the new entries
         self._origin_ids: dict[tuple[str, ...], int] = {}
         self._earlier = list(earlier)
@@ -70,7 +63,7 @@ class Pairing:
     def add(self, lines: Iterable[Line]) -> None:
         waiting = self._waiting
         for ref, size, line in lines:
-            kind = line.kind or _infer_kind(line)
+            kind = line.kind or kind_of(line)
             if kind == "request" and self._has_asked_for_input and self._add_retry(ref, size, line):
                 continue
             is_special = (
@@ -96,7 +89,7 @@ class Pairing:
                     continue
             if kind == "request":
                 self._add_request(ref, size, line)
-            elif kind in _REPLIES:
+            elif kind in REPLIES:
                 self._add_reply(ref, size, line)
             elif kind == "end":
                 self._add_end(ref, size, line)
@@ -112,17 +105,14 @@ class Pairing:
         entry = self._early_reply(key, line)
         if entry is None:
             entry = self._begin(ref, size, line, "")
-            entry.outcome, entry.waits = "unknown", key
-            entry.rpc_key = endings.rpc_key(line.direction, bytes(line.rpc_id))
-            self._waiting.setdefault(key, []).append(entry)
+            self._await_reply(entry, key, line)
             if line.tool_use_id:
                 self._tool_uses[entry.event_id] = entry
         else:
             self._join_early_reply(entry, ref, size, line)
-        if line.policy_flags or line.findings or line.decision:
-            self._judge(entry, line)
-            if entry.outcome == "denied" and (not line.kind or line.source == "hook"):
-                self._release(entry)  # no reply to it is ever logged
+        _note_judgements(entry, line)
+        if is_refusal(line) and (not line.kind or line.source == "hook"):
+            self._release(entry)  # no reply to it is ever logged
 
     def _add_retry(self, ref: int, size: int, line: Envelope) -> bool:
         """Returns False, and changes nothing, unless the request repeats a call whose server asked for input."""
@@ -132,12 +122,9 @@ class Pairing:
             return False
         self._release(entry)
         _extend(entry, ref)
-        entry.outcome, entry.waits = "unknown", line.event_id
-        entry.rpc_key = endings.rpc_key(line.direction, bytes(line.rpc_id))
+        self._await_reply(entry, line.event_id, line)
         entry.request_bytes += line.bytes or size
-        self._waiting[line.event_id] = [entry]
-        if line.policy_flags or line.findings or line.decision:
-            self._judge(entry, line)
+        _note_judgements(entry, line)
         return True
 
     def _add_reply(self, ref: int, size: int, line: Envelope) -> None:
@@ -147,17 +134,16 @@ class Pairing:
             entry = self._begin(ref, 0, line, "")
             entry.request_bytes = 0
             if key:
-                entry.waits = _EARLY + key
-                self._waiting.setdefault(entry.waits, []).append(entry)
+                self._wait(entry, _EARLY + key)
         else:
             _extend(entry, ref)
             # An agent reports no more of a command that it leaves running, and may use the call's id again.
-            if line.outcome != "pending" or line.source in _REPORT_ENDS:
+            if line.outcome != "pending" or line.source in sources.REPORTING_END_ONCE:
                 self._release(entry)
             elif retry_key := retries.key_of_question(line):
                 self._release(entry)
-                entry.waits, self._has_asked_for_input = retry_key, True
-                self._waiting.setdefault(retry_key, []).append(entry)
+                self._wait(entry, retry_key)
+                self._has_asked_for_input = True
         self._settle(entry, size, line)
         if line.poll_event_id and (poll := self._call_named(line.poll_event_id)):
             # A task's result belongs to the call that began it, and also answers the request that fetched it.
@@ -182,8 +168,8 @@ class Pairing:
             self._settle(entry, size, line)
             if entry.waits and line.outcome != "pending":
                 self._release(entry)
-        elif line.policy_flags or line.findings or line.decision:
-            self._judge(entry, line)
+        else:
+            _note_judgements(entry, line)
 
     def _add_cancellation(self, ref: int, size: int, line: Envelope) -> None:
         """The request goes on waiting, since a reply may come all the same."""
@@ -191,8 +177,7 @@ class Pairing:
         entry = self._call_named(line.request_event_id) or self._unanswered.named(line.session_id, key)
         if entry is None or not self._end_unanswered(entry, ref, line, "cancelled", why):
             entry = self._begin(ref, size, line, line.kind)
-        if line.policy_flags or line.findings or line.decision:
-            self._judge(entry, line)
+        _note_judgements(entry, line)
 
     def _add_end(self, ref: int, size: int, line: Envelope) -> None:
         self._begin(ref, size, line, "end").error = line.error[:PREVIEW_BYTES]
@@ -211,23 +196,15 @@ class Pairing:
             return False
         _extend(entry, ref)
         entry.outcome, entry.failed, entry.error = outcome, 1, why[:PREVIEW_BYTES]
-        entry.duration_ms = max(self._time_of(line) - entry.at, 0) / 1000
-        entry.pace = pace_of(entry.duration_ms)
+        _set_duration(entry, max(self._time_of(line) - entry.at, 0) / 1000)
         return True
 
     def _begin(self, ref: int, size: int, line: Envelope, kind: str) -> Entry:
-        key = (
-            line.source,
-            line.client_id,
-            line.server_name,
-            line.method,
-            line.tool_name,
-            kind,
-            line.mcp_call,
-        )
-        series, counted, listed = self._known.get(key) or self._known.setdefault(
-            key, self._new_series(line, kind)
-        )
+        """Add an entry that begins with this line. `kind` is empty for a request or a reply."""
+        key = line.source, line.client_id, line.server_name, line.method, line.tool_name, kind, line.mcp_call
+        if (known := self._known_series.get(key)) is None:
+            known = self._known_series[key] = self._new_series(line, kind)
+        series, counted, listed = known
         keys = (line.source, line.session_id, line.agent_session, line.agent_process, line.cwd)
         arguments = line.arguments
         entry = Entry(
@@ -260,20 +237,21 @@ class Pairing:
         return key
 
     def _new_series(self, line: Envelope, kind: str) -> tuple[int, int, int]:
+        """Returns its id, and whether its entries are counted and listed."""
         names = (line.source, line.client_id, line.server_name, line.method, line.tool_name)
-        series = Series(self.machine, *names, kind or _exchange_kind(line))
+        series = Series(self.machine, *names, kind or series_kind_of(line))
         self.series[key := id_of(*series)] = series
         counted = series.kind in CALL_KINDS
         return key, int(counted), int(counted or kind in _LOSSES)
 
     def _time_of(self, line: Envelope) -> int:
         """A line's time, or that of the line before if it has no usable one."""
-        if line.timestamp is not None:
-            self._last_at = round(line.timestamp.timestamp() * 1e6)
+        if (at := line.at) is not None:
+            self._last_at = at
         return self._last_at
 
     def _settle(self, entry: Entry, size: int, line: Envelope) -> None:
-        outcome = _outcome_of(line)
+        outcome = outcome_of(line)
         # A reply that comes after a cancellation is kept, but its client has stopped listening.
         is_late = entry.outcome == "cancelled"
         if entry.outcome != "denied" and not is_late:
@@ -284,27 +262,16 @@ class Pairing:
         is_of_retry = line.request_event_id not in ("", entry.event_id)
         if (duration < 0 or is_of_retry) and entry.request_bytes:
             duration = max(self._time_of(line) - entry.at, 0) / 1000
-        entry.duration_ms, entry.pace = duration, pace_of(duration)
+        _set_duration(entry, duration)
         if line.error and not is_late:
             entry.error = line.error[:PREVIEW_BYTES]
         elif entry.outcome == "tool_error":
-            entry.error = _text_of(bytes(line.result))
-        if line.usage and line.source == "model":
+            entry.error = error_text_of(bytes(line.result))
+        if line.usage and sources.is_model_request(line.source, line.method):
             entry.preview = usage_preview(line)
-        if line.tool_use_id or line.source in _REPORT_ENDS:
+        if line.tool_use_id or line.source in sources.REPORTING_END_ONCE:
             entry.ended = self._time_of(line)
-        if line.policy_flags or line.findings or line.decision:
-            self._judge(entry, line)
-
-    def _judge(self, entry: Entry, line: Envelope) -> None:
-        entry.flags = " ".join(dict.fromkeys([*entry.flags.split(), *line.policy_flags]))
-        entry.severity = max([entry.severity, *(rank_of(finding.severity) for finding in line.findings)])
-        if _is_refusal(line):
-            entry.outcome, entry.failed = "denied", 1
-            if line.decision and not entry.error:
-                entry.error = line.decision.reason[:PREVIEW_BYTES]
-        if is_alarming(entry):
-            entry.flagged = entry.listed = 1
+        _note_judgements(entry, line)
 
     def _request_for(self, key: str, reply: Envelope) -> Entry | None:
         waiting = self._waiting.get(key)
@@ -325,16 +292,14 @@ class Pairing:
         request = self._begin(ref, size, line, "")
         self.entries.pop()
         if entry.duration_ms < 0:
-            entry.duration_ms = max(entry.at - request.at, 0) / 1000
-            entry.pace = pace_of(entry.duration_ms)
+            _set_duration(entry, max(entry.at - request.at, 0) / 1000)
         for name in ("event_id", "at", "series", "origin", "preview", "digest", "request_bytes", "counted"):
             setattr(entry, name, getattr(request, name))
         entry.listed |= request.listed
         entry.call_id, entry.content = request.call_id, request.content or entry.content
         _extend(entry, ref)
         if entry.outcome == "pending":
-            entry.waits = _key(line, line.event_id)
-            self._waiting.setdefault(entry.waits, []).append(entry)
+            self._wait(entry, _key(line, line.event_id))
 
     def _call_named(self, event_id: str) -> Entry | None:
         return self._waiting[event_id][0] if event_id in self._waiting else self._tool_uses.get(event_id)
@@ -344,6 +309,14 @@ class Pairing:
         for key in [key for key in self._waiting if key.startswith(prefix)]:
             for entry in self._waiting.pop(key):
                 entry.waits = ""
+
+    def _await_reply(self, entry: Entry, key: str, request: Envelope) -> None:
+        entry.outcome, entry.rpc_key = "unknown", endings.rpc_key(request.direction, bytes(request.rpc_id))
+        self._wait(entry, key)
+
+    def _wait(self, entry: Entry, key: str) -> None:
+        entry.waits = key
+        self._waiting.setdefault(key, []).append(entry)
 
     def _release(self, entry: Entry) -> None:
         queue = self._waiting.get(entry.waits, [])
@@ -357,16 +330,10 @@ class Pairing:
 def missing_keys(lines: list[Line]) -> set[str]:
     """The keys under which earlier entries would be waiting for these lines."""
     wanted = {line.request_event_id for _, _, line in lines} - {line.event_id for _, _, line in lines}
-    wanted |= {_key(line, "") for _, _, line in lines if line.tool_use_id and line.kind in _REPLIES}
+    wanted |= {_key(line, "") for _, _, line in lines if line.tool_use_id and line.kind in REPLIES}
     wanted |= {request.event_id for _, _, line in lines for request in line.unanswered}
     wanted |= {retries.key_of_retry(line) for _, _, line in lines if line.kind == "request"}
     return wanted - {""}
-
-
-def role_of(line: Envelope) -> str:
-    """`request`, `reply`, or the line's kind."""
-    kind = line.kind or _infer_kind(line)
-    return "reply" if kind in _REPLIES else kind
 
 
 def _key(line: Envelope, event_id: str) -> str:
@@ -382,59 +349,31 @@ def _connection(line: Envelope) -> str:
     return f"{_BY_ORDER}{id_of(line.client_id, line.server_name):x} "
 
 
+def _note_judgements(entry: Entry, line: Envelope) -> None:
+    """Add what the detectors and the rules made of a line to its entry."""
+    if not (line.policy_flags or line.findings or line.decision):
+        return
+    entry.flags = " ".join(dict.fromkeys([*entry.flags.split(), *line.policy_flags]))
+    entry.severity = max([entry.severity, *(rank_of(finding.severity) for finding in line.findings)])
+    if is_refusal(line):
+        entry.outcome, entry.failed = "denied", 1
+        if line.decision and not entry.error:
+            entry.error = line.decision.reason[:PREVIEW_BYTES]
+    if is_alarming(entry):
+        entry.flagged = entry.listed = 1
+
+
+def _set_duration(entry: Entry, milliseconds: float) -> None:
+    entry.duration_ms, entry.pace = milliseconds, pace_of(milliseconds)
+
+
 def _extend(entry: Entry, ref: int) -> None:
     if entry.last_ref != entry.ref:
         entry.more_refs += f" {entry.last_ref}"
     entry.last_ref = ref
 
 
-def _exchange_kind(line: Envelope) -> str:
-    if line.mcp_call and line.source in ("hook", "import"):
-        return HOOKED_CALL
-    return CALL if line.method in CALL_METHODS or line.source == "model" else EXCHANGE
-
-
-def _infer_kind(line: Envelope) -> str:
-    # `direction` cannot decide this: a server's own request travels as a "response".
-    if line.result or line.error or (line.content and line.outcome):
-        return "result"
-    if line.method.startswith("notifications/"):
-        return "notification"
-    return "request" if line.method else "unparsed"
-
-
-def _outcome_of(line: Envelope) -> str:
-    """A line's outcome as today's recorder would give it."""
-    if line.error:
-        if line.method == PROBE and line.error.endswith(f"(code {METHOD_NOT_FOUND})"):
-            return "ok"
-        if line.kind == "http" and line.error in endings.CUT_BY_CLIENT:
-            return "ok" if line.method in NEEDS_NO_REPLY else "cancelled"
-    return line.outcome if line.outcome in OUTCOMES else _infer_outcome(line)
-
-
-def _infer_outcome(line: Envelope) -> str:
-    if line.error or line.kind == "error":
-        return "error"
-    result = bytes(line.result)
-    failed = b'"isError"' in result and (decode(result) or {}).get("isError") is True
-    return "tool_error" if failed else "ok"
-
-
-def _text_of(result: bytes) -> str:
-    """How the text in a tool's result begins, on one line; "" if it has none."""
-    content = None
-    with suppress(ValueError):
-        content = exact.loads(result)
-    if isinstance(content, dict):
-        content = content.get("content") or content.get("error") or content.get("stderr")
-    blocks = content if isinstance(content, list) else [content]
-    texts = (block.get("text") if isinstance(block, dict) else block for block in blocks)
-    text = " ".join(text for text in texts if isinstance(text, str)).lstrip()
-    return storable(" ".join(text[: 8 * PREVIEW_BYTES].split()), PREVIEW_BYTES)
-
-
-def _is_refusal(line: Envelope) -> bool:
-    if line.decision is None:
-        return not line.kind and "rbac_denied" in line.policy_flags
-    return line.synthetic or (line.decision.verdict == "deny" and not line.decision.dry_run)
+def role_of(line: Envelope) -> str:
+    """`request`, `reply`, or the line's kind."""
+    kind = kind_of(line)
+    return "reply" if kind in REPLIES else kind

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw
 
 from mcp_audit.index.entry import PREVIEW_BYTES, Entry, digest_of, id_of
-from mcp_audit.index.envelope import Envelope
+from mcp_audit.index.envelope import Envelope, read_member
 from mcp_audit.wire.jsonrpc import NAMED_BY, TOOL_CALL
 
 # Begins the key under which a call waits for its retry.
@@ -20,9 +20,6 @@ class _RoundTrip(msgspec.Struct, rename="camel", gc=False):
     result_type: str = ""
     request_state: str | None = None
     input_responses: Raw = Raw()
-
-
-_decode = msgspec.json.Decoder(_RoundTrip).decode
 
 
 def key_of_question(reply: Envelope) -> str:
@@ -54,7 +51,4 @@ def _key(line: Envelope, state: str | None) -> str:
 
 
 def _read(members: Raw) -> _RoundTrip:
-    try:
-        return _decode(members) if members else _RoundTrip()
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return _RoundTrip()
+    return read_member(members, _RoundTrip) or _RoundTrip()

@@ -10,6 +10,7 @@ from mcp_audit.index.envelope import NAME_LIMIT
 from mcp_audit.index.view import View
 from mcp_audit.log.event import decode_object
 from mcp_audit.log.peers import HANDSHAKES, logged_version
+from mcp_audit.log.sources import TAPS
 from mcp_audit.pins.definitions import KIND_OF_METHOD, definitions_in
 from mcp_audit.text import shorten
 
@@ -59,7 +60,7 @@ def _stating(view: View, series: Mapping[int, Series]) -> Iterator[tuple[int, in
     ]
     yield from view.store.rows("SELECT ref, last_ref FROM entries WHERE series IN ?", always)
     # A stateless connection needs no handshake. Its peers name themselves in any message, so a few are read.
-    of_taps = {key: names for key, names in series.items() if names.source in ("stdio", "http")}
+    of_taps = {key: names for key, names in series.items() if names.source in TAPS}
     handshakes = [key for key, names in of_taps.items() if names.method in HANDSHAKES]
     listings = [key for key, names in of_taps.items() if names.method == "tools/list"]
     calls = [key for key, names in of_taps.items() if names.kind in CALL_KINDS]
@@ -91,10 +92,8 @@ def _addons_in(event: dict[str, Any]) -> Iterator[Addon]:
             yield Addon(kind, _text(addon, "name"), _text(addon, "version") or _text(addon, "fingerprint"))
     if KIND_OF_METHOD.get(_text(event, "method")) == "skill" and isinstance(result, dict):
         for name, skill in definitions_in("skill", result).items():
-            version = _text(skill, "frontmatter", "metadata", "version") or _text(
-                skill, "frontmatter", "version"
-            )
-            yield Addon("skill", _text(name), version)
+            version = _text(skill, "frontmatter", "metadata", "version")
+            yield Addon("skill", _text(name), version or _text(skill, "frontmatter", "version"))
 
 
 def _skill_called_in(event: dict[str, Any]) -> str:

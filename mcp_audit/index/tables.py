@@ -8,9 +8,8 @@ from typing import NamedTuple
 HOUR = 3600 * 1_000_000
 
 # The kinds of column, as SQLite spells them.
-KEY = (
-    "INTEGER"  # 64 bits. Only a key of this kind is the rowid, which every index includes as its last column.
-)
+# Only a key of this kind is the rowid, which has 64 bits, and which every index includes as its last column.
+KEY = "INTEGER"
 ID = "TEXT COLLATE BINARY"  # prefixes are looked up as ranges, which needs byte order
 NUMBER, SMALL, DOUBLE, TEXT, BYTES = "BIGINT", "SMALLINT", "DOUBLE", "TEXT", "BLOB"
 

@@ -6,11 +6,11 @@ So adding them up reads no lines.
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Annotated, TypedDict
+from typing import Annotated, TypedDict, cast
 
 import msgspec
 
-from mcp_audit.index.envelope import Envelope
+from mcp_audit.index.envelope import Envelope, read_member
 from mcp_audit.index.sql import Sql
 from mcp_audit.index.view import View
 
@@ -45,15 +45,11 @@ class SessionUsage(ModelUsage):
     machine: str
 
 
-_decode_tokens = msgspec.json.Decoder(_Tokens).decode
 _decode_usage = msgspec.json.Decoder(Usage).decode
 
 
 def usage_preview(line: Envelope) -> str:
-    try:
-        tokens = _decode_tokens(line.usage)
-    except (msgspec.DecodeError, ValueError, RecursionError):
-        tokens = _Tokens()
+    tokens = read_member(line.usage, _Tokens) or _Tokens()
     used = Usage(*msgspec.structs.astuple(tokens), model=line.model or line.tool_name, cost_usd=line.cost_usd)
     return msgspec.json.encode(used).decode()
 
@@ -111,17 +107,9 @@ def _counted_once(by_source: list[dict[str, Usage]]) -> list[ModelUsage]:
     """Several sources may report one session. Tokens are of the one that saw most, and so is the cost."""
     reports = [list(map(as_row, sums.values())) for sums in by_source]
     tokens, costs = max(reports, key=tokens_in), max(reports, key=lambda rows: cost_of(rows) or 0)
-    no_tokens = as_row(Usage(model=""))
-    return by_model(
-        [
-            *(row | {"cost_usd": None} for row in tokens if tokens_in([row])),
-            *(
-                no_tokens | {"model": row["model"], "cost_usd": row["cost_usd"]}
-                for row in costs
-                if row["cost_usd"] is not None
-            ),
-        ]
-    )
+    only_tokens: list[ModelUsage] = [row | {"cost_usd": None} for row in tokens if tokens_in([row])]
+    only_costs = [as_row(Usage(model=row["model"], cost_usd=row["cost_usd"])) for row in costs]
+    return by_model(only_tokens + [row for row in only_costs if row["cost_usd"] is not None])
 
 
 def _add(sums: dict[str, Usage], used: Usage) -> None:
@@ -136,15 +124,7 @@ def _add(sums: dict[str, Usage], used: Usage) -> None:
 
 
 def as_row(used: Usage) -> ModelUsage:
-    return ModelUsage(
-        model=used.model,
-        input_tokens=used.input_tokens,
-        output_tokens=used.output_tokens,
-        cache_read_tokens=used.cache_read_tokens,
-        cache_write_tokens=used.cache_write_tokens,
-        partial_counts=used.partial_counts,
-        cost_usd=used.cost_usd,
-    )
+    return cast(ModelUsage, {name: getattr(used, name) for name in ModelUsage.__annotations__})
 
 
 def _largest_first(row: ModelUsage) -> tuple[int, str]:
