@@ -36,16 +36,14 @@ class Position(NamedTuple):
     cursor: Cursor = Cursor()
     file: int = 0  # the number that the cursor's file has, or will have once it is rotated; 0 if unknown
     lines: int = 0  # how many the sink has read
-    open_calls: tuple[
-        str, ...
-    ] = ()  # for a sink of spans, the event ids of the calls that had not ended by here
+    # For a sink of spans, the event ids of the calls that had not ended by here.
+    open_calls: tuple[str, ...] = ()
 
 
 class Bookmark(NamedTuple):
     position: Position = Position()
-    marks: tuple[
-        tuple[int, str], ...
-    ] = ()  # each a value of `lines`, and the digest of the line read last by then
+    # Each is a value of `lines`, and the digest of the line that was read last by then.
+    marks: tuple[tuple[int, str], ...] = ()
     since: str = ""  # the sink is not owed lines older than this
 
 

@@ -8,19 +8,15 @@ saw, only the copy that was logged first is sent, with what the others add.
 import socket
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack
 from functools import partial
 from itertools import islice
 from operator import attrgetter
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from mcp_audit.errors import AuditError
 from mcp_audit.index.entry import CALL_KINDS, refs_of
 from mcp_audit.index.envelope import read_envelope
 from mcp_audit.index.filters import format_moment, now
-from mcp_audit.index.listing import newest_ref
 from mcp_audit.index.local import LocalIndex
 from mcp_audit.index.membership import sessions_around
 from mcp_audit.index.sql import Sql, chunks
@@ -29,6 +25,7 @@ from mcp_audit.index.view import View
 from mcp_audit.journal.bookmark import Position
 from mcp_audit.log.content import envelope_of
 from mcp_audit.log.gaps import SHARED_FROM
+from mcp_audit.log.sources import LOGGING_AFTERWARDS
 from mcp_audit.settings import Settings
 from mcp_audit.shipper.disclosure import gets_content
 from mcp_audit.wire import jsonrpc
@@ -41,20 +38,10 @@ LONGEST_CALL = 3600 * 1_000_000
 _GRACE = 1_000_000
 _LINES_AT_ONCE = 1000
 
-_USED = (
+_FIELDS_IN_SPANS = (
     *("source", "mcp_call", "session_id", "client_id", "server_name", "method", "tool_name", "rpc_id"),
-    *(
-        "host",
-        "user",
-        "error_code",
-        "usage",
-        "decision",
-        "policy_flags",
-        "findings",
-        "arguments",
-        "result",
-        "error",
-    ),
+    *("host", "user", "error_code", "usage", "decision", "policy_flags", "findings"),
+    *("arguments", "result", "error"),
 )
 
 _ENTRIES = (
@@ -76,7 +63,7 @@ class FinishedCalls:
     """One pass over the log. With `is_urgent`, a call that has only just ended is sent too."""
 
     def __init__(self, settings: Settings, destination: Destination, is_urgent: bool) -> None:
-        self._settings = settings
+        self._index = LocalIndex(settings)
         self._destination = destination
         self._grace = 0 if is_urgent else _GRACE
         self._sessions: dict[int, Event] = {}  # by the ref of an entry
@@ -87,28 +74,15 @@ class FinishedCalls:
     ) -> Iterator[tuple[bytes, Position]]:
         """Each call as JSON, with a position from which it would be sent again. An empty line moves the position on."""
         labelled = ((read_envelope(line).event_id, position) for line, position in lines)
-        with ExitStack() as stack:
-            index = None
-            while True:
-                some = list(islice(labelled, _LINES_AT_ONCE))
-                if ids := [*reached.open_calls, *(event_id for event_id, _ in some)]:
-                    index = index or self._usable_index(stack)
-                    finished, still_open = index.ask(partial(self._sort_out, ids))
-                    yield from ((dumps(call), reached) for call in finished)
-                    reached = (some[-1][1] if some else reached)._replace(open_calls=still_open)
-                    yield b"", reached
-                if len(some) < _LINES_AT_ONCE:
-                    return
-
-    def _usable_index(self, stack: ExitStack) -> LocalIndex:
-        """The home's index, or if that cannot be written, one that lasts for this pass."""
-        index = LocalIndex(self._settings)
-        try:
-            index.ask(newest_ref)
-        except (AuditError, OSError):
-            folder = stack.enter_context(TemporaryDirectory(prefix="mcp-audit-"))
-            return LocalIndex(self._settings._replace(home=folder))
-        return index
+        while True:
+            some = list(islice(labelled, _LINES_AT_ONCE))
+            if ids := [*reached.open_calls, *(event_id for event_id, _ in some)]:
+                finished, still_open = self._index.ask(partial(self._sort_out, ids))
+                yield from ((dumps(call), reached) for call in finished)
+                reached = (some[-1][1] if some else reached)._replace(open_calls=still_open)
+                yield b"", reached
+            if len(some) < _LINES_AT_ONCE:
+                return
 
     def _sort_out(self, ids: list[str], view: View) -> tuple[list[Event], tuple[str, ...]]:
         """The finished calls that these lines begin, and the ids of the open ones."""
@@ -124,8 +98,8 @@ class FinishedCalls:
         return [self._event(view, call, lines) for call in finished], tuple(still_open)
 
     def _is_over(self, view: View, entry: Any) -> bool:
-        # The SDK reports an action once, with its outcome or without. A reply that asks for input ends its call.
-        is_open = (entry.outcome == "unknown" and entry.source != "sdk") or (
+        # A call is pending either as a task, which goes on, or with a reply that asks for input, which ends it.
+        is_open = (entry.outcome == "unknown" and entry.source not in LOGGING_AFTERWARDS) or (
             entry.outcome == "pending" and any(_begins_task(event) for _, event in _read(view, _refs(entry)))
         )
         if is_open:
@@ -139,7 +113,7 @@ class FinishedCalls:
         named |= {name: meta.get(name) for name in ("traceparent", "tracestate")}
         shown = event if gets_content(self._destination, event) else envelope_of(event)
         return {name: value for name, value in named.items() if value} | {
-            name: shown[name] for name in _USED if name in shown
+            name: shown[name] for name in _FIELDS_IN_SPANS if name in shown
         }
 
     def _event(self, view: View, call: _Call, lines: dict[int, Event]) -> Event:
@@ -240,7 +214,7 @@ def _duration_of(entry: Any) -> int:
 
 def _start_of(entry: Any) -> int:
     """Only a tap sees a call begin. A hook fires before the user is asked, and the SDK after the call."""
-    if entry.ended or not entry.request_bytes or entry.source == "sdk":
+    if entry.ended or not entry.request_bytes or entry.source in LOGGING_AFTERWARDS:
         return int((entry.ended or entry.at) - _duration_of(entry))
     return int(entry.at)
 
