@@ -94,9 +94,8 @@ class Erasure:
 
     def _repeats_evidence(self, event: Event) -> bool:
         review = event.get("review")
-        return isinstance(review, dict) and not self.evidence.isdisjoint(
-            map(str, review.get("evidence") or ())
-        )
+        digests = review.get("evidence") if isinstance(review, dict) else None
+        return isinstance(digests, list) and not self.evidence.isdisjoint(map(str, digests))
 
 
 def event_ids_of(settings: Settings, events: Sequence[str], sessions: Sequence[str]) -> frozenset[str]:

@@ -67,6 +67,8 @@ class Expiry:
         self._keeping_findings: set[str] = set()
         self._findings_of: dict[str, set[str]] | None = None
         self._edited, self._is_broken = 0, False
+        self._pruned = 0
+        self._last_link: chain.ChainLink | None = None
         self._spared: dict[str, tuple[int, int]] = {}  # by its hash, each line's file and offset
         self._spared_digest = SparedDigest()
         self._held_up = 0  # lines that are old enough to be pruned, but come after one that is kept
@@ -118,16 +120,13 @@ class Expiry:
         _save(self._settings.log_path, Report(format_time(time.time_ns()), self.kept()))
 
     def _survey(self, events_before: int, content_before: int) -> None:
-        """Only the start of a chain can be pruned. What a finding rests on is spared, which moves it out of the way.
-
-        Any other line that must stay ends the pruning.
-        """
-        is_pruning, count, link = bool(events_before), 0, None
+        """Only the start of a chain can be pruned, so a line that can neither go nor be spared ends the pruning."""
+        is_pruning = bool(events_before)
         for line, at in _dated(lines_in(self._settings.log_path)):
-            was_spared = line.file == segments.SPARED
-            is_pruning = is_pruning and (at < events_before or was_spared)
+            is_due, was_spared = at < events_before, line.file == segments.SPARED
+            is_pruning = is_pruning and (is_due or was_spared)
             if not is_pruning and (at >= content_before or not has_content(line.text)):
-                self._held_up += at < events_before
+                self._held_up += is_due
                 continue
             event = decode(line.text) or {}
             # An edited line is evidence, and nothing that runs by itself may remove that.
@@ -135,22 +134,30 @@ class Expiry:
             self._edited += is_edited
             must_stay = is_edited or (not was_spared and self._is_owed(line, event))
             is_evidence = not chain.removal_of(line.text) and self._is_evidence(event)
-            self._held_up += at < events_before and not (is_pruning or must_stay or is_evidence)
-            is_pruning = is_pruning and not must_stay and (was_spared or not self._is_unread(line))
-            is_pruning = is_pruning and (not (is_evidence or was_spared) or self._verifies)
-            is_spared = is_pruning and (is_evidence or at >= events_before)
-            if is_spared:
-                self._spare(line)
-            elif is_pruning:
-                count += 1
-                self.plan.note(event)
+            self._held_up += is_due and not (is_pruning or must_stay or is_evidence)
+            is_pruning = is_pruning and not must_stay and self._may_prune_past(line, is_evidence)
+            is_pruned = is_pruning and is_due and not is_evidence
             if is_pruning:
-                link = link if was_spared else chain.link_of(line.text) or link
-                # A record of pruning is not worth another one.
-                if self.cut or not (is_spared or event.get("kind") in _BOOKKEEPING):
-                    self.cut = Cut(line, link, count)
-            if (is_spared or not is_pruning) and at < content_before and not (must_stay or is_evidence):
+                self._extend_cut(line, event, is_pruned)
+            if at < content_before and not (is_pruned or must_stay or is_evidence):
                 self.plan.add(line, event)
+
+    def _may_prune_past(self, line: LogLine, is_evidence: bool) -> bool:
+        if line.file == segments.SPARED:
+            return self._verifies
+        return not self._is_unread(line) and (not is_evidence or self._verifies)
+
+    def _extend_cut(self, line: LogLine, event: Event, is_pruned: bool) -> None:
+        if is_pruned:
+            self._pruned += 1
+            self.plan.note(event)
+        else:
+            self._spare(line)
+        if line.file != segments.SPARED:
+            self._last_link = chain.link_of(line.text) or self._last_link
+        # A record of pruning is not worth another one.
+        if self.cut or (is_pruned and event.get("kind") not in _BOOKKEEPING):
+            self.cut = Cut(line, self._last_link, self._pruned)
 
     def _spare(self, line: LogLine) -> None:
         """After a crash a line may be both spared and in its old place."""

@@ -114,3 +114,10 @@ def test_on_a_full_disk_it_says_so_and_finishes_once_there_is_room(disk, room):
     erase()
     assert not holders(disk.home) and verified("--strict")["erased_lines"] == 1
     assert logged(disk.home)[1:4] == before[1:]
+
+
+def test_a_damaged_review_line_does_not_stop_it(home):
+    lines = logbook.call(arguments={"text": SECRET})
+    Logbook(home).write(*lines, lines[0] | {"kind": "review", "review": {"evidence": 7}, "arguments": None})
+    erase("--event", lines[0]["event_id"])
+    assert not holders(home)

@@ -1,5 +1,8 @@
 """An open finding keeps its own lines from being pruned, and no others."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from mcp_audit.config.load import load_settings
@@ -75,6 +78,13 @@ def test_a_line_that_was_slipped_in_is_not_vouched_for(home):
     lines = log.read_bytes().splitlines(keepends=True)
     log.write_bytes(b"".join([*lines[:2], lines[5], *lines[2:]]))
     assert "the log fails `verify`" in expire() and cli("verify").returncode == 1
+
+
+def test_their_session_can_still_be_reported(home):
+    fill(home)
+    expire()
+    done = cli("report", logged(home)[0]["event_id"], "--json")
+    assert json.loads(done.stdout)["log_verified"] and "first" in Path("report.html").read_text("utf-8")
 
 
 def test_they_can_be_erased(home):
