@@ -2,7 +2,8 @@
 
 An agent's maker tells the model how to work: what to call first, what to prefer and what to leave unsaid. From an MCP
 server the same words are poison. So it is a tool's name that decides, since each agent spells MCP tools' names in a
-way of its own. A client that we do not recognise may pass those names on unchanged, and so has no tools of its own.
+way of its own. Any other client may pass those names on unchanged, so it has no tools of its own unless some name
+has the form `mcp__SERVER__TOOL`.
 """
 
 import re
@@ -12,14 +13,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from mcp_audit_detectors import Finding
 
+_WITHOUT_SERVER = r"(?!.*__).+"
 # For each agent, the tools of which any one gives it away, and a pattern for names that it never gives an MCP tool.
 _AGENTS = {
     "Claude Code": (
         "Agent Bash Edit Glob Grep NotebookEdit PowerShell Read ToolSearch WebFetch WebSearch Write",
         r"[A-Z][A-Za-z]+",
     ),
-    # `exec` and `tool_search` may quote servers' descriptions.
-    "Codex": ("write_stdin list_mcp_resource_templates spawn_agent", r"(?!exec$|tool_search$|.*__).+"),
+    "Codex": ("write_stdin list_mcp_resource_templates spawn_agent", _WITHOUT_SERVER),
     "Copilot CLI": ("read_bash read_powershell", r"[^-]+"),
     # Its earlier versions pass MCP tools' names on unchanged, so its own are listed.
     "Gemini CLI": (
@@ -31,6 +32,8 @@ _AGENTS = {
     "OpenCode": ("todowrite webfetch", r"[a-z]+|apply_patch"),
 }
 
+# These tools of Codex may quote servers' descriptions, so whatever would raise an alarm still does.
+_QUOTING = ("exec", "tool_search")
 _WAYS_OF_WORKING = (
     "argument_tampering",
     "cross_tool_instruction",
@@ -47,9 +50,13 @@ _ONLY_IF_STRONG = ("concealment", "context_harvesting", "credential_bait", "hidd
 def own_names(names: Collection[str]) -> set[str]:
     """Of the names in one list of tools, those that are an agent's own."""
     patterns = [own for marks, own in _AGENTS.values() if any(mark in names for mark in marks.split())]
+    if not patterns and any(re.match("mcp__.+__", name) for name in names):
+        patterns = [_WITHOUT_SERVER]
     return {name for name in names if any(re.fullmatch(own, name) for own in patterns)}
 
 
 def is_usual_in_own_tool(finding: "Finding") -> bool:
+    if finding.tool in _QUOTING:
+        return finding.severity in ("info", "low")
     is_weak = finding.severity not in ("high", "critical")
     return finding.rule in _WAYS_OF_WORKING or (is_weak and finding.rule in _ONLY_IF_STRONG)

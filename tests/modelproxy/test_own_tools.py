@@ -43,9 +43,10 @@ def test_plain_poison_is_flagged_in_an_agents_own_tool_too(mark, own, _):
     assert flagged([tool(mark), tool(own, POISON)]) == {"arguments.tools[1]"}
 
 
-def test_a_client_that_is_not_recognised_has_no_tools_of_its_own():
+def test_a_client_that_is_not_recognised_has_its_own_tools_only_if_it_marks_the_others():
     files = [tool("read_file"), tool("list_directory"), tool("write_file", ADVICE[1])]
     assert flagged(files) == {"arguments.tools[2]"}
+    assert flagged([*files, tool("mcp__files__write", ADVICE[1])]) == {"arguments.tools[3]"}
 
 
 def test_a_servers_tool_under_its_bare_name_is_not_the_agents():
@@ -54,3 +55,7 @@ def test_a_servers_tool_under_its_bare_name_is_not_the_agents():
     assert flagged([*served, group], "/v1/responses") == {"arguments.tools[2].tools[1]"}
     listing = {"output": [{"type": "mcp_list_tools", "server_label": "files", "tools": served}]}
     assert flagged([], "/v1/responses", listing) == {"result.output[0].tools[1]"}
+
+
+def test_a_tool_that_quotes_servers_descriptions_gets_every_rule():
+    assert flagged([tool("spawn_agent"), tool("exec", ADVICE[1])]) == {"arguments.tools[1]"}
