@@ -174,3 +174,9 @@ def test_it_can_be_turned_off():
 def test_a_whole_member_is_a_password_however_short():
     masked = Redactor(defaults()).value({"password": "密码", "pwd": "x", "code": "password = pw"})
     assert masked == {"password": "[REDACTED:password]", "pwd": "[REDACTED:pwd]", "code": "password = pw"}
+
+
+@pytest.mark.parametrize("pattern", [r"MA-\w+", r"MA-[\w-]+", r"MA-\w{4,30}"])
+def test_a_word_in_an_own_pattern_has_letters_of_any_script(pattern):
+    redactor = Redactor(defaults()._replace(redact_patterns=(("staff", pattern),)))
+    assert redactor.text("MA-Müller, MA-Özil.") == "[REDACTED:staff], [REDACTED:staff]."

@@ -1,11 +1,13 @@
 """No text makes the redactor fail, whatever it has seen before."""
 
 import base64
+import itertools
 import json
 import random
 import string
 from urllib.parse import quote
 
+import pytest
 from hypothesis import Phase, given, seed, settings
 from hypothesis import strategies as st
 
@@ -72,3 +74,21 @@ def test_a_fault_withholds_the_value(monkeypatch):
     monkeypatch.setattr("mcp_audit.log.redaction.scanner.apply", None)
     masked = [redactor.text("a"), redactor.name("a"), redactor.data(b"a").decode(), *redactor.value(["a"])]
     assert masked == ["[REDACTED:withheld]"] * 4
+
+
+@pytest.mark.parametrize("unit", ["pw:{", "a,token,", "%41 ", "vault login -x "])
+def test_a_text_that_takes_too_long_is_withheld_and_the_rest_of_its_message_stays(unit, monkeypatch):
+    ticks = itertools.count(step=0.001)
+    monkeypatch.setattr("time.thread_time", lambda: next(ticks))
+    hostile = f"{unit * 20_000} password=Plum7orchard"
+    event = Redactor(defaults()).masked({"result": ["token=a1b2c3d4", hostile, "Some words."]})
+    assert event["result"] == ["token=[REDACTED:token]", "[REDACTED:withheld]", "Some words."]
+    assert event["redacted"] == ["result[0]", "result[1]"] and event["secrets_cut"]
+    assert [secret["name"] for secret in event["secrets"]] == ["token"]
+    assert next(ticks) < 1.5
+
+
+def test_a_long_table_of_passwords_is_not_withheld():
+    rows = [f"{number},user{number}@example.com,Plum{number:05}orchard,member" for number in range(10_000)]
+    masked = Redactor(defaults()).text("\n".join(["id,email,password,role", *rows]))
+    assert masked.count(",[REDACTED:password],member") == len(rows)

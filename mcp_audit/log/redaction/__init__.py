@@ -16,9 +16,11 @@ from mcp_audit.log.redaction.listing import Secret
 from mcp_audit.log.redaction.names import looks_random
 from mcp_audit.log.redaction.redactor import Redactor, Scan
 from mcp_audit.log.redaction.rule import compile_pattern
+from mcp_audit.log.redaction.scanner import WITHHELD
 from mcp_audit.log.redaction.vendors import vendor_domains
 
 __all__ = [
+    "WITHHELD",
     "Redactor",
     "Scan",
     "Secret",

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from mcp_audit.log.redaction.budget import Step, unlimited
 from mcp_audit.log.redaction.rule import EVERYWHERE, Places, linear, local
 
 # Four characters of base64 that may encode three bytes of ASCII text. In random data one group in 11 does.
@@ -31,7 +32,7 @@ class Decoded(NamedTuple):
     place: Callable[[int, int], tuple[int, int]]  # from a start and end in `text` to those in the original
 
 
-def stretches(data: bytes, hint: str, places: Places) -> Iterator[Decoded]:
+def stretches(data: bytes, hint: str, places: Places, step: Step = unlimited) -> Iterator[Decoded]:
     """Each way to decode the words in which `hint` matches. Some of them give nonsense."""
     position, search = 0, linear(hint).search
     for first, last in places:
@@ -40,6 +41,7 @@ def stretches(data: bytes, hint: str, places: Places) -> Iterator[Decoded]:
             if not local(_ESCAPE).match(data, found):
                 found = match.end() - 1  # the match may begin before the word
             position, decoded = _word_at(data, found, position)
+            step(position)
             yield from decoded
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mcp_audit.log.redaction import lines, names, shell, web
 from mcp_audit.log.redaction.names import CLEAR_NAME, NAME, Strength
-from mcp_audit.log.redaction.rule import Span, local, reading_rule
+from mcp_audit.log.redaction.rule import SecretRule, Span, local
 from mcp_audit.log.redaction.values import LONGEST_JUDGED, SCHEME, Value, name_at, secret_span, value_at
 
 _BLANK = r"(?:[ \t]|\\t)"
@@ -289,7 +289,7 @@ def _read_login_call(data: bytes, start: int, end: int) -> Iterator[Span]:
         yield from _read_after_keyword(data, start, user.end())
 
 
-ASSIGNMENT = reading_rule(
+ASSIGNMENT = SecretRule(
     "assignment",
     # A value that is masked already is passed over.
     rf"{NAME}{_AFTER_NAME}[?]?[:=](?:[^\[]|\[[^R]|\[R[^E])",
@@ -327,14 +327,14 @@ ASSIGNMENT = reading_rule(
 
 RULES = (
     ASSIGNMENT,
-    reading_rule(
+    SecretRule(
         "option",
         rf"""-[\w.-]*(?:{NAME}|-key)(?:{_BLANK}|\\*["'],)""",
         _read_option,
         hits=['login --password "«two words»" --user me', "keytool -storepass «changeit»"],
         misses=["docker login --password-stdin x", "use the --token flag", "x --password ; rm -rf data"],
     ),
-    reading_rule(
+    SecretRule(
         "phrase",
         rf"""{CLEAR_NAME}(?:(?: (?:for|of|on) [\w .@-]+?)? (?:is|was|to)(?: now)?:?| for [\w .@-]+:"""
         r"|</\w+>\s*<(?:td|dd|span|div)[^<>]*)?"
@@ -348,21 +348,21 @@ RULES = (
         ],
         misses=["The password is required.", "the token is base64 text", "kubectl get secret app-tls-v2"],
     ),
-    reading_rule(
+    SecretRule(
         "arguments",
         rf"""{NAME}(?:\\*["'],|\(\\*["'])""",
         _read_arguments,
         hits=["define('DB_PASSWORD', '«sunshine»');", 'config.setPassword("«Plum7orchard»")'],
         misses=['fields = ["password", "email"]', 'os.getenv("API_KEY", "")'],
     ),
-    reading_rule(
+    SecretRule(
         "url_password",
         r"://[^\s/:]*(?::[^\s@:]*[^\s@/]?)?[@]|://[^\s/:]*:[^\s/:]*:[^\s/]*@",
         _read_url_password,
         hits=["postgres://app:«p@ss7word»@db/main", "https://«9f3a7c1e5b8d20469f3a7c1e»@example.com/1"],
         misses=["https://example.com:8443/a@b", "ssh://git@example.com", "postgres://app:${PASSWORD}@db"],
     ),
-    reading_rule(
+    SecretRule(
         "connection_string",
         r"@(?:tcp|unix)\(|thin:|sqlplus |:5432:",
         _read_login,
@@ -373,14 +373,14 @@ RULES = (
         ],
         misses=["docker run -p 127.0.0.1:5432:5432 postgres"],
     ),
-    reading_rule(
+    SecretRule(
         "keyword",
         r"(?i:identified (?:with \w+ )?by |ConvertTo-SecureString (?:-String )?)",
         _read_after_keyword,
         hits=["CREATE USER app IDENTIFIED BY '«sunshine»';"],
         misses=["Each row is identified by its key."],
     ),
-    reading_rule(
+    SecretRule(
         "login_call",
         r"(?:\.login|BasicAuth|Credentials?|auth ?= ?)\(",
         _read_login_call,

@@ -13,6 +13,7 @@ from contextlib import suppress
 
 from mcp_audit.log.fingerprints import Fingerprinter
 from mcp_audit.log.redaction import names, shell
+from mcp_audit.log.redaction.budget import Step
 from mcp_audit.log.redaction.rule import Places, Span, local, pattern_set
 from mcp_audit.settings import Settings
 from mcp_audit.system.files import locked, open_private, open_shared, write_atomic
@@ -113,12 +114,13 @@ class KnownSecrets:
     def may_be_in(self, data: bytes) -> bool:
         return bool(self and self._layouts.present_in(data.translate(_CLASSES)))
 
-    def find(self, data: bytes, places: Places) -> Iterator[Span]:
+    def find(self, data: bytes, places: Places, step: Step) -> Iterator[Span]:
         for first, last in places if self else ():
             classes = data[first:last].translate(_CLASSES)
             for layout in self._layouts.present_in(classes):
                 offset = classes.find(layout)
                 while offset >= 0:
+                    step(first + offset)
                     yield from self._copies_at(data, first + offset, self._layouts.lengths[layout])
                     offset = classes.find(layout, offset + 1)
 

@@ -58,7 +58,7 @@ def listed(
     A variable's name or a host is given only if it `is_clear`, which is to say that no rule would mask it.
     """
     secrets: dict[tuple[bytes, str], Secret] = {}
-    for one in found:
+    for one in (one for one in found if one.hit.secret):  # of a withheld text, no secret is known
         value, key = one.hit.secret, (one.hit.secret, field_of(one.path))
         if earlier := secrets.get(key):
             # A vendor's token is found by its shape first, and then by its name.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from mcp_audit.log.redaction import lines, shell
-from mcp_audit.log.redaction.rule import Span, local, reading_rule
+from mcp_audit.log.redaction.rule import SecretRule, Span, local
 
 HINT = r"----[- ](?:BEGIN|END) [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?[- ]----|Private-Lines: \d+"
 _SHORTEST_LINE = 40
@@ -107,7 +107,7 @@ def _is_base64(word: bytes) -> bool:
 _BEGIN, _END = "-----BEGIN RSA PRIVATE " + "KEY-----", "-----END RSA PRIVATE KEY-----"
 _LINE = "Zk3vQ9xT7mB2nR5cW8yH4jL6pD1sF0gA" * 2
 
-RULE = reading_rule(
+RULE = SecretRule(
     "private_key",
     HINT,
     _read,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mcp_audit.log.redaction import names, shell, web
 from mcp_audit.log.redaction.names import Strength
-from mcp_audit.log.redaction.rule import EVERYWHERE, Rule, Span, linear, local, reading_rule
+from mcp_audit.log.redaction.rule import SecretRule, Span, linear, local
 from mcp_audit.log.redaction.values import Value, secret_span, value_at
 
 _LONGEST_COMMAND = 1000
@@ -13,7 +13,7 @@ _ARGUMENTS = r"""(?:[^;&|\n"'\\]|\\[\s\S]|"[^"\n]*+"|'[^'\n]*+'|["'])*+"""
 _USER = r"""(?P<quote>["']?)[^\s:"'%]{0,100}+"""
 
 
-def _program(program: str, option: str, hit: str, miss: str) -> Rule:
+def _program(program: str, option: str, hit: str, miss: str) -> SecretRule:
     """`option` matches up to the start of the secret. If it has passed an opening quote, that is its `quote`."""
 
     def read(data: bytes, start: int, end: int) -> Iterator[Span]:
@@ -35,7 +35,7 @@ def _program(program: str, option: str, hit: str, miss: str) -> Rule:
             if value and data[value.start : value.start + 1] != b"-":
                 yield from secret_span(data, value, "password", Strength.PASSWORD)
 
-    return reading_rule(hit.split()[0], rf"""(?:{program})[ "\\]""", read, hits=[hit], misses=[miss])
+    return SecretRule(hit.split()[0], rf"""(?:{program})[ "\\]""", read, hits=[hit], misses=[miss])
 
 
 def _read_piped_password(data: bytes, start: int, end: int) -> Iterator[Span]:
@@ -63,14 +63,14 @@ RULES = (
         "curl -su 'deploy:«two words»' host",
         "curl -u deploy host:80; docker run -u 1000:1000 x",
     ),
-    reading_rule(
+    SecretRule(
         "key_as_user",
         " -u ",
         _read_curl_key,
         hits=["curl -u «9f3a7c1e5b8d2046»: host"],
         misses=["docker run -u 1000:1000 x"],
     ),
-    reading_rule(
+    SecretRule(
         "cookie_option",
         r""" (?:-b|--cookie) [\\"']*""",
         lambda data, start, end: web.cookie_spans(data, end),
@@ -152,7 +152,7 @@ RULES = (
         r"net use \\h\s /user:me /persistent:yes",
     ),
     _program("net user", r"(?<=user) [\w.-]+ (?![/*])", "net user me «sunshine» /add", "net user me /delete"),
-    reading_rule(
+    SecretRule(
         "piped_password",
         "sudo -S|--password-stdin|--with-token|chpasswd",
         _read_piped_password,
@@ -163,4 +163,4 @@ RULES = (
 
 
 def find(line: bytes) -> list[Span]:
-    return [span for rule in RULES if linear(rule.hint).search(line) for span in rule.find(line, EVERYWHERE)]
+    return [span for rule in RULES if linear(rule.hint).search(line) for span in rule.find(line)]

@@ -11,15 +11,13 @@ from mcp_audit.log.redaction import names
 from mcp_audit.log.redaction.known import KnownSecrets
 from mcp_audit.log.redaction.listing import MAX_SECRETS, Secret, field_of, listed
 from mcp_audit.log.redaction.questions import Questions
-from mcp_audit.log.redaction.rule import mask
-from mcp_audit.log.redaction.scanner import Masked, Scanner, apply, occurrences
+from mcp_audit.log.redaction.scanner import WITHHELD, Masked, Scanner, apply, occurrences
 from mcp_audit.log.redaction.walk import Found, Walk
 from mcp_audit.log.session_keys import SessionKeys
 from mcp_audit.settings import Settings
 from mcp_audit.wire import exact
 
 MAX_PATHS = 100
-WITHHELD = mask("withheld")  # stands for all of a value that could not be masked
 
 # Fields that we fill in ourselves. A user's pattern must not be able to mangle them.
 _OURS = frozenset(
@@ -68,7 +66,7 @@ class Redactor:
 
     def learn_environment(self, environment: Mapping[str, str]) -> None:
         """`learn` the secrets among a server's variables."""
-        self._known.begin()
+        self._scanner.begin()
         secrets: dict[bytes, str] = {}
         for name, value in environment.items():
             if os.path.exists(value.partition(os.pathsep)[0]):
@@ -85,7 +83,7 @@ class Redactor:
 
     def may_hold_secret(self, compact: bytes, keys: SessionKeys | None = None) -> bool:
         """False if a value with this compact JSON is sure to need no masking. One pass, for the common case."""
-        self._known.begin(_session(keys))
+        self._scanner.begin(_session(keys))
         return self._scanner.may_hold_secret(compact)
 
     def scan(
@@ -100,7 +98,7 @@ class Redactor:
         `compact` is the JSON of all that the event holds from outside. `unstored` is content that the event leaves
         out, such as a hook's output, by the field that would have held it. `keys` name the message's session.
         """
-        self._known.begin(_session(keys, event.get("session_id")))
+        self._scanner.begin(_session(keys, event.get("session_id")))
         scan = Scan()
         compact = compact or exact.dumps(event)
         is_long_text = len(compact) > _LONG and _is_few_values(list(map(event.get, _CONTENT)))
@@ -120,6 +118,7 @@ class Redactor:
         """Mask a scanned event in place, and list what was masked. Values that it shares are not changed."""
         if not self.enabled or scan.is_clean:
             return
+        self._scanner.begin()  # the time since the scan was not spent on masking
         fields = cast(dict[str, Any], event)
         read = {name for name, (value, _) in scan.fields.items() if name in fields and fields[name] is value}
         rest = {name: value for name, value in fields.items() if name not in _OURS and name not in read}
@@ -164,7 +163,7 @@ class Redactor:
 
     def secrets(self, value: Any) -> set[str]:
         """The strings in `value`, or parts of them, that are credentials, whether or not redaction is on."""
-        self._known.begin()
+        self._scanner.begin()
         walk = self._walk(self._scanner.mask)
         walk.value(value, "")
         return {one.hit.secret.decode(errors="replace") for one in walk.found}
@@ -181,14 +180,14 @@ class Redactor:
 
     def data(self, data: bytes) -> bytes:
         """Returns `data` itself if there is nothing to mask."""
-        self._known.begin()
+        self._scanner.begin()
         try:
             return self._scanner.mask(data).data if self.enabled else data
         except Exception:
             return WITHHELD.encode()
 
     def _masked_copy(self, value: Any, mask_text: Callable[[bytes], Masked]) -> Any:
-        self._known.begin()
+        self._scanner.begin()
         try:
             return self._walk(mask_text).value(value, "") if self.enabled else value
         except Exception:

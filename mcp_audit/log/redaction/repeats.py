@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mcp_audit.log.redaction import forms, names
 from mcp_audit.log.redaction.names import Strength
-from mcp_audit.log.redaction.rule import EVERYWHERE, Span, linear, local, mask
+from mcp_audit.log.redaction.rule import Span, linear, local, mask
 
 LARGE = 16 * 1024
 _PART = 1024
@@ -45,7 +45,7 @@ def shorten(data: bytes) -> Shortened:
         part = data[offset : offset + _PART]
         if len(linear(forms.ASSIGNMENT.hint).findall(part)) < _FEWEST_IN_A_PART:
             continue
-        spans = {span.start: span for span in forms.ASSIGNMENT.find(part, EVERYWHERE) if span.end < len(part)}
+        spans = {span.start: span for span in forms.ASSIGNMENT.find(part) if span.end < len(part)}
         secrets += [
             span._replace(secret=span.secret or part[span.start : span.end]) for span in spans.values()
         ]

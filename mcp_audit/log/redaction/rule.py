@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import re2
 
+from mcp_audit.log.redaction.budget import Step, unlimited
+
 _SET_MEMORY = 32 * 1024 * 1024  # at most; ten thousand known secrets need more than RE2's default
 
 
@@ -24,7 +26,12 @@ Places = Sequence[tuple[int, int]]
 EVERYWHERE: Places = ((0, sys.maxsize),)
 
 
-class Rule(NamedTuple):
+# Given a text, and the start and end of a hint in it, a reader yields the secrets at that place.
+# It looks only a bounded way past a secret.
+Reader = Callable[[bytes, int, int], Iterable[Span]]
+
+
+class SecretRule(NamedTuple):
     """One form in which secrets are written.
 
     `hint` is an RE2 pattern without which the rule is not run. It is also used on a message's JSON, so it must
@@ -34,28 +41,21 @@ class Rule(NamedTuple):
 
     id: str
     hint: str
-    find: Callable[[bytes, Places], Iterable[Span]]
+    read: Reader
     hits: Sequence[str]
     misses: Sequence[str]
+    pattern: str = ""  # where to read, if not at each hint; the reader is given its first group
 
-
-# Given a text, and the start and end of a hint in it, a reader yields the secrets at that place.
-Reader = Callable[[bytes, int, int], Iterable[Span]]
-
-
-def reading_rule(id: str, hint: str, read: Reader, *, hits: Sequence[str], misses: Sequence[str]) -> Rule:
-    """A rule that calls `read` wherever its hint matches. A reader looks only a bounded way past a secret."""
-
-    def find(data: bytes, places: Places) -> Iterator[Span]:
-        position, search = 0, linear(hint).search
+    def find(self, data: bytes, places: Places = EVERYWHERE, step: Step = unlimited) -> Iterator[Span]:
+        position, search = 0, linear(self.pattern or self.hint).search
         for first, last in places:
             while match := search(data, max(first, position), last):
-                start, position = match.span()
-                for span in read(data, start, position):
+                start, position = match.span(1 if self.pattern else 0)
+                step(position)
+                for span in self.read(data, start, position):
                     position = max(position, span.end)
+                    step(position)
                     yield span
-
-    return Rule(id, hint, find, hits, misses)
 
 
 def mask(name: str) -> str:
@@ -69,6 +69,21 @@ def compile_pattern(pattern: str, *, as_bytes: bool = False) -> Any:
     except re2.error as error:
         cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
         raise ValueError(f"{cause} (patterns are RE2: no look-arounds or back-references)") from None
+
+
+def compile_users_pattern(pattern: str) -> Any:
+    """RE2's `\\w` is ASCII, and would leave most of `Müller` in clear. Here it covers the letters of every script."""
+    letters = r"\pL\pM\pN_"
+
+    def widen(part: re.Match[str]) -> str:
+        if part[0].startswith("["):
+            return re.sub(r"\\.", lambda escape: letters if escape[0] == r"\w" else escape[0], part[0])
+        return f"[{letters}]" if part[0] == r"\w" else part[0]
+
+    try:
+        return compile_pattern(re.sub(r"\\Q.*?\\E|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*\]", widen, pattern))
+    except ValueError:  # with so many letters, a long repetition is too large for RE2
+        return compile_pattern(pattern)
 
 
 def pattern_set(patterns: Iterable[bytes]) -> Callable[[bytes], list[int] | None]:

@@ -1,9 +1,8 @@
 """Finding and masking the secrets in one text."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mcp_audit.log.redaction import (
     encoded,
@@ -18,12 +17,13 @@ from mcp_audit.log.redaction import (
     structures,
     web,
 )
+from mcp_audit.log.redaction.budget import Budget, OverBudgetError
 from mcp_audit.log.redaction.encoded import Decoded
 from mcp_audit.log.redaction.rule import (
     EVERYWHERE,
     Places,
     Span,
-    compile_pattern,
+    compile_users_pattern,
     linear,
     local,
     mask,
@@ -52,6 +52,7 @@ _OVERLAP = 128  # no hint that has a space in it needs more
 _SHORTEST_LEARNT = 8
 _MOST_LEARNT = 32
 _DEEPEST_ENCODING = 2
+WITHHELD = mask("withheld")  # stands for all of a value that could not be masked
 
 
 class Hit(NamedTuple):
@@ -124,11 +125,17 @@ def _hinted(data: bytes) -> dict[int, list[tuple[int, int]]]:
 class Scanner:
     def __init__(self, settings: Settings, known_secrets: known.KnownSecrets) -> None:
         self._known = known_secrets
-        self._patterns = [(name, compile_pattern(regex)) for name, regex in settings.redact_patterns]
+        self._patterns = [(name, compile_users_pattern(regex)) for name, regex in settings.redact_patterns]
         self._keys = [names.fold(key) for key in settings.redact_keys]
         self._learnt: dict[bytes, None] = {}
         self._variables: dict[bytes, str] = {}  # of a server's environment, by their values
         self._credentials: dict[bytes, str] = {}  # both of those
+        self._budget = Budget()
+
+    def begin(self, session: tuple[str, ...] | None = None) -> None:
+        """Say that a new message has come, and the keys of its session."""
+        self._known.begin(session)
+        self._budget = Budget()
 
     def learn(self, credentials: Iterable[str]) -> None:
         for credential in credentials:
@@ -154,12 +161,30 @@ class Scanner:
             if (found := _hints_in(piece)) and (
                 min(found) < _ENCODED
                 or (_KNOWN in found and self._known.may_be_in(piece))
-                or (_ENCODED in found and any(self._decodings(piece, EVERYWHERE)))
+                or (_ENCODED in found and self._has_encoded_text(piece))
             ):
                 return True
         return False
 
     def mask(self, data: bytes) -> Masked:
+        return self._within_budget(self._mask, data)
+
+    def mask_copies(self, data: bytes) -> Masked:
+        """Mask only the copies of known secrets, in a text that has been through `mask` before they were known."""
+        return self._within_budget(self._mask_copies, data)
+
+    def mask_name(self, data: bytes) -> Masked:
+        """Mask in a way that does not depend on the secrets in earlier messages."""
+        return self._within_budget(self._mask_name, data)
+
+    def _within_budget(self, mask_text: Callable[[bytes], Masked], data: bytes) -> Masked:
+        self._budget.begin_text(len(data))
+        try:
+            return mask_text(data)
+        except OverBudgetError:
+            return Masked(WITHHELD.encode(), [Hit(b"", "withheld")], is_sample=True)
+
+    def _mask(self, data: bytes) -> Masked:
         if self._patterns or self._keys:  # the user's rules must see the original
             return apply(data, [*self._own_spans(data), *self._spans(data, _DEEPEST_ENCODING)])
         if len(data) < repeats.LARGE or not (short := repeats.shorten(data)).replacements:
@@ -170,22 +195,27 @@ class Scanner:
         sample = [Hit(span.secret or b"", span.name, span.variable) for span in short.secrets]
         return Masked(short.restore(masked.data), masked.hits + sample, short.is_sample)
 
-    def mask_copies(self, data: bytes) -> Masked:
-        """Mask only the copies of known secrets, in a text that has been through `mask` before they were known."""
+    def _mask_copies(self, data: bytes) -> Masked:
         return apply(data, self._spans(data, _DEEPEST_ENCODING, rules=range(0)))
 
-    def mask_name(self, data: bytes) -> Masked:
-        """Mask in a way that does not depend on the secrets in earlier messages."""
-        rules = [RULES[index] for index in sorted(_hints_in(data)) if index < len(RULES)]
-        spans = [span for rule in rules if rule.id in _NAME_RULES for span in rule.find(data, EVERYWHERE)]
+    def _mask_name(self, data: bytes) -> Masked:
+        hinted = [RULES[index] for index in sorted(_hints_in(data)) if index < len(RULES)]
+        rules = [rule for rule in hinted if rule.id in _NAME_RULES]
+        spans = [span for rule in rules for span in rule.find(data, EVERYWHERE, self._budget.step)]
         learnt = [span for one in self._learnt for span in occurrences(data, one, "credential")]
         return apply(data, [*self._own_spans(data), *spans, *learnt])
 
+    def _has_encoded_text(self, data: bytes) -> bool:
+        self._budget.begin_text(len(data))
+        try:
+            return any(self._decodings(data, EVERYWHERE))
+        except OverBudgetError:
+            return True
+
     def _decodings(self, data: bytes, places: Places) -> Iterator[Decoded]:
         """Only a known secret may be as short as the short hint allows."""
-        return encoded.stretches(
-            data, encoded.SHORT_HINT if self._credentials or self._known else encoded.HINT, places
-        )
+        hint = encoded.SHORT_HINT if self._credentials or self._known else encoded.HINT
+        return encoded.stretches(data, hint, places, self._budget.step)
 
     def _spans(self, data: bytes, depth: int, rules: range = range(len(RULES))) -> list[Span]:
         """What the `rules` with these indexes find, and the copies of secrets, down to `depth` encodings."""
@@ -210,7 +240,7 @@ class Scanner:
             blanked = escapes.blanked(data, codes)
             for index, places in sorted(_hinted(blanked).items()):
                 if index < len(shapes.RULES):
-                    spans += RULES[index].find(blanked, places)
+                    spans += RULES[index].find(blanked, places, self._budget.step)
         return spans
 
     def _hinted_spans(
@@ -219,12 +249,12 @@ class Scanner:
         spans: list[Span] = []
         for index in sorted(hinted):
             if index in rules:
-                spans += RULES[index].find(data, hinted[index])
+                spans += RULES[index].find(data, hinted[index], self._budget.step)
         for credential, variable in self._credentials.items():
             if credential in data:
                 spans += occurrences(data, credential, "credential", variable)
         if _KNOWN in hinted:
-            spans += self._known.find(data, hinted[_KNOWN])
+            spans += self._known.find(data, hinted[_KNOWN], self._budget.step)
         for decoded in self._decodings(data, hinted[_ENCODED]) if depth and _ENCODED in hinted else ():
             # Only the characters that encode the secret are masked: the rest may encode a command.
             spans += _traced(decoded, self._spans(decoded.text, depth - 1, rules))
@@ -233,7 +263,10 @@ class Scanner:
     def _own_spans(self, data: bytes) -> Iterator[Span]:
         """The user's patterns, and the user's keys in JSON that is only text, such as an unparsed line."""
         for name, pattern in self._patterns:
-            yield from _matches(pattern, data, name)
+            # Each search is linear, but a pattern such as `a*b|a` reads to the end for every match.
+            for match in pattern.finditer(data):
+                self._budget.step(match.end())
+                yield Span(match.start(), match.end(), name)
         for key in self._keys:
             member = rf'(?i)"{key.replace("_", "[_ .-]?")}"\s*:\s*(?:"((?:[^"\\]|\\.)+)|([\d.-]+))'
             for match in linear(member).finditer(data):
@@ -278,18 +311,3 @@ def occurrences(data: bytes, secret: bytes, name: str, variable: str = "") -> It
     while start >= 0:
         yield Span(start, start + len(secret), name, variable=variable)
         start = data.find(secret, start + len(secret))
-
-
-def _matches(pattern: Any, data: bytes, name: str) -> Iterator[Span]:
-    """Each search is linear, but a user's pattern such as `a*b|a` reads to the end for every match.
-
-    So the searches together get a budget that is linear too, and what they have not cleared by then is masked.
-    """
-    deadline = time.thread_time() + 0.25 + len(data) * 5e-7
-    for match in pattern.finditer(data):
-        if match.start() < match.end():
-            yield Span(match.start(), match.end(), name)
-        deadline += 1e-4
-        if time.thread_time() > deadline:
-            yield Span(match.end(), len(data), name)
-            return

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mcp_audit.log.redaction import names, private_keys
-from mcp_audit.log.redaction.rule import Places, Rule, Span, linear
+from mcp_audit.log.redaction.rule import SecretRule, Span
 
 # Examples are put together from these, so that no scanner takes this file for a leak.
 _MIXED = "Zk3vQ9xT7mB2nR5cW8yH4jL6pD1sF0gA" * 4
@@ -13,7 +13,7 @@ _UPPER = _MIXED.upper()
 DISCORD_HINT = r"\.[\w-]{6}\.[\w-]{20}"
 
 
-def _token(name: str, prefix: str, rest: str, *examples: str, hint: str = "") -> Rule:
+def _token(name: str, prefix: str, rest: str, *examples: str, hint: str = "") -> SecretRule:
     """A token that begins a word. In JSON that is only text, a word may begin after an escaped newline."""
     return _shape(
         name,
@@ -23,18 +23,15 @@ def _token(name: str, prefix: str, rest: str, *examples: str, hint: str = "") ->
     )
 
 
-def _shape(name: str, hint: str, pattern: str, *hits: str) -> Rule:
+def _shape(name: str, hint: str, pattern: str, *hits: str) -> SecretRule:
     """The pattern's one group is the secret."""
 
-    def find(data: bytes, places: Places) -> Iterator[Span]:
-        for first, last in places:
-            for match in linear(pattern).finditer(data, first, last):
-                start, end = match.span(1)
-                if not names.is_placeholder(data[start:end]):
-                    yield Span(start, end, name)
+    def read(data: bytes, start: int, end: int) -> Iterator[Span]:
+        if not names.is_placeholder(data[start:end]):
+            yield Span(start, end, name)
 
     cut_short = [hit[: hit.index("«") + 6].replace("«", "") for hit in hits]
-    return Rule(name, hint, find, hits, cut_short)
+    return SecretRule(name, hint, read, hits, cut_short, pattern)
 
 
 RULES = (

@@ -5,7 +5,7 @@ from itertools import islice
 
 from mcp_audit.log.redaction import lines, names, shell, web
 from mcp_audit.log.redaction.names import CLEAR_NAME, NAME, Strength
-from mcp_audit.log.redaction.rule import Span, local, reading_rule
+from mcp_audit.log.redaction.rule import SecretRule, Span, local
 from mcp_audit.log.redaction.values import Value, name_at, secret_span, value_at, whole_value
 
 _NEARBY = 300
@@ -202,7 +202,7 @@ def _read_insert(data: bytes, start: int, end: int) -> Iterator[Span]:
 
 
 RULES = (
-    reading_rule(
+    SecretRule(
         "label",
         rf"""{_LABEL}(?:\\*["'](?:[A-Za-z]+ ){{0,3}})?[\w./#\[=-]*?{NAME}""",
         _read_label,
@@ -218,14 +218,14 @@ RULES = (
         ],
         misses=["- name: DB_PASSWORD\n  valueFrom: x\n- name: REGION\n  value: eu-west-1"],
     ),
-    reading_rule(
+    SecretRule(
         "schema",
         rf"""{NAME}\\*["']?:(?:\s|\\[nr])*(?:\{{|type:|description:|default:|value:)""",
         _read_schema,
         hits=["api_key:\n  type: string\n  default: «Plum7orchard»"],
         misses=['{"api_key": {"type": "string"}, "region": {"default": "eu-west-1"}}'],
     ),
-    reading_rule(
+    SecretRule(
         "column",
         rf"""{_SEPARATOR}[ "\\]*[\w-]*{CLEAR_NAME}[ "\\]*(?:{_SEPARATOR}|[\r\n]|\\[rn])"""
         rf"""|{CLEAR_NAME}(?:\\*"?[,\t]\\*"?| +\| )\w|\w  +[\w-]*{CLEAR_NAME}(?:  | ?\n| ?\\n)""",
@@ -239,21 +239,21 @@ RULES = (
         ],
         misses=["user,password,role\nme,required,admin\n"],
     ),
-    reading_rule(
+    SecretRule(
         "insert",
         r"\)(?:\s|\\n)*(?:VALUES|values)(?:\s|\\n)*\(",
         _read_insert,
         hits=["INSERT INTO users (name, password) VALUES ('ann', '«sunshine»'), (lower('Bo'), '«a1b2»');"],
         misses=["INSERT INTO users (name, password) VALUES ('ann', ?)"],
     ),
-    reading_rule(
+    SecretRule(
         "element",
         rf"<[\w:.-]*{NAME}[ >]",
         _read_element,
         hits=["<server><password>«sunshine»</password></server>"],
         misses=["login <user> <password> now", "<password>${env.PASSWORD}</password>"],
     ),
-    reading_rule(
+    SecretRule(
         "kubernetes_secret",
         r"(?:stringD|d)ata:(?:\r|\n|\\[rn])",
         _read_kubernetes_secret,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from mcp_audit.log.redaction import names, private_keys, programs, shell, values, web
 from mcp_audit.log.redaction.names import Strength
 from mcp_audit.log.redaction.questions import Questions, secret_of_field
-from mcp_audit.log.redaction.rule import EVERYWHERE, Span, local, mask
+from mcp_audit.log.redaction.rule import Span, local, mask
 from mcp_audit.log.redaction.scanner import Hit, Masked, apply
 
 # Under these, a key is the name of a field, and its value describes the field.
@@ -163,7 +163,7 @@ class Walk:
         # Each line keeps its place in the list, so a span over several lines becomes one for each.
         spans = [
             span._replace(start=line.start(), end=line.end())
-            for span in private_keys.RULE.find(text, EVERYWHERE)
+            for span in private_keys.RULE.find(text)
             for line in local(r"[^\n]+").finditer(text, span.start, span.end)
         ]
         masked = apply(text, spans)

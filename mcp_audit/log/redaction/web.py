@@ -5,7 +5,7 @@ from itertools import islice, pairwise
 
 from mcp_audit.log.redaction import lines, names, shell
 from mcp_audit.log.redaction.names import NAME, Strength
-from mcp_audit.log.redaction.rule import Span, local, reading_rule
+from mcp_audit.log.redaction.rule import SecretRule, Span, local
 from mcp_audit.log.redaction.values import Value, secret_span, value_at, whole_value
 
 _ATTRIBUTES = (b"path", b"domain", b"expires", b"max-age", b"samesite", b"priority")
@@ -145,7 +145,7 @@ def _read_query_key(data: bytes, start: int, end: int) -> Iterator[Span]:
 
 
 RULES = (
-    reading_rule(
+    SecretRule(
         "text_box",
         r"(?:textbox|[Tt]ext ?[Ff]ield|TextBox|spinbutton)[ :]",
         _read_text_box,
@@ -160,7 +160,7 @@ RULES = (
             '- textbox "Search" [ref=e7]: Plum7orchard41',
         ],
     ),
-    reading_rule(
+    SecretRule(
         "android_field",
         r"""EditText\\*"|<android\.widget\.EditText | password=\\*"true""",
         _read_android_field,
@@ -175,7 +175,7 @@ RULES = (
             '<node text="Plum7orchard" resource-id="app:id/user" class="android.widget.EditText" />',
         ],
     ),
-    reading_rule(
+    SecretRule(
         "typing",
         r"\.(?:fill|type|send_?[kK]eys|pressSequentially|setValue)\(|\)\.value ?= ?",
         _read_typing,
@@ -186,14 +186,14 @@ RULES = (
         ],
         misses=["page.getByLabel('Password').fill(password)", "page.fill('#user', 'Plum7orchard')"],
     ),
-    reading_rule(
+    SecretRule(
         "multipart",
         rf"""form-data; ?name=[\\"']*[\w.\[-]*{NAME}""",
         _read_part,
         hits=['--b\r\nContent-Disposition: form-data; name="user[password]"\r\n\r\n«sunshine»\r\n--b--'],
         misses=['--b\r\nContent-Disposition: form-data; name="password"\r\n\r\n\r\n--b--'],
     ),
-    reading_rule(
+    SecretRule(
         "cookie_object",
         r"""(?:httpOnly|sameSite)\\*["']|[cC]ookies\\*["']: ?\[|"domain\\*":""",
         _read_cookie_object,
@@ -203,14 +203,14 @@ RULES = (
         ],
         misses=['{"name": "theme", "value": "dark", "httpOnly": false}'],
     ),
-    reading_rule(
+    SecretRule(
         "cookie_jar",
         r"(?:\t|\\t)(?:TRUE|FALSE)(?:\t|\\t)/",
         _read_cookie_jar,
         hits=["#HttpOnly_.example.com\tTRUE\t/\tTRUE\t0\tli_at\t«a1b2c3d4»"],
         misses=[".example.com\tTRUE\t/\tFALSE\t0\ttheme\tdark"],
     ),
-    reading_rule(
+    SecretRule(
         "query_key",
         r"[?&#](?:key|code|appid|ticket|code_verifier|SAMLResponse|client_assertion)=",
         _read_query_key,
