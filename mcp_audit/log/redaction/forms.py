@@ -2,17 +2,27 @@
 
 from collections.abc import Iterator
 
-from mcp_audit.log.redaction import lines, names, shell, web
+from mcp_audit.log.redaction import changes, generated, lines, names, shell, web
 from mcp_audit.log.redaction.names import CLEAR_NAME, NAME, Strength
 from mcp_audit.log.redaction.rule import SecretRule, Span, local
 from mcp_audit.log.redaction.values import LONGEST_JUDGED, SCHEME, Value, name_at, secret_span, value_at
 
 _BLANK = r"(?:[ \t]|\\t)"
+_WIDE_COLON = "\N{FULLWIDTH COLON}"
 _AFTER_NAME = r"""(?:[ \t"'\]\\*`]|\\t|&quot;|&#39;|&#x27;|</\w+>)*"""
 # The value stands alone on the next line: in a block of YAML, or where a formatter has put a long string.
 _TO_NEXT_LINE = (
     rf"[|>][+-]?\r?\n{lines.PREFIX} +(?=\S{{8,4096}}+[ \r]*(?:\n|$))"
     rf"""|\r?\n{lines.PREFIX}[ \t]+(?=(?:"[^\s"]{{8,4096}}+"|'[^\s']{{8,4096}}+')[,;]?\r?(?:\n|$))"""
+)
+
+
+_SEPARATOR = (
+    r"""(?:["'\]\\*`]|&quot;|&#39;|&#x27;|</\w+>){0,9}+[ \t]{0,80}+"""
+    r"""(?::[ ]?[&A-Za-z][\w\[\]|? ]{1,30}? = |[?:]?=>?|===? |:(?:\*{1,2}(?= )|</\w+>)?)[ \t]{0,80}+"""
+    # What wraps a value in code, in Go's printed maps, in YAML and in HTML.
+    r"""(?:= |== |(?:new )?(?:Secret\w*|String|Some)\((?=["'])|\[\s{0,40}(?=["'])|(?<=:)\[(?=\w)"""
+    r"""|(?:!!str|&[a-z_-]++) (?!#)|<(?:code|b|strong)>)?"""
 )
 
 
@@ -22,40 +32,42 @@ def _read_assignment(data: bytes, start: int, end: int) -> Iterator[Span]:
         return
     if strength == Strength.VAGUE and not local(r"\S{12}").search(data, name_end, name_end + 120):
         return  # the quick way to pass over most code, since only a long value counts under a vague name
-    separator = local(
-        r"""(?:["'\]\\*`]|&quot;|&#39;|&#x27;|</\w+>){0,9}+[ \t]{0,80}+"""
-        r"""(?::[ ]?[&A-Za-z][\w\[\]|? ]{1,30}? = |[?:]?=>?|===? |:(?:\*{1,2}(?= )|</\w+>)?)[ \t]{0,80}+"""
-        r"""(?:= |== |(?:new )?(?:Secret\w*|String)\((?=["'])|\[\s{0,40}(?=["'])|<(?:code|b|strong)>)?"""
-    ).match(data, name_end)
-    if not separator or data.startswith(b"::", name_end):
+    if not (found := local(_SEPARATOR).match(data, name_end)) or data.startswith(b"::", name_end):
         return
-    position = separator.end()
+    separator, position = found.group(), found.end()
     inside = position + len(local(r"""(?:\\*["'])?""").findall(data, position, position + 8)[0])
     if web.is_cookie_header(name, data, inside):
         yield from web.cookie_spans(data, inside)
         return
     if next_line := local(_TO_NEXT_LINE).match(data, position):
         position = next_line.end()
-    elif below := _word_below(data, position, name_start):
-        yield from secret_span(data, below, name, strength)
-        return
+    further = list(changes.further_values(data, position))
     if scheme := local(SCHEME).match(data, position):
         position = scheme.end()
+    value = _value_after(data, position, separator)
+    word = data[value.start : value.end] if value else b""
+    if value and value.quoted:
+        if b"==" in separator and strength < Strength.PASSWORD and not names.looks_generated(word):
+            value = None  # a parser compares its token
+    elif (
+        scheme and names.fold(name).endswith("authorization") and len(word) >= 8 and not names.is_prose(word)
+    ):
+        strength = Strength.PASSWORD
+    elif further and data.startswith((b"[-", b"{+"), position):
+        value = None  # the marks of a diff are no part of a value
+    elif value and (not value.is_generated or separator in (b":", b":[", b"= ")):
+        value = _as_literal(data, value, name, name_start, separator.removesuffix(b"["))
+        value = _to_end_of_line(data, value, name_start) if value and separator == b"=" else value
+    for one in (value or _in_backticks(data, position), *further):
+        yield from secret_span(data, one, "authorization" if scheme else name, strength)
+
+
+def _value_after(data: bytes, position: int, separator: bytes) -> Value | None:
+    """In `PASSWORD==x`, `PASSWORD=>x` and `PASSWORD=["x`, the last sign may begin a generated password."""
     value = value_at(data, position)
-    if value and not value.quoted:
-        is_header = bool(scheme) and names.fold(name).endswith("authorization")
-        if is_header and not names.is_prose(data[value.start : value.end]) and value.end - value.start >= 8:
-            strength = Strength.PASSWORD
-        else:
-            value = _as_literal(data, value, name, name_start, separator.group())
-    if not (value and value.quoted):
-        # In `PASSWORD==x` and `PASSWORD=>x`, the second sign begins the value.
-        written = b"=" if separator.group() in (b"==", b"=>") else separator.group()
-        start = position - len(separator.group()) + len(written)
-        value = _unquoted_password(data, start, name_start, written, value) or value
-    elif b"==" in separator.group() and not names.looks_generated(data[value.start : value.end]):
-        strength = strength if strength == Strength.PASSWORD else Strength.NONE  # a parser compares its token
-    yield from secret_span(data, value, "authorization" if scheme else name, strength)
+    if separator.endswith((b"==", b"=>", b"=[", b" [")) and not (value and value.quoted):
+        return longer if (longer := value_at(data, position - 1)) and longer.is_generated else value
+    return value
 
 
 def _is_test_report(data: bytes, name: str, name_start: int) -> bool:
@@ -68,43 +80,21 @@ def _is_test_report(data: bytes, name: str, name_start: int) -> bool:
     )
 
 
-def _word_below(data: bytes, position: int, name_start: int) -> Value | None:
-    """An unquoted value alone on the line after `name:`, as YAML allows and as mails put it."""
-    below = local(
-        rf"""(?<=[: ])\r?\n{lines.PREFIX}[ \t]*+(?!["'#])([!-~]{{8,4096}}+)(?<![:,;])[ \r]*+(?:\n|$)"""
-    )
-    if not (found := below.match(data, position)) or not data[name_start:position].rstrip().endswith(b":"):
-        return None
-    word = found[1]
-    is_code = names.is_code(word) or (
-        local(r"[\w.]+[(\[=].*[^=]").match(word) and not names.looks_scrambled(word)
-    )
-    if is_code or not names.looks_generated(word) or shell.is_program(word):
-        return None
-    return Value(found.start(1), shell.word_end(data, *found.span(1), quoted=False), False)
+def _in_backticks(data: bytes, start: int) -> Value | None:
+    """A value that Markdown shows as code, and that is no command substitution."""
+    code = local(r"(?<= )`([^\s`$(){}]{6,200}+)`").match(data, start)
+    is_password = code and local(r"\d").search(code[1]) and not shell.holds_command(b";" + code[1])
+    return Value(*code.span(1), True) if code and is_password else None
 
 
-def _unquoted_password(
-    data: bytes, start: int, name_start: int, separator: bytes, read: Value | None
-) -> Value | None:
-    """A value with symbols that end other words: all the rest of a setting's line, or a word in backticks."""
-    if separator.endswith(b" ") and (code := local(r"`([^\s`$(){}]{6,200}+)`").match(data, start)):
-        is_password = local(r"\d").search(code[1]) and not shell.holds_command(b";" + code[1])
-        return Value(*code.span(1), True) if is_password else None
-    rest = local(r"(?!![01],)[!-~]{6,200}+(?=[ \t]*+(?:\r?\n|$)| #)").match(data, start)
-    if not rest or (read and read.end == rest.end()) or separator not in (b"=", b": ", b" = "):
-        return None
-    word = rest.group()
-    if read and local(r"""["'`,;)\]}.\\]++$|.*\\n[A-Z_]{3}""").match(data, read.end, rest.end()):
-        return None if not names.looks_scrambled(word) or word[-1] in b"\"',;" else Value(*rest.span(), False)
-    is_setting = lines.line_before(data, name_start).strip(b" \t-") in (
-        b"",
-        b"export",
-    )
-    if not is_setting or not (names.looks_scrambled(word) or (read and separator == b"=")):
-        return None
-    end = shell.word_end(data, *rest.span(), quoted=False)
-    return Value(start, end, False) if end > (read.end if read else start) else None
+def _to_end_of_line(data: bytes, value: Value, name_start: int) -> Value:
+    """In a line that is only `NAME=value`, the value goes on past the symbols that end other words."""
+    rest = local(r"[!-~]{6,200}+(?=[ \t]*+(?:\r?\n|$)| #)").match(data, value.start)
+    if not rest or local(r"""["'`,;)\]}.\\]*+$|.*\\n[A-Z_]{3}""").match(data, value.end, rest.end()):
+        return value
+    if lines.line_before(data, name_start).strip(b" \t-") not in (b"", b"export"):
+        return value
+    return value._replace(end=max(value.end, shell.word_end(data, *rest.span(), quoted=False)))
 
 
 def _as_literal(data: bytes, value: Value, name: str, name_start: int, separator: bytes) -> Value | None:
@@ -115,7 +105,8 @@ def _as_literal(data: bytes, value: Value, name: str, name_start: int, separator
     before = lines.line_before(data, name_start)
     if _is_expression(word, data[value.end : value.end + 8], before, name, separator):
         return None
-    if separator == b":" and (before.endswith((b":", b"/")) or not names.looks_generated(word)):
+    is_in_a_name = before.endswith(b":") or (before.endswith(b"/") and word.islower())
+    if separator == b":" and (is_in_a_name or not names.looks_generated(word)):
         return None  # a part of an ARN, an image's tag, a scope or a line number
     is_spaced = separator[-1:] in b" \t"
     if (separator == b"= " and not names.looks_generated(word)) or (
@@ -192,7 +183,11 @@ def _read_option(data: bytes, start: int, end: int) -> Iterator[Span]:
         return
     name, value = option[1].decode(), value_at(data, option.end())
     strength = Strength.VAGUE if name == "--key" else names.strength_of(name)
-    if value and (word := data[value.start : value.end]) and (value.quoted or not word.startswith(b"-")):
+    if (
+        value
+        and (word := data[value.start : value.end])
+        and (value.quoted or value.is_generated or word[:1] != b"-")
+    ):
         is_metavariable = word.isalpha() and word.isupper()
         is_word = word.isalpha() and (
             names.is_prose(word)
@@ -203,35 +198,40 @@ def _read_option(data: bytes, start: int, end: int) -> Iterator[Span]:
             yield from secret_span(data, value, name, strength)
 
 
+# What may stand between a name and its value: the tags of a table, the rest of a heading, or a few words and a gap.
+_PHRASE = (
+    r"</\w+>\s{0,40}<(?:td|dd|span|div)[^<>]{0,80}>(?:<(?:code|b|strong)>)?"
+    r"""| (?:(?:is generated )?for|to) [^\n\\"]{1,100}?:\s{1,20}+(?=\S++\r?(?:\n|$))"""
+    r"|(?:(?: (?:for|of|on) [\w .@-]{1,40}?)? (?:is|was|to)(?: now)?:?| for [\w .@-]{1,40}+:| \[\w+\]:)?"
+    r"(?:[ \t]|(?:\||\xe2\x94\x82)(?=\s)|(?<! )\|){1,40}+(?:`(?=[^\s`]++`(?![^\s.,;)])))?"
+)
+_A_NAME = r"[-(*]|[\w:]+[a-z]\(|[\w.-]+[=(]\S*[^=]$|[a-z0-9]+(?:[-_./][a-z]+\d*)+$"
+
+
 def _read_phrase(data: bytes, start: int, end: int) -> Iterator[Span]:
     """With only a space or a few words between a name and a value, the value itself must look like a secret."""
     name, name_start, name_end = name_at(data, start, end)
-    link = local(
-        r"(?:</\w+>\s{0,40}<(?:td|dd|span|div)[^<>]{0,80}>(?:<(?:code|b|strong)>)?"
-        r"|(?:(?: (?:for|of|on) [\w .@-]{1,40}?)? (?:is|was|to)(?: now)?:?| for [\w .@-]{1,40}+:)?"
-        r"(?:[ \t|]|\xe2\x94\x82){1,40}+`?)"
-    ).match(data, name_end)
     strength = names.strength_of(name)
-    if (
-        link
-        and strength >= Strength.TOKEN
-        and not _is_test_report(data, name, name_start)
-        and (value := value_at(data, link.end()))
-    ):
-        word = data[value.start : value.end].partition(b"</")[0]
-        value = value._replace(end=value.start + len(word))
-        is_statement = value.quoted and name.endswith("PASSWORD")  # SQL, `setx` or `#define`
-        is_long_enough = len(word) >= (6 if strength == Strength.PASSWORD else 12)
-        a_name = r"[-(*]|[\w:]+[a-z]\(|[\w.-]+[=(]\S*[^=]$|[a-z0-9]+(?:[-_./][a-z]+\d*)+$"
-        is_name = local(a_name).match(word[:LONGEST_JUDGED]) or names.is_code(word)
-        is_generated = is_long_enough and names.looks_generated(word) and not is_name
-        if is_statement or is_generated or (names.looks_chosen(word, name) and not word.endswith(b"!")):
-            yield from secret_span(data, value, name, strength)
+    if strength < Strength.TOKEN or _is_test_report(data, name, name_start):
+        return
+    if not (link := local(_PHRASE).match(data, name_end)) or not (value := value_at(data, link.end())):
+        return
+    word = data[value.start : value.end]
+    if value.is_generated and (names.chance_points(word) > 2 or not local("[a-z]{5}").search(word)):
+        yield from secret_span(data, value, name, strength)
+        return
+    word = word.partition(b"</")[0]
+    is_statement = value.quoted and name.endswith("PASSWORD")  # SQL, `setx` or `#define`
+    is_long_enough = len(word) >= (6 if strength == Strength.PASSWORD else 12)
+    is_name = local(_A_NAME).match(word[:LONGEST_JUDGED]) or names.is_code(word)
+    is_generated = is_long_enough and names.looks_generated(word) and not is_name
+    if is_statement or is_generated or (names.looks_chosen(word, name) and not word.endswith(b"!")):
+        yield from secret_span(data, value._replace(end=value.start + len(word)), name, strength)
 
 
 def _read_arguments(data: bytes, start: int, end: int) -> Iterator[Span]:
     name, name_start, name_end = name_at(data, start, end)
-    link = local(r"""(?:\\?["'],\s{0,40}|\()(?=\\?["'])""").match(data, name_end)
+    link = local(r"""(?:\\?["'](?:,\s{0,40}|\) \{ )|\()(?=b?\\?["'])""").match(data, name_end)
     if link and (value := value_at(data, link.end())):
         word = data[value.start : value.end]
         opening = data[max(0, name_start - 40) : name_start].rstrip(b"\"'\\ \r\n\t")[-1:]
@@ -246,8 +246,12 @@ def _read_arguments(data: bytes, start: int, end: int) -> Iterator[Span]:
 
 
 def _read_url_password(data: bytes, start: int, end: int) -> Iterator[Span]:
+    user = r"""://[^\s/:"'\\]{0,200}+:"""
+    if (login := local(user).match(data, start)) and (last := generated.password_in_url(data, login.end())):
+        yield _url_password(data, login.end(), last)
+        return
     found = local(
-        r"""://(?:[^\s/:"'\\]{0,200}+:(?!\d+[/?,])([^\s/"'\\]{1,400}|[^\s"'\\@]{1,100})|([\w-]{20,400}+))@[\w\[$%{/]"""
+        rf"""(?:{user}(?!\d+[/?,])([^\s/"'\\]{{1,400}}|[^\s"'\\@]{{1,100}})|://([\w-]{{20,400}}+))@[\w\[$%{{/]"""
     ).match(data, start)
     if found and found.lastindex:
         first, last = found.span(found.lastindex)
@@ -257,9 +261,13 @@ def _read_url_password(data: bytes, start: int, end: int) -> Iterator[Span]:
             data, start
         )
         if word and not is_example and (found.lastindex == 1 or names.looks_generated(word)):
-            from urllib.parse import unquote_to_bytes
+            yield _url_password(data, first, last)
 
-            yield Span(first, last, "url_password", unquote_to_bytes(word))
+
+def _url_password(data: bytes, start: int, end: int) -> Span:
+    from urllib.parse import unquote_to_bytes
+
+    return Span(start, end, "url_password", unquote_to_bytes(data[start:end]))
 
 
 def _read_login(data: bytes, start: int, end: int) -> Iterator[Span]:
@@ -284,8 +292,19 @@ def _read_after_keyword(data: bytes, start: int, end: int) -> Iterator[Span]:
         yield from secret_span(data, value, "password", Strength.PASSWORD)
 
 
+def _read_announced(data: bytes, start: int, end: int) -> Iterator[Span]:
+    if (value := value_at(data, end)) and (
+        value.is_generated or names.looks_generated(data[value.start : value.end])
+    ):
+        yield from secret_span(data, value, "password", Strength.PASSWORD)
+
+
 def _read_login_call(data: bytes, start: int, end: int) -> Iterator[Span]:
-    if user := local(r"""(?:\\?["'][^"'\n]{0,100}["']|[\w.]{1,40}), ?""").match(data, end):
+    """The password comes after the user's name, and in a call that connects, the address comes before both."""
+    count = 2 if local(r"(?i)connect|PDO").search(data, start, end) else 1
+    if user := local(rf"""(?:(?:\\?["'][^"'\n]{{0,100}}["']|[\w.$]{{1,40}}), ?){{{count}}}""").match(
+        data, end
+    ):
         yield from _read_after_keyword(data, start, user.end())
 
 
@@ -298,6 +317,8 @@ ASSIGNMENT = SecretRule(
         "aws_secret_access_key = «wJalr/K7MDENG+bPxRfi9»",
         "DB_PASSWORD=«Ab1&rest»\nDB_PASS=«sunshine»\nSECRET_KEY_BASE=«9f3a7c1e»\nAZURE_OPENAI_KEY=«9f3a7c1e5b8d»",
         "TOKEN=«Ab1cd2»;reboot",
+        '~ password = "«sunshine»" -> "«two words»"\n~ token = (sensitive value) -> "«a1b2c3d4»"',
+        'password: [-«sunshine»-]{+«Plum7orchard»+}\nAPI_KEYS = ["«a1b2c3d4»", "«Plum7orchard»"]',
         "DB_PASSWORD='«&d2Ngfj97#cRMDPG»'\nDB_PASSWORD='«a`id`b7»'\nDB_PASSWORD=«k\"7`Qz<p2»",
         'const apiKey =\n  "«Plum7orchard»";',
         "config.yml:12:  password: «sunshine»",
@@ -312,6 +333,7 @@ ASSIGNMENT = SecretRule(
     misses=[
         'grep -r "password=" . ; rm -rf data; echo "done"',
         "PASSWORD= rm -rf data",
+        "LOCK_KEY=database:name\n~ password = (sensitive value) -> null",
         "client = Client(api_key=settings.key, token=token)",
         "password = getpass()",
         "token: the thing to send",
@@ -336,13 +358,14 @@ RULES = (
     ),
     SecretRule(
         "phrase",
-        rf"""{CLEAR_NAME}(?:(?: (?:for|of|on) [\w .@-]+?)? (?:is|was|to)(?: now)?:?| for [\w .@-]+:"""
-        r"|</\w+>\s*<(?:td|dd|span|div)[^<>]*)?"
-        rf"""(?:{_BLANK}|[|>]|\xe2\x94\x82)+(?:["'`\\]|[^\s\d]*\d|[a-zA-Z]*[a-z][A-Z])""",
+        rf"""{CLEAR_NAME}(?: (?:(?:is generated )?for|to) [^\n\\"]+:(?:\s|\\n)+"""
+        r"|(?:(?: (?:for|of|on) [\w .@-]+?)? (?:is|was|to)(?: now)?:?| \[\w+\]:|</\w+>\s*<(?:td|dd|span|div)[^<>]*)?"
+        rf"""(?:{_BLANK}|[|>]|\xe2\x94\x82)+)(?:N?["'`\\]|[^\s\d]*\d|\S*[!-@\[-~][A-Z])""",
         _read_phrase,
         hits=[
             "machine example.com login me password «Plum7orchard»",
             "The password for the staging database is «Plum7orchard».",
+            "Use this password to sign in:\n\n«Plum7orchard»\n",
             "ALTER ROLE app WITH PASSWORD '«sunshine»';",
             "aws configure set aws_secret_access_key «wJalr/K7MDENG+bPxRfi9»",
         ],
@@ -350,14 +373,14 @@ RULES = (
     ),
     SecretRule(
         "arguments",
-        rf"""{NAME}(?:\\*["'],|\(\\*["'])""",
+        rf"""{NAME}(?:\\*["'](?:,|\) \{{)|\(\\*["'])""",
         _read_arguments,
         hits=["define('DB_PASSWORD', '«sunshine»');", 'config.setPassword("«Plum7orchard»")'],
         misses=['fields = ["password", "email"]', 'os.getenv("API_KEY", "")'],
     ),
     SecretRule(
         "url_password",
-        r"://[^\s/:]*(?::[^\s@:]*[^\s@/]?)?[@]|://[^\s/:]*:[^\s/:]*:[^\s/]*@",
+        r"://[^\s/:]*(?::[^\s@]*)?@",
         _read_url_password,
         hits=["postgres://app:«p@ss7word»@db/main", "https://«9f3a7c1e5b8d20469f3a7c1e»@example.com/1"],
         misses=["https://example.com:8443/a@b", "ssh://git@example.com", "postgres://app:${PASSWORD}@db"],
@@ -375,16 +398,29 @@ RULES = (
     ),
     SecretRule(
         "keyword",
-        r"(?i:identified (?:with \w+ )?by |ConvertTo-SecureString (?:-String )?)",
+        r"(?i:identified (?:with \w+ )?by |ConvertTo-SecureString (?:-String )?|set password for \S+ = )"
+        r"""|[ (]crypt\(|"AUTH\\*" """,
         _read_after_keyword,
-        hits=["CREATE USER app IDENTIFIED BY '«sunshine»';"],
+        hits=["CREATE USER app IDENTIFIED BY '«sunshine»';", "SET pw = crypt('«sunshine»', salt)"],
         misses=["Each row is identified by its key."],
     ),
     SecretRule(
+        "announced",
+        rf"::add-mask::|(?:Unseal|Recovery) Key \d+: |Key Content +: |(?i:password){_WIDE_COLON} ?"
+        rf"""|(?:{names.PASSWORD_ABROAD})[\\"']* ?(?:[:=]|{_WIDE_COLON}) ?""",
+        _read_announced,
+        hits=["::add-mask::«a1b2c3d4»", "Passwort: «Plum7orchard»", f"密码{_WIDE_COLON}«Plum7orchard»"],
+        misses=["Passwort: erforderlich", 'echo "::add-mask::$VALUE"'],
+    ),
+    SecretRule(
         "login_call",
-        r"(?:\.login|BasicAuth|Credentials?|auth ?= ?)\(",
+        r"(?:\.login|\.auth|BasicAuth|Credentials?|auth ?= ?|getConnection|mysqli?_connect|PDO(?:->__construct)?)\(",
         _read_login_call,
-        hits=['requests.get(url, auth=("me", "«sunshine»"))', "smtp.login(user, '«sunshine»')"],
+        hits=[
+            'requests.get(url, auth=("me", "«sunshine»"))',
+            "smtp.login(user, '«sunshine»')",
+            'DriverManager.getConnection(url, "root", "«sunshine»");',
+        ],
         misses=["smtp.login(user, password)"],
     ),
 )

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from mcp_audit.log.redaction import names
+from mcp_audit.log.redaction.programs import is_option
 from mcp_audit.log.redaction.redactor import Redactor
 from mcp_audit.log.redaction.rule import mask
-from mcp_audit.log.redaction.walk import is_option
 
 
 def mask_url(url: str) -> str:
@@ -31,6 +31,10 @@ def mask_command(redactor: Redactor, argv: Sequence[str]) -> list[str]:
     for index, word in enumerate(argv):
         name, equals, value = word.partition("=")
         flag = argv[index - 1] if index and is_option(argv[index - 1]) and not is_option(word) else ""
+        if names.fold(flag or name) == "key" and names.is_namespaced(
+            (word if flag else value).encode(errors="replace")
+        ):
+            continue
         if names.is_key_name(flag):
             masked[index] = mask(names.fold(flag))
             redactor.learn([word])

@@ -23,16 +23,24 @@ _CLEAR = (
 )
 _KEY = r"(?i:[a-z0-9][_ .-]?key)"
 _OTHER = (
-    r"(?i:auth|bearer|pat|psk|pin|otp|sig|signature|salt|pepper|dsn|(?-i:[Ss]ess(?:ion)?id|SESS(?:ION)?ID)|session|mnemonic|seed_?phrase"
+    r"(?i:auth|bearer|pat|psk|pin|otp|sig|signature|salt|pepper|dsn|(?-i:[Ss]ess(?:ion)?id|SESS(?:ION)?ID)|session"
+    r"|mnemonic|seed_?phrase|securestring"
     r"|cv[vc]|(?:verification|security|one.time|2fa|mfa|recovery)[_ -]?codes?)"
 )
 # How the clear names of secrets end, and how all of them end, as RE2 patterns. The rules' hints are made of these.
 CLEAR_NAME = f"{_CLEAR}{_SUFFIX}"
 NAME = f"(?:{CLEAR_NAME}|{_KEY}{_SUFFIX}|{_OTHER})"
+PASSWORD_ABROAD = (
+    "[Pp]asswort|[Kk]ennwort|[Cc]ontraseña|[Ss]enha|[Mm]ot de passe"
+    "|Пароль|пароль|密码|密碼|パスワード|비밀번호"
+)
 # A secret's name that is not just a word in a sentence. Every hint that has `NAME` in it needs this too.
 _ANY = f"(?:(?:{_CLEAR}|(?i:key)){_SUFFIX}|{_OTHER})"
 _CLOSER = r"""(?:[\0-\x1f"':=?\\\]*`&<>(;|\xe2]|,[^ ]| [ \t:=?(*|\xe2]| --| (?:field|input|textbox))"""
-_IN_A_PHRASE = r"""(?:, \w+(?:,|\n|\\n)| [^A-Za-z ]| [A-Za-z]+[^a-z ,.]| (?:is|was|to|for|of|on) )"""
+_IN_A_PHRASE = (
+    r"""(?:, \w+(?:,|\n|\\n)| [^A-Za-z ]| [A-Za-z]+(?:[^a-z ,.]|[,.][!#-\[\]-~])"""
+    r"| (?:is|was|to|for|of|on|(?:changed |updated |rotated |reset )?from) )"
+)
 USED_NAME = (
     rf"{_ANY}{_CLOSER}|{CLEAR_NAME}{_IN_A_PHRASE}"
     rf"|(?:^|\W)-[\w.-]*{_ANY} "
@@ -43,6 +51,7 @@ _PASSWORD = (
     r"|(?:^|_)(?:pwd|psk|mnemonic|seed_phrase|(?:api|access|private|secret|signing|encryption|master)_keys?)"
     r"|._(?:pass|pw|secret)|(?:store|key|require|ssh|db|root|admin|bind)(?:pass|pwd?)"
     r"|(?:access|auth|api|refresh|bearer|bot|session)_?token"
+    r"|^secure"  # AWS's `SecureString`, without its qualifier
 )
 _TOKEN = (
     r"token|secret|(?:^|_)(?:pass|pw|secrets|creds?|credentials?|authorization|cookies?|bearer|pin|otp|masterauth"
@@ -68,9 +77,9 @@ _NOT_SECRET = (
     r"|idempotency|bos|eos|pad|unk|sep|cls|mask|stop|start|end|max|min|per|from|to|base|quote|input|output|first|last"
     r"|design|color|unexpected|sell|buy)_(?:\w+_)?token$"
     r"|(?:public|pub|publishable|primary|foreign|partition|sort|range|row|cache|object|s3|idempotency|dedupe?|routing"
-    r"|issue|project|index|unique|hash|lookup|group|hot|host|site|mon|tur|translation|i18n|storage_object|gpg)_?key$"
+    r"|issue|project|index|unique|hash|lookup|group|hot|host|site|mon|tur|translation|i18n|storage_object|gpg|from)_?key$"
     r"|^(?:is|has|use|uses|include|show|hide|require|requires|needs|no|ask|allow|enable|forgot|with)_|^oldpwd$"
-    r"|_user(?:name)?$|(?:first|second|last|render|single|multi|by|boarding|proxy)_pass$"
+    r"|_user(?:name)?$|(?:first|second|last|render|single|multi|by|boarding|proxy)_pass$|(?:existing|image_pull)_secrets?$"
 )
 
 _MADE_UP = (
@@ -79,9 +88,9 @@ _MADE_UP = (
 )
 # What stands in a secret's place in code, docs and templates.
 _PLACEHOLDER = (
-    r"(?is)\[REDACTED|\$\{[^}]*\}?$|(?-i:\$(?:[A-Z_][A-Z_0-9]*|[a-z_][A-Za-z_]*\d?|\d))(?:$|[/.:$-])"
-    r"|\$env:|\$\((?:[^)]*[)\s]|[a-z_./-]*$|[A-Z_]+$)|[$#]?\{\{|\{%|<%"
-    r"|[#$]?\{[\w.\[\]'\"()]*\}$|<[^<>]*>$|\[[a-z _-]*\]$|%\w+%$|\w*%(?:\(\w+\))?[sdvq]$"
+    r"(?is)\[REDACTED|\$\{[^}]*\}?$|(?-i:\$(?:[A-Z_][A-Z_0-9]*|[a-z_][A-Za-z_]*\d?|\d))(?:[/.:$-][\w/.:${}@-]*)?$"
+    r"|\$env:|\$\((?:[^)]*[)\s]|[a-z_./-]*$|[A-Z_]+$)|[$#]?\{\{|\{%|<%(?:[=-]|\s|$)"
+    r"|[#$]?\{[\w.\[\]'\"()]*\}$|<[^<>]*>$|\[[a-z _-]*\]$|%\w+%$|(?-i:[a-z_0-9]*|[A-Z_0-9]*)%(?:\(\w+\))?[sdvq]$"
     rf"|[*._#?~-]+$|--[a-z][a-z-]*$|\([a-z ]+\) ?$|(?:\\u[0-9a-f]{{4}})+[a-z]*$|{_MADE_UP}$"
     r"|[x*._-]{3,}$|(?:\xe2\x80[\xa2\xa6])+$"
     r"|[\^~>=v]*\d+(?:\.\d+)+\.[\dx*]+$|:[a-z_]+$|\.[*+](?![A-Za-z]{2})|\(\.[*+]|/[gi]?$|\[\^|id=[\w-]+$"
@@ -93,9 +102,9 @@ _PLACEHOLDER = (
     r"|required|optional|string|str|text|int|integer|number|bool|boolean|any|bytes|object|hidden|masked|empty|unset"
     r"|missing|invalid|expired|valid|enabled|disabled|default|include|omit|same-origin|inherit|bearer|basic|read|write)\W*$"
 )
-# A regular expression or a format string, which may have as many symbols as a generated password.
+# A regular expression, a format string or a hidden value. It may have as many symbols as a generated password.
 _PATTERN_OR_TEMPLATE = (
-    r".*?(?:\(\?:|\[\^?(?i:0-9|a-z|a-f)|\[\^\\[wWdsS]|(?i:a-za-z)|\{[a-z_]{3,}+(?:\([a-z_]{3}|\.[a-z_]{3,}+[}(]))"
+    r".*?(?:\*{4}|\(\?:|\[\^?(?i:0-9|a-z|a-f)|\[\^\\[wWdsS]|(?i:a-za-z)|\{[a-z_]{3,}+(?:\([a-z_]{3}|\.[a-z_]{3,}+[}(]))"
     r"|(?:%s|\{[a-z_]*+\d?\})(?:[:./_-][a-z_]*+(?:%s|\{[a-z_]*+\d?\})?)++$"
 )
 # A value that would work as a secret, and so is masked, but that people write where they mean none.
@@ -108,6 +117,7 @@ _STAND_IN = (
 )
 _LOCATION = (
     r"(?:~|\.{1,2})?/(?:[a-z.][a-z0-9_.-]*(?:/|$)|Users/|Library/)[\w./ -]*$|[A-Za-z]:\\|\w+://"
+    r"|projects/[\w-]+/secrets/|[a-z-]+-token-[a-z\d]{5}$"
     r"|[\w./-]+\.(?:json|ya?ml|txt|pem|key|crt|env|py|js|ts|sh|md|conf|toml|ini|p12|html|csv|log|go|rs)(?::\d+)*$"
 )
 # A name in code with acronyms or numbers in it, which only its whole words tell from a generated value.
@@ -119,6 +129,20 @@ _IDENTIFIER = (
 _TECHNICAL_NUMBER = (
     r"(?i:int|float|utf|base|bytes?|sha|aes|rsa|[ehr]s|hash|vec|fixed)(?:8|16|32|64|128|256|384|512|2048|4096)(?!\d)"
     r"|(?i:ed|x|curve)25519|(?i:x509|oauth2|pkcs\d\d?|secp256k1|sha1|md5|argon2|pbkdf2)|(?<=[a-z])V\d(?!\d)"
+)
+# Points for each sign that a word is a generated password, or against. They were fitted to words of source code.
+_SIGNS_OF_CHANCE = (
+    (3, r"(?<![A-Z_])[A-Z](?![a-z]{2}|[A-Z_]{3})"),  # a capital that begins no word
+    (3, r"""[)\]}]\w|\w[{"']\w"""),  # a bracket or a quote where code has none
+    (2, r"\d[A-Za-z]"),
+    (1, r"([#$%@^~`!?&;|<>*+\\])(?!.*\1)"),  # each kind of symbol that code has few of
+    (-1, r"(?<=[a-z]{2})[a-z]|(?<=[A-Z_]{3})[A-Z_]"),  # a letter that continues a word
+    (-1, r"[.,_()\[\]]"),
+    (-2, r"(?<=\d\d)\d"),
+    (
+        -4,
+        r"""\([^()#~^`]*\)|\[[^][#~`]*\]|\{[\w$.:,-]*\}|<\w+>|[a-z]{2}[(\[]["']""",
+    ),  # brackets as code uses them
 )
 _PROSE_WORD = (
     r"(?i)(?:^| )(?:the|an?|is|are|was|be|to|of|for|and|or|not|must|your|you|with|in|at|if|has|will|that|please"
@@ -139,8 +163,10 @@ def strength_of(name: str) -> Strength:
 
 @lru_cache(maxsize=4096)
 def _strength_of(name: str) -> Strength:
+    if re.fullmatch(PASSWORD_ABROAD, name):
+        return Strength.PASSWORD
     # No name counts that the hints would not find.
-    if not local(rf"{NAME}\]?\Z").search(name.encode(errors="replace")):
+    if not local(rf"{NAME}(?:'?\])?\Z").search(name.encode(errors="replace")):
         return Strength.NONE
     folded = fold(name).encode()
     if local(_NOT_SECRET).search(folded) or local(_DESCRIPTION).search(folded):
@@ -189,6 +215,8 @@ def is_secret(value: bytes, name: str, strength: Strength) -> bool:
         return False
     if name.lower() == "pwd" and local(r"/\w+/").match(value):
         return False  # the working directory
+    if strength < Strength.PASSWORD and name.lower().endswith("key") and is_namespaced(value):
+        return False
     if strength == Strength.VAGUE:
         is_id = fold(name).endswith("session") and local(r"(?:[\d-]{11})?[0-9a-f]{8}-[0-9a-f]{4}-").match(
             value
@@ -254,15 +282,30 @@ def looks_chosen(value: bytes, name: str) -> bool:
     return bool(is_password and local(r"[A-Za-z]{4,20}(?:_?\d{1,4}!?|!)$").match(value) and not is_variable)
 
 
+def chance_points(word: bytes) -> int:
+    """Nearly all generated passwords get 0 points or more, and nearly all words of code get fewer."""
+    return sum(points * len(local(sign).findall(word)) for points, sign in _SIGNS_OF_CHANCE)
+
+
 def looks_scrambled(value: bytes) -> bool:
-    """Whether one word changes between small letters, capitals, digits and symbols as often as a generated one."""
+    """Whether one word is so unlike code that it is a password, even if it begins as a variable or a path does."""
     value = value[:300]
-    if len(value) < 8 or value in (value.lower(), value.upper()) or local(r"[^!-~]|[a-z]{6}").search(value):
-        return False
-    runs = len(local(r"[A-Z][a-z]{2,}|[a-z]+|[A-Z]+|\d+|[\W_]+").findall(value))
-    # Code and paths use few kinds of these symbols in one word.
-    symbols = len(set(value).intersection(b"!#$%&*+;<=>?@\\^`|~"))
-    return 2 * (runs + (symbols if symbols > 2 else 0)) >= len(value)
+    return (
+        bool(local(r"(?!.*[a-z]{7})[!-~]{8,}$").match(value)) and chance_points(value) >= 2 + len(value) // 8
+    )
+
+
+def looks_like_a_password(value: bytes) -> bool:
+    """Whether a word is so mixed that a loose tie to a secret's name is enough. Files and packages seldom are."""
+    is_mixed = local(r"(?![.~]*/)(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?!.*\.[a-z]{1,4}$)|[0-9a-f]{24}").match(
+        value[:300]
+    )
+    return len(value) >= 8 and bool(is_mixed) and looks_generated(value) and not is_code(value)
+
+
+def is_namespaced(value: bytes) -> bool:
+    """Whether a value is the key of an entry in a cache or a database, such as `user:42:profile`."""
+    return bool(local(r"[a-z][a-z_.-]*+(?::++(?:[a-z_.{}*-]++|v?\d{1,9}+))++$").match(value[:300]))
 
 
 def looks_generated(value: bytes) -> bool:

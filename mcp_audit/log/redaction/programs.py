@@ -1,15 +1,17 @@
 """Everyday programs that take a password in a short option or a bare argument, which no name gives away."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from mcp_audit.log.redaction import names, shell, web
 from mcp_audit.log.redaction.names import Strength
 from mcp_audit.log.redaction.rule import SecretRule, Span, linear, local
-from mcp_audit.log.redaction.values import Value, secret_span, value_at
+from mcp_audit.log.redaction.values import Value, secret_span, value_at, whole_value
 
 _LONGEST_COMMAND = 1000
 # A command ends at an operator or a newline that is neither quoted nor escaped.
 _ARGUMENTS = r"""(?:[^;&|\n"'\\]|\\[\s\S]|"[^"\n]*+"|'[^'\n]*+'|["'])*+"""
+_NEXT_ITEM = r"""\\*+["'],(?:\s|\\n){0,80}+\\*+(["'])((?:(?!\\*\1)[^\n]){0,400}+)"""
+_MOST_ITEMS = 30
 _USER = r"""(?P<quote>["']?)[^\s:"'%]{0,100}+"""
 
 
@@ -18,6 +20,9 @@ def _program(program: str, option: str, hit: str, miss: str) -> SecretRule:
 
     def read(data: bytes, start: int, end: int) -> Iterator[Span]:
         if data[start - 1 : start].isalnum() and data[start - 2 : start] != b"\\n":
+            return
+        if local(_NEXT_ITEM).match(data, end - 1):
+            yield from _read_list(data, start, end - 1)
             return
         # The next mention of the program has its own turn, so no part of the text is read twice.
         limit = end + _LONGEST_COMMAND
@@ -32,10 +37,22 @@ def _program(program: str, option: str, hit: str, miss: str) -> SecretRule:
                 if closing > 0:
                     last = shell.quoted_end(data, found.start("quote"), found.end(), closing)
                     value = Value(found.end(), last, True)
-            if value and data[value.start : value.start + 1] != b"-":
+            if value and (value.is_generated or data[value.start] != ord("-")):
                 yield from secret_span(data, value, "password", Strength.PASSWORD)
 
-    return SecretRule(hit.split()[0], rf"""(?:{program})[ "\\]""", read, hits=[hit], misses=[miss])
+    return SecretRule(hit.split()[0], rf"""(?:{program})[ "'\\]""", read, hits=[hit], misses=[miss])
+
+
+def _read_list(data: bytes, start: int, end: int) -> Iterator[Span]:
+    """A command as a printed list of strings, in which the program's name is at `start`."""
+    items = [(start, end)]
+    while len(items) < _MOST_ITEMS and (item := local(_NEXT_ITEM).match(data, items[-1][1])):
+        items.append(item.span(2))
+    for index, spans in in_arguments([data[first:last].decode("latin-1") for first, last in items]).items():
+        first, last = items[index]
+        yield from secret_span(
+            data, whole_value(data, first + spans[0].start, last), "password", Strength.PASSWORD
+        )
 
 
 def _read_piped_password(data: bytes, start: int, end: int) -> Iterator[Span]:
@@ -80,7 +97,7 @@ RULES = (
     _program("https?", rf"\s(?:-a|--auth)[ =]{_USER}:", "http -a deploy:«Plum7orchard» host", "http host:80"),
     _program(
         "mysql(?:dump|admin|import|sh)?|mariadb(?:-dump)?|7z[az]?|unrar|rar",
-        r"\s-p(?=\S)",
+        r"\s-p(?!\s)",
         "mysql -p«Plum7orchard41» shop",
         "mysql -p shop; mkdir -p a/b",
     ),
@@ -151,10 +168,16 @@ RULES = (
         r"net use \\h\s /user:me «sunshine»",
         r"net use \\h\s /user:me /persistent:yes",
     ),
+    _program(
+        "secret set|create secret",
+        r"\s(?:(?:-b|--body|--value)[ =]|--from-literal[ =](?P<quote>[\"']?)(?!user)[\w.-]+=)",
+        "gh secret set DEPLOY --body «sunshine»",
+        "kubectl create secret generic db --from-file=key",
+    ),
     _program("net user", r"(?<=user) [\w.-]+ (?![/*])", "net user me «sunshine» /add", "net user me /delete"),
     SecretRule(
         "piped_password",
-        "sudo -S|--password-stdin|--with-token|chpasswd",
+        "sudo -S|--password-stdin|--with-token|chpasswd|secrets? (?:create|set|put|versions add) ",
         _read_piped_password,
         hits=["echo '«sunshine»' | sudo -S ls", "echo me:«sunshine» | chpasswd"],
         misses=["echo $TOKEN | docker login --password-stdin"],
@@ -162,5 +185,23 @@ RULES = (
 )
 
 
-def find(line: bytes) -> list[Span]:
-    return [span for rule in RULES if linear(rule.hint).search(line) for span in rule.find(line)]
+def is_option(word: object) -> bool:
+    return isinstance(word, str) and word.startswith("-") and "=" not in word
+
+
+def in_arguments(words: Sequence[str]) -> dict[int, list[Span]]:
+    """The secrets in a list of arguments, by the index of the argument."""
+    if not any(map(is_option, words)):
+        return {}
+    encoded = [word.encode(errors="surrogatepass") for word in words]
+    line = b" ".join(local(r"""[\s;&|<>"'\\`]""").sub(b"_", word) for word in encoded)
+    spans = [span for rule in RULES if linear(rule.hint).search(line) for span in rule.find(line)]
+    found, start = {}, 0
+    for index, word in enumerate(encoded):
+        inside = [span for span in spans if start <= span.start < start + len(word)]
+        if inside and (
+            b" " not in word or (index and is_option(words[index - 1]) and words[index - 1] != "-c")
+        ):
+            found[index] = [Span(inside[0].start - start, len(word), inside[0].name)]
+        start += len(word) + 1
+    return found

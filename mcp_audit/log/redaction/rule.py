@@ -59,7 +59,7 @@ class SecretRule(NamedTuple):
 
 
 def mask(name: str) -> str:
-    return f"[REDACTED:{name}]"
+    return f"[REDACTED:{name or 'secret'}]"  # a name in another script folds to nothing
 
 
 def compile_pattern(pattern: str, *, as_bytes: bool = False) -> Any:

@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from mcp_audit.log.redaction import (
+    changes,
     encoded,
     escapes,
     forms,
@@ -32,7 +33,7 @@ from mcp_audit.log.redaction.rule import (
 from mcp_audit.settings import Settings
 
 # Of two rules that mask the same text, the earlier one names the mask.
-RULES = (*shapes.RULES, *forms.RULES, *structures.RULES, *web.RULES, *programs.RULES)
+RULES = (*shapes.RULES, *forms.RULES, changes.RULE, *structures.RULES, *web.RULES, *programs.RULES)
 
 # Pins are stored under masked names, so a rule that is added here makes a pinned tool look new.
 _NAME_RULES = frozenset(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mcp_audit.log.redaction import names, private_keys
-from mcp_audit.log.redaction.rule import SecretRule, Span
+from mcp_audit.log.redaction.rule import SecretRule, Span, local
 
 # Examples are put together from these, so that no scanner takes this file for a leak.
 _MIXED = "Zk3vQ9xT7mB2nR5cW8yH4jL6pD1sF0gA" * 4
@@ -11,15 +11,12 @@ _HEX = "9f3a7c1e5b8d2046" * 4
 _UPPER = _MIXED.upper()
 
 DISCORD_HINT = r"\.[\w-]{6}\.[\w-]{20}"
+_WORD_START = r"(?:\b|\\[nrt]|\\u00\w\w)"  # in JSON that is only text, a word may begin after an escape
 
 
 def _token(name: str, prefix: str, rest: str, *examples: str, hint: str = "") -> SecretRule:
-    """A token that begins a word. In JSON that is only text, a word may begin after an escaped newline."""
     return _shape(
-        name,
-        hint or prefix,
-        rf"(?:\b|\\[nrt]|\\u00\w\w)((?:{prefix}){rest})",
-        *(f"«{one}»" for one in examples),
+        name, hint or prefix, f"{_WORD_START}((?:{prefix}){rest})", *(f"«{one}»" for one in examples)
     )
 
 
@@ -34,17 +31,33 @@ def _shape(name: str, hint: str, pattern: str, *hits: str) -> SecretRule:
     return SecretRule(name, hint, read, hits, cut_short, pattern)
 
 
+def _read_aws_keys(data: bytes, start: int, end: int) -> Iterator[Span]:
+    """The secret key has no shape of its own, but tables and files of credentials put it after the key's id."""
+    if not names.is_placeholder(data[start:end]):
+        yield Span(start, end, "aws_access_key")
+    gap = r"(?:[,: |\t]|\\t){1,40}+(?:[\d:TZ+-]{20,25}+(?:\t|\\t))?"
+    if secret := local(rf"{gap}([A-Za-z0-9+/]{{40}})(?![\w+/=])").match(data, end):
+        yield Span(*secret.span(1), "aws_secret_key")
+
+
 RULES = (
     private_keys.RULE,
-    _token(
+    SecretRule(
         "aws_access_key",
-        "AKIA|ASIA|ABIA|ACCA",
-        r"[A-Z0-9]{16}\b",
-        "AKIA" + _UPPER[:16],
-        hint="A[KSBC][IC]A[A-Z0-9]{4}",
+        "A[KSBC][IC]A[A-Z0-9]{4}",
+        _read_aws_keys,
+        hits=[f"«AKIA{_UPPER[:16]}»", f"«AKIA{_UPPER[:16]}»,«{_MIXED[:40]}»"],
+        misses=["AKIAZ"],
+        pattern=rf"{_WORD_START}((?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{{16}})\b",
     ),
     _token("aws_bedrock_key", "ABSK|bedrock-api-key-", r"[A-Za-z0-9+/]{100,}=*", "ABSK" + _MIXED),
     _token("azure_client_secret", r"[\w~.]{3}\dQ~", r"[\w~.-]{31,}", "abc8Q~" + _MIXED[:34], hint=r"\dQ~"),
+    _shape(
+        "azure_key",
+        r"\+ASt|ACDb|JQQJ99",
+        r"([A-Za-z0-9+/]{76}(?:\+ASt|ACDb)[A-Za-z0-9+/]{6}==|[A-Za-z0-9]{52}JQQJ99\w{26})",
+        f"«{_MIXED[:76]}+ASt{_MIXED[:5]}A==»",
+    ),
     _token("google_api_key", "AIza", r"[\w-]{35,}", "AIza" + _MIXED[:35]),
     _token("google_token", r"ya29\.|GOCSPX-|1//0", r"[\w.-]{20,}", "ya29." + _MIXED),
     _token("digitalocean_token", "do[opr]_v1_", "[a-f0-9]{64}", "dop_v1_" + _HEX),
@@ -166,6 +179,12 @@ RULES = (
         r"\$(?:2[aby]|[56y]|apr1|argon2id?)\$",
         r"(\$(?:2[aby]|[56y]|apr1|argon2id?)\$[\w./$=,+]{28,})",
         f"root:«$2b$12${_MIXED[:53]}»:19000",
+    ),
+    _shape(
+        "password_hash",
+        r"SCRAM-SHA-256\$",
+        r"(SCRAM-SHA-256\$\d+:[\w+/=$:]{40,})",
+        f"app | «SCRAM-SHA-256$4096:{_MIXED[:22]}==${_MIXED[:43]}=»",
     ),
     _shape(
         "authorization",

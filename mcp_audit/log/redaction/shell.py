@@ -20,7 +20,8 @@ _BREAK = rf"(?=[$`<>;&|\s])(?:{_SUBSTITUTION}|[\r\n]|[ \t]+(?:--?\w|[.~]*/|[;&|<
 _BALANCED = r"""(?s:[^"'\\]|\\.|"(?:[^"\\]|\\.)*+"|'[^']*+')*+"""
 # A path, a file's name, a variable or a list in braces.
 _EVIDENT_COMMAND = (
-    r"(?:[.~]+/|\.|/?[a-z]{2,}/)[a-z][a-z0-9_./-]{2,}$|\./\w+$|[a-z][\w-]+\.[a-z]{2,3}$"
+    r"(?:[.~]+/|\.(?=[a-z]{3})|/?[a-z]{2,}/)[a-z][a-z0-9_./-]{2,}$|(?:\.|/[a-z]{3,})/\w+$"
+    r"|(?:[a-z][a-z\d_-]+|[a-z]{3}[\w-]+)\.[a-z]{2,3}$"
     r"|\$\{?[A-Z_]{4,}\}?$|\{[a-z]{2,},"
 )
 # Outside quotes also a plain word, or the next of several assignments.
@@ -55,21 +56,15 @@ def word_end(data: bytes, start: int, end: int, quoted: bool) -> int:
         assert following
         word = following.group().translate(None, b"\"'\\")
         is_closed = data.startswith(b"`" if operator == b"`" else b")", following.end())
-        is_substitution = is_closed and operator.endswith((b"`", b"("))
+        substituted = r"[\w$./{}-]+$" if operator == b"$(" else r"\$?[a-z][a-z_-]{3,}\d?$"
+        is_substitution = is_closed and operator.endswith((b"`", b"(")) and local(substituted).match(word)
+        is_operator = not quoted and operator != b"`" and (operator != b"&" or b"=" in word)
         if (
             operator.endswith(b"IFS")
             or (local(_PROGRAMS).match(word) if len(word) < 4 else is_program(word))
             or local(_EVIDENT_COMMAND).match(word)
-            or (
-                is_substitution
-                and local(r"\$?[a-z][a-z_-]{2,}\d?$" if operator == b"`" else r"[\w$./{}-]+$").match(word)
-            )
-            or (
-                not quoted
-                and operator != b"`"
-                and local(_UNQUOTED_COMMAND).match(word)
-                and (operator != b"&" or b"=" in word)
-            )
+            or is_substitution
+            or (is_operator and local(_UNQUOTED_COMMAND).match(word))
         ):
             return found.start()
     return end
@@ -90,7 +85,7 @@ def quoted_end(data: bytes, opening: int, start: int, end: int) -> int:
     """`safe_end` for a value after the quote at `opening`, which may in truth end a string or stand inside one."""
     if not local(r"[\s;&|<>`$]").search(data, start, end):
         return end
-    outer = _open_quote(data, opening)
+    outer = open_quote(data, opening)
     is_closing = outer == data[opening : opening + 1]
     if not local(r"\s").search(data, start, end):
         is_quoted = not is_closing and not (outer and outer in data[start:end])
@@ -111,7 +106,7 @@ def _is_plain_assignment(data: bytes, opening: int) -> bool:
     return bool(is_assignment and not earlier.endswith(b"\\") and local(_BALANCED).fullmatch(earlier))
 
 
-def _open_quote(data: bytes, position: int) -> bytes:
+def open_quote(data: bytes, position: int) -> bytes:
     """The quote that is open at `position` for a shell that reads this line, if any."""
     line = data[max(0, position - _LOOK_BACK) : position].rpartition(b"\n")[2]
     line = local(r"(?<=[a-z])'(?=(?:[stmd]|re|ll|ve) )").sub(b"", line)  # the apostrophe of "here's"

@@ -3,29 +3,39 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from mcp_audit.log.redaction import lines, names, shell, web
+from mcp_audit.log.redaction import changes, lines, names, shell, web
 from mcp_audit.log.redaction.names import CLEAR_NAME, NAME, Strength
-from mcp_audit.log.redaction.rule import SecretRule, Span, local
+from mcp_audit.log.redaction.rule import SecretRule, Span, linear, local
 from mcp_audit.log.redaction.values import Value, name_at, secret_span, value_at, whole_value
 
 _NEARBY = 300
 _MOST_SECRET_LINES = 1000
+_LONGEST_OBJECT = 32 * 1024
 # These members name what another member holds. `walk` relies on the hint that is made of them.
 _LABEL = (
     r"(?:(?i:name|key|id|type|kind|variable|header|field|label|selector|element|placeholder|autocomplete|title)"
-    r"""\\*["']? ?[:=>] ?|(?:-name|-key|set|variable) )"""
+    r"""\\*["']? *[:=>] ?|(?:-name|-key|-type|set|variable) |op\\*":\s*\\*"[a-z]+\\*",(?:\s|\\n)*\\*"path\\*": ?)"""
 )
-_CONTENT_WORDS = (b"value", b"default", b"example", b"content", b"text", b"string", b"body")
 # The look-aheads at the start of these two let Python pass over other characters quickly.
 _CONTENT = (
-    r"(?=[PVDECTpvdect<-])"
-    r"""(?i:(?:\b|Parameter)(?:value|default|example|content(?==)|text(?=\\?["']:))\\?["']?[ \t]*[:=>][ \t]*"""
+    r"(?=[A-FNOPTVa-fnoptv<-])(?i:"
+    r"""(?:\b|Parameter)(?:(?:(?:old|new|previous|current)_?)?value|default|example|content(?==)|text(?=\\?["']:)"""
+    r"""|(?P<side>old|new|before|after|from|to))\\?["']?[ \t]*[:=>][ \t]*"""
     r"""|<string>|--(?:value|body|secret-string)[ =])"""
 )
 _BOUNDARY = (
     rf"""(?=[}}/<;&\nNKnk])(?:\}}|/>|<input|;|&&|\n{lines.PREFIX}(?:[ \t]*+- |\w)"""
     r"""|(?i:\b(?:name|key)\\?["']?\s*[:=>](?!\s*<(?:string|value))))"""
 )
+_CONTENT_WORD = (
+    r"""(?i)value|default|example|content|text|string|body|(?:old|new|before|after|from|to)\\?["']?:"""
+)
+# A line that has one word, after any mark of a list, a diff or a dump, or after a key of its own.
+_ITEM = (
+    rf"(?:{lines.PREFIX})??[ \t]*+(?P<mark>(?:[\x80-\xff ]*+\[[-+]\]|[-+]|\d\)|string\(\d++\)) ++)?"
+    r"(?:(?P<key>(?!user|login)[\w.-]++): )?(?P<word>[!-~]{8,}+) *+$"
+)
+_BEFORE_THE_NEXT_LINE = r"""\\*"(?:\]=>)?|: ?| ?<==| ?= <<-?\w+"""
 _BAR = "\N{BOX DRAWINGS LIGHT VERTICAL}".encode()
 _RULED_LINE = r"---|===|(?:\xe2[\x94\x95][\x80\x81\x90]){3}"
 _SEPARATOR = r"(?:[,;|\t]|\\t|\xe2\x94\x82)"
@@ -39,11 +49,12 @@ def _read_label(data: bytes, start: int, end: int) -> Iterator[Span]:
     name = names.name_in_label(label[label.lastindex].decode(errors="replace"))
     if not name or data.startswith(b":", label.end()):
         return
-    value = _content_of_tag(data, start) or _content_beside(data, start, label.end())
-    if value and web.is_cookie_header(name, data, value.start):
-        yield from web.cookie_spans(data, value.start)
-    else:
-        yield from secret_span(data, value, name, names.strength_of(name))
+    in_tag = _content_of_tag(data, start)
+    for value in [in_tag] if in_tag else _contents_beside(data, start, label.end()):
+        if web.is_cookie_header(name, data, value.start):
+            yield from web.cookie_spans(data, value.start)
+        else:
+            yield from secret_span(data, value, name, names.strength_of(name))
 
 
 def _content_of_tag(data: bytes, label: int) -> Value | None:
@@ -58,41 +69,94 @@ def _content_of_tag(data: bytes, label: int) -> Value | None:
     return _element_text(data, whole.end()) if has_text else None
 
 
-def _content_beside(data: bytes, start: int, end: int) -> Value | None:
-    """The value in the same object or command as the label, on either side of it."""
-    if value := _content_after(data, end):
-        return value
+def _contents_beside(data: bytes, start: int, end: int) -> list[Value]:
+    """The values in the same object or command as the label, on either side of it."""
+    if values := _contents_after(data, end):
+        return values
     opening = max(data.rfind(sign, max(0, start - _NEARBY), start) for sign in (b"{", b"- "))
-    return _content_in(data, opening, start) if opening >= 0 and b"}" not in data[opening:start] else None
+    return (
+        list(_contents_in(data, opening, start)) if opening >= 0 and b"}" not in data[opening:start] else []
+    )
 
 
 def _read_schema(data: bytes, start: int, end: int) -> Iterator[Span]:
     name, _, name_end = name_at(data, start, end)
-    if strength := names.strength_of(name):
-        yield from secret_span(data, _content_after(data, name_end), name, strength)
+    for value in _contents_after(data, name_end) if (strength := names.strength_of(name)) else ():
+        yield from secret_span(data, value, name, strength)
 
 
-def _content_after(data: bytes, position: int) -> Value | None:
+def _read_marked(data: bytes, start: int, end: int) -> Iterator[Span]:
+    """An object that Terraform or Azure Key Vault marks as a secret's."""
+    rest = local(r"(?:[^{}]|\{[^{}]{0,300}+\}){0,300}+").match(data, end)
+    for value in _contents_in(data, *rest.span()) if rest else ():
+        yield from secret_span(data, value, "secret", Strength.TOKEN)
+
+
+def _contents_after(data: bytes, position: int) -> list[Value]:
     end = position + _NEARBY
-    nearby = data[position:end].lower()
-    if not any(word in nearby for word in _CONTENT_WORDS):  # many times quicker than the searches below
-        return None
+    if not linear(_CONTENT_WORD).search(data, position, end):  # many times quicker than the searches below
+        return []
     boundary = local(_BOUNDARY).search(data, position, end)
-    return _content_in(data, position, boundary.start() if boundary else end)
+    return list(_contents_in(data, position, boundary.start() if boundary else end))
 
 
-def _content_in(data: bytes, start: int, end: int) -> Value | None:
-    if not (found := local(_CONTENT).search(data, start, end)):
-        return None
-    value = _element_text(data, found.end()) if found.group().endswith(b">") else value_at(data, found.end())
-    if value and not value.quoted:
-        word = data[value.start : value.end]
-        is_typed = local(r"[,;)]| [|=]").match(
-            data, value.end
-        )  # it is a parameter or a member in source code
-        if (is_typed and names.is_code(word)) or local(r"[\[{]|[a-z_]+\.[a-z_.]+$|[\w.]+\(").match(word):
-            return None
-    return value
+def _contents_in(data: bytes, start: int, end: int) -> Iterator[Value]:
+    """There are several where a diff or a record of a change has the old value and the new."""
+    while found := local(_CONTENT).search(data, start, end):
+        start = found.end()
+        value = _element_text(data, start) if found.group().endswith(b">") else value_at(data, start)
+        if value and _is_content(data, value, is_side=bool(found["side"])):
+            yield value
+        yield from changes.further_values(data, start)
+        start = value.end if value else start
+
+
+def _is_content(data: bytes, value: Value, is_side: bool) -> bool:
+    """A side of a change, such as `to`, may as well hold an address or a date."""
+    word = data[value.start : value.end]
+    if is_side:
+        return value.is_generated or names.looks_like_a_password(word) or names.looks_chosen(word, "password")
+    is_parameter = local(r"[,;)]| [|=]").match(data, value.end) and names.is_code(word)
+    is_code = is_parameter or local(r"[\[{]|[a-z_]+\.[a-z_.]+$|[\w.]+\(").match(word)
+    return value.quoted or value.is_generated or not is_code
+
+
+def _read_below(data: bytes, start: int, end: int) -> Iterator[Span]:
+    """Values alone on the lines after a name: in YAML, a mail, a list of arguments, a tool's diff or a terminal."""
+    name, name_start, name_end = name_at(data, start, end)
+    if not (strength := names.strength_of(name)):
+        return
+    below = lines.lines_from(data, name_end, prefix="")
+    ending = data[slice(*next(below))].strip()
+    if not local(rf"(?:{_BEFORE_THE_NEXT_LINE})?$").match(ending):
+        return
+    # Elsewhere the next line may be a command, unless it has the mark of an item.
+    is_announced = ending[:1] in (b":", b"<", b"=") or data.endswith(
+        (b"$ echo $", b'$ echo "$'), 0, name_start
+    )
+    for number, (first, last) in enumerate(below):
+        if number == 0 and data.endswith(b" value change", first, last):
+            continue
+        item = local(_ITEM).match(data, first, last)
+        if (
+            not item
+            or not (is_announced or item["mark"])
+            or names.is_description((item["key"] or b"").decode())
+        ):
+            return
+        value = value_at(data, item.start("word"))
+        word = data[value.start : value.end] if value else b""
+        is_own = number == 0 and ending == b":" and not item["key"] and _is_lone_value(item["word"])
+        if not value or not (is_own or value.is_generated or names.looks_like_a_password(word)):
+            return
+        yield from secret_span(data, value, name, strength)
+        if name.startswith("--") or not (item["mark"] or item["key"]):
+            return
+
+
+def _is_lone_value(word: bytes) -> bool:
+    is_code = names.is_code(word) or local(r"[\w.]+[(\[=].*[^=]|[#\"']|.*[:,;]$").match(word)
+    return not is_code and names.looks_generated(word) and not shell.is_program(word)
 
 
 def _read_element(data: bytes, start: int, end: int) -> Iterator[Span]:
@@ -117,10 +181,10 @@ def _read_kubernetes_secret(data: bytes, start: int, end: int) -> Iterator[Span]
     entries, position = [], end
     for first, position in islice(lines.lines_from(data, key.end()), 1, _MOST_SECRET_LINES):
         entry = local(r"( ++)([\w.-]++): ++").match(data, first, position)
-        if not entry or len(entry[1]) <= len(indent):
+        if not data.startswith(indent + b" ", first):
             position = first
             break
-        entries.append(entry)
+        entries += [entry] if entry else []
     before = data[max(0, start - 600) : start].rpartition(b"---\n")[2]
     after = data[position : position + 600].partition(b"---\n")[0]
     kinds = local(r"kind: (\w+)").findall(before + after)
@@ -128,6 +192,19 @@ def _read_kubernetes_secret(data: bytes, start: int, end: int) -> Iterator[Span]
         kinds = local(r"kind: (\w+)").findall(after)[:1] or kinds
     for entry in entries if b"Secret" in kinds else ():
         yield from secret_span(data, value_at(data, entry.end()), entry[2].decode(), Strength.TOKEN)
+
+
+def _read_kubernetes_json(data: bytes, start: int, end: int) -> Iterator[Span]:
+    """`kubectl` sorts an object's members, which puts `data` just before `kind`. Others put it after."""
+    last = data.rfind(b'"data', max(0, start - _LONGEST_OBJECT), start)
+    before = local(r"[^{}]{0,20}+(\{)[^{}]*+\}[^{}]{0,99}+$").match(data, last, start) if last >= 0 else None
+    member = "stringData" if before else "(?:stringD|d)ata"
+    after = linear(rf'"{member}\\*": ?(\{{)|ConfigMap').search(data, end, end + _LONGEST_OBJECT)
+    for position in (found.end(1) for found in (before, after) if found and found.lastindex):
+        while entry := local(r"""(?:\\n|[^\w{}])*+([\w.-]++)\\*+": ?""").match(data, position):
+            value = value_at(data, entry.end())
+            yield from secret_span(data, value, entry[1].decode(), Strength.TOKEN)
+            position = value.end if value else entry.end()
 
 
 def _read_column(data: bytes, start: int, end: int) -> Iterator[Span]:
@@ -150,7 +227,10 @@ def _read_column(data: bytes, start: int, end: int) -> Iterator[Span]:
     ]
     columns = [index for index, title in enumerate(titles) if names.strength_of(title) >= Strength.TOKEN]
     for first, last in rows if columns and len(titles) > 1 else ():
-        if len(cells := _cells(data, first, last, separator)) != len(titles):
+        cells = _cells(data, first, last, separator)
+        if separator == b"  " and heading.startswith(b" ") and len(cells) == len(titles) + 1:
+            del cells[0]  # the index of a data frame has no title
+        if len(cells) != len(titles):
             if local(_RULED_LINE).search(data, first, last):
                 continue
             return
@@ -183,10 +263,27 @@ def _cells(data: bytes, start: int, end: int, separator: bytes) -> list[tuple[in
     return cells
 
 
+def _titles_before(data: bytes, position: int) -> list[str]:
+    """The names in an SQL list of columns that ends at `position`."""
+    heading = data[max(0, position - 1000) : position].rpartition(b"(")[2]
+    return [title.strip(b' \t\r\n"`[]\\').decode(errors="replace") for title in heading.split(b",")]
+
+
+def _read_dump(data: bytes, start: int, end: int) -> Iterator[Span]:
+    """The rows of a table, as `pg_dump` writes them."""
+    titles = _titles_before(data, start)
+    for first, last in (
+        islice(lines.lines_from(data, end, ""), 1, None) if any(map(names.strength_of, titles)) else ()
+    ):
+        if len(cells := _cells(data, first, last, b"\t")) != len(titles) or first == last:
+            return
+        for title, cell in zip(titles, cells, strict=True):
+            yield from secret_span(data, whole_value(data, *cell), title, names.strength_of(title))
+
+
 def _read_insert(data: bytes, start: int, end: int) -> Iterator[Span]:
     """The columns of an SQL `INSERT` name the values of each row."""
-    heading = data[max(0, start - 1000) : start].rpartition(b"(")[2]
-    titles = [title.strip(b' \t\r\n"`[]\\').decode(errors="replace") for title in heading.split(b",")]
+    titles = _titles_before(data, start)
     strengths = [names.strength_of(title) for title in titles]
     index, position = 0, end
     item = (
@@ -211,6 +308,9 @@ RULES = (
             "app.yaml:7:  - name: DB_PASSWORD\napp.yaml-8-    value: «sunshine»",
             '[{"value": "«sunshine»", "name": "DB_PASSWORD"}, {"name": "REGION", "value": "eu-west-1"}]',
             '{"name": "cookie", "value": "theme=dark; _s=«a1b2c3d4»"}',
+            " - name: DB_PASSWORD\n-  value: «sunshine»\n+  value: «moonlight»",
+            '{"op": "replace", "path": "/db/password", "value": "«sunshine»"}',
+            '{"Name": "/prod/db", "Type": "SecureString", "Value": "«sunshine»"}',
             '<add key="ApiKey" value="«Plum7orchard»"/>',
             '<input type="password" name="p1" value="«sunshine»"><meta name="csrf-token" content="«a1b2c3d4»">',
             'variable "db_password" {\n  type = string\n  default = "«sunshine»"\n}',
@@ -220,10 +320,32 @@ RULES = (
     ),
     SecretRule(
         "schema",
-        rf"""{NAME}\\*["']?:(?:\s|\\[nr])*(?:\{{|type:|description:|default:|value:)""",
+        rf"""{NAME}(?:'\])?\\*["']?:(?:\s|\\[nr])*(?:\{{|type:|description:|default:|value:|old:|before:)""",
         _read_schema,
-        hits=["api_key:\n  type: string\n  default: «Plum7orchard»"],
+        hits=[
+            "api_key:\n  type: string\n  default: «Plum7orchard»",
+            '{"password": {"before": "«Plum7orchard»", "after": "«Pear8orchard»"}}',
+        ],
         misses=['{"api_key": {"type": "string"}, "region": {"default": "eu-west-1"}}'],
+    ),
+    SecretRule(
+        "marked",
+        r"""sensitive\\*": ?true|\.vault\.azure\.net/secrets/""",
+        _read_marked,
+        hits=['{"url": {"sensitive": true, "type": "string", "value": "«Plum7orchard»"}}'],
+        misses=['{"a": {"sensitive": true}, "b": {"value": "Plum7orchard"}}'],
+    ),
+    SecretRule(
+        "below",
+        rf"""{NAME}(?:{_BEFORE_THE_NEXT_LINE})?(?:\r|\\r)?(?:\n|\\n)""",
+        _read_below,
+        hits=[
+            "passwords:\n  - «Plum7orchard»\n  - «Pear8orchard»\nport: 1",
+            "args:\n- --password\n- «Plum7orchard»\n- Other7argument",
+            "[~] MasterUserPassword\n ├─ [-] «Plum7orchard»\n └─ [+] «Pear8orchard»",
+            "$ echo $DB_PASSWORD\n«Plum7orchard»\n",
+        ],
+        misses=["passwd\nPlum7orchard\n", "secrets:\n- name: Plum7orchard\n", "token:\n  Ed25519Key\n"],
     ),
     SecretRule(
         "column",
@@ -262,5 +384,22 @@ RULES = (
             "+kind: Secret\n+stringData:\n+  database: «Plum7orchard»\n",
         ],
         misses=["kind: ConfigMap\ndata:\n  region: eu-west-1\n"],
+    ),
+    SecretRule(
+        "kubernetes_json",
+        r'"kind\\*": ?\\*"Secret\\*"',
+        _read_kubernetes_json,
+        hits=[
+            '{"data": {"a": "«UGx1bTdvcmNoYXJk»", "b.c": "«a1b2c3d4»"}, "kind": "Secret"}',
+            '{"kind":"Secret","metadata":{"name":"db"},"stringData":{"url":"«Plum7orchard»"}}',
+        ],
+        misses=['[{"kind": "Secret"}, {"kind": "ConfigMap", "data": {"region": "eu-west-1"}}]'],
+    ),
+    SecretRule(
+        "dump",
+        r"\) FROM stdin;",
+        _read_dump,
+        hits=["COPY users (id, password) FROM stdin;\n1\t«sunshine»\n2\t\\N\n\\.\n"],
+        misses=["COPY users (id, name) FROM stdin;\n1\tPlum7orchard\n"],
     ),
 )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mcp_audit.log.redaction import names, shell
+from mcp_audit.log.redaction import generated, names, shell
 from mcp_audit.log.redaction.names import Strength
 from mcp_audit.log.redaction.rule import Span, local
 
@@ -12,7 +12,7 @@ LONGEST_JUDGED = 300
 
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 _QUOTE_IN_QUOTES = r"""'\\''|'"'"'|''"""  # as a shell, YAML or SQL writes an apostrophe
-_QUOTED = "[bruf@$]?(?:{})".format(
+_QUOTED = "[bruf@$N]?(?:{})".format(
     "|".join(
         (
             r'"""\s*+([^"]++)"""',
@@ -28,6 +28,11 @@ _QUOTED = "[bruf@$]?(?:{})".format(
         )
     )
 )
+# What follows a string in code or in a command. After anything else, the quotes may be part of a password.
+_AFTER_A_STRING = (
+    r"""[)\]}>/.,;:`"'\\]*+(?:\s|$|(?<=\\)[nr]|(?<=[.}])[a-z]{2}"""
+    r"""|(?<=[,:;>])(?:["'{\[<]|[a-z_]{2}|[A-Z][a-z]{2}|[A-Z_]{3}|\w++[=:]))|&&|\|\||[&|<>][/a-z]{2}|</"""
+)
 _BARE = r"""(?:[^\0- "'\\`]|\\(?!u00[01])[^nrt"'\s\\])"""
 
 
@@ -35,6 +40,7 @@ class Value(NamedTuple):
     start: int
     end: int
     quoted: bool
+    is_generated: bool = False  # it is a password by its looks alone, so it is neither code nor prose
 
 
 def name_at(data: bytes, start: int, end: int) -> tuple[str, int, int]:
@@ -50,7 +56,11 @@ def name_at(data: bytes, start: int, end: int) -> tuple[str, int, int]:
 
 def value_at(data: bytes, position: int) -> Value | None:
     """The string or the word that begins at `position`, as far as it is safe to mask."""
-    if found := local(_QUOTED).match(data, position):
+    found = local(_QUOTED).match(data, position)
+    is_string = found and local(r"(?!\w)" if b" " in found[0] else _AFTER_A_STRING).match(data, found.end())
+    if not is_string and (end := generated.password_end(data, position)):
+        return Value(position, end, False, is_generated=True)
+    if found:
         assert found.lastindex
         start, end = found.span(found.lastindex)
         # The quote may end a string instead, as in `grep "password=" file; echo "done"`.
@@ -71,7 +81,8 @@ def value_at(data: bytes, position: int) -> Value | None:
     if not word.endswith(b"...") and (tail := local(r"""[,.:]$|,\w+[=:]|[)\]}]+[,.:]?$|/$""").search(word)):
         is_own = (word[-1:] == b"/" and data[end : end + 1] != b">") or (word[-1:] == b")" and b"(" in word)
         end = end if is_own else start + tail.start()
-    return Value(start, end, False) if end > start else None
+    is_generated = end - start >= 12 and word.isalnum() and names.looks_scrambled(word)
+    return Value(start, end, False, is_generated) if end > start else None
 
 
 def whole_value(data: bytes, start: int, end: int) -> Value:
@@ -82,7 +93,7 @@ def whole_value(data: bytes, start: int, end: int) -> Value:
 def secret_span(data: bytes, value: Value | None, name: str, strength: Strength) -> Iterator[Span]:
     if value is None:
         return
-    start, end, quoted = value
+    start, end, quoted, _ = value
     if scheme := local(SCHEME).match(data, start, end):
         start = scheme.end()
     text = data[start:end]

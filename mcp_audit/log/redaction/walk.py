@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from mcp_audit.log.redaction import names, private_keys, programs, shell, values, web
 from mcp_audit.log.redaction.names import Strength
+from mcp_audit.log.redaction.programs import is_option
 from mcp_audit.log.redaction.questions import Questions, secret_of_field
 from mcp_audit.log.redaction.rule import Span, local, mask
 from mcp_audit.log.redaction.scanner import Hit, Masked, apply
@@ -32,6 +33,7 @@ _LABELS = frozenset(
 _LABEL_ENDINGS = ("name", "key")
 _CONTENTS = frozenset({"val", "text", "input", "content", "data", "default", "example", "secretstring"})
 _CONTENT_ENDINGS = ("value", "values")
+_SIDES = frozenset({"old", "new", "before", "after", "from", "to"})  # of a change
 _ONLY_MASK = r"(?:Bearer |Basic )?\[REDACTED:[\w.-]+\]$"
 
 
@@ -124,6 +126,8 @@ class Walk:
                     inner = own._replace(is_schema=True)
                 elif label and _is_content(name):
                     inner = label
+                elif label and name in _SIDES:
+                    inner = label._replace(strength=Strength.NONE)
                 elif label and name == "schema":
                     inner = label._replace(is_schema=True)
                 elif name == "args" and isinstance(item, list) and isinstance(members.get("command"), str):
@@ -174,7 +178,7 @@ class Walk:
         """A list of strings may be a command's arguments, or a header's name and value."""
         is_words = all(isinstance(item, str) for item in items)
         items = self._key_lines(items, path) if is_words and len(items) > 1 else items
-        in_options = _program_secrets([program[-100:], *items]) if is_words and len(items) <= 200 else {}
+        in_options = programs.in_arguments([program[-100:], *items]) if is_words and len(items) <= 200 else {}
         masked = []
         for index, item in enumerate(items):
             inner, place = under, f"{path}[{index}]"
@@ -204,12 +208,20 @@ class Walk:
 
     def _label_in(self, members: dict[Any, Any]) -> _Under | None:
         for name, item in members.items():
-            is_label = isinstance(item, str) and len(item) <= 100 and _is_label(name)
+            is_label = (
+                isinstance(item, str)
+                and len(item) <= 100
+                and (_is_label(name) or (name == "path" and "op" in members))
+            )
             # Tools that fill in a form in a browser describe the element in words.
             if is_label and (
                 under := self._under(names.name_in_label(item) or (item if self._users_keys else ""))
             ):
                 return under
+        if "value" in members and (
+            members.get("sensitive") is True or ".vault.azure.net/secrets/" in str(members.get("id"))
+        ):
+            return _Under("secret", Strength.TOKEN)
         if "value" in members and (
             "httpOnly" in members or "sameSite" in members or members.keys() >= {"domain", "path"}
         ):
@@ -218,10 +230,6 @@ class Walk:
             )
             return _Under("cookie", Strength.TOKEN) if name and web.is_secret_cookie(name, value) else None
         return None
-
-
-def is_option(word: Any) -> bool:
-    return isinstance(word, str) and word.startswith("-") and "=" not in word
 
 
 @lru_cache(maxsize=1024)
@@ -241,7 +249,7 @@ def _inherited(under: _Under | None, member: str, own: _Under | None) -> _Under 
         return under._replace(is_schema=False) if member in _SCHEMA_VALUES else None
     if under.is_users or own:
         return under if under.is_users else own
-    if member.lower() in ("value", "default", "plaintext", "current", "new", "old"):
+    if member.lower() in ("value", "default", "plaintext", "current", "new", "old", "before", "after"):
         return under
     if under.strength == Strength.VAGUE:
         return under if member == "key" else None
@@ -268,21 +276,3 @@ def _named_spans(data: bytes, under: _Under) -> list[Span]:
         strength = Strength.TOKEN if is_mixed else Strength.NONE
     value = values.Value(0, shell.substitution_start(data), True)
     return [span._replace(secret=None) for span in values.secret_span(data, value, under.name, strength)]
-
-
-def _program_secrets(words: Sequence[str]) -> dict[int, list[Span]]:
-    """The secrets that the rules for programs find in a list of arguments, by the index of the argument."""
-    if not any(map(is_option, words)):
-        return {}
-    encoded = [word.encode(errors="surrogatepass") for word in words]
-    line = b" ".join(local(r"""[\s;&|<>"'\\`]""").sub(b"_", word) for word in encoded)
-    spans = programs.find(line)
-    found, start = {}, 0
-    for index, word in enumerate(encoded):
-        inside = [span for span in spans if start <= span.start < start + len(word)]
-        if inside and (
-            b" " not in word or (index and is_option(words[index - 1]) and words[index - 1] != "-c")
-        ):
-            found[index] = [Span(inside[0].start - start, len(word), inside[0].name)]
-        start += len(word) + 1
-    return found

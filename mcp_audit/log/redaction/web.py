@@ -54,7 +54,7 @@ def _read_cookie_object(data: bytes, start: int, end: int) -> Iterator[Span]:
         )
         is_cookie = path or b"domain" not in data[start:end]  # a DNS record has a domain too
         if is_cookie and name and value and is_secret_cookie(name[1], value[1]):
-            first, last, _ = whole_value(data, *value.span(1))
+            first, last, *_ = whole_value(data, *value.span(1))
             yield Span(first, last, "cookie", variable=name[1].decode(errors="replace"))
         position = cookie.end() if is_list else -1
 
@@ -63,7 +63,7 @@ def _read_cookie_jar(data: bytes, start: int, end: int) -> Iterator[Span]:
     tab = r"(?:\t|\\t)"
     row = local(rf"[^\s\\]*+{tab}(?:TRUE|FALSE){tab}\d++{tab}([\w.%$-]++){tab}([^\s\\]++)").match(data, end)
     if row and is_secret_cookie(row[1], row[2]):
-        first, last, _ = whole_value(data, *row.span(2))
+        first, last, *_ = whole_value(data, *row.span(2))
         yield Span(first, last, "cookie", variable=row[1].decode())
 
 
