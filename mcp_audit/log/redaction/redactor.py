@@ -24,6 +24,8 @@ _OURS = frozenset(
     {"timestamp", "event_id", "schema_version", "session_id", "source", "kind", "direction", "outcome"}
     | {"request_event_id", "poll_event_id", "policy_flags", "sha256", "raw_base64", "redacted", "secrets"}
 )
+# The quick look skips these. Output hashes take only names from the output, and their digits look like secrets.
+_NO_NEW_TEXT = _OURS | {"receipt"}
 # Fields that hold the message itself. Nothing changes them on the way from `scan` to `mask`.
 _CONTENT = ("arguments", "params", "result", "error", "error_data", "raw", "head")
 # Fields that say which call this is. Calling one of their values a password elsewhere must not hide it here.
@@ -100,7 +102,9 @@ class Redactor:
         """
         self._scanner.begin(_session(keys, event.get("session_id")))
         scan = Scan()
-        compact = compact or exact.dumps(event)
+        compact = compact or exact.dumps(
+            {name: event.get(name) for name in event if name not in _NO_NEW_TEXT}
+        )
         is_long_text = len(compact) > _LONG and _is_few_values(list(map(event.get, _CONTENT)))
         # `raw` may spell a secret in escapes that the quick look does not see through.
         if is_long_text or "raw" in event or self._scanner.may_hold_secret(compact):
