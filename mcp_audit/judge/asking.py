@@ -10,7 +10,8 @@ from mcp_audit.errors import AuditError
 from mcp_audit.judge import referrals
 from mcp_audit.judge.client import Client, Reply
 from mcp_audit.judge.items import LONGEST_CONTEXT, Item, Verdict, gravest
-from mcp_audit.log.redaction import WITHHELD, Redactor
+from mcp_audit.log.redaction import Redactor
+from mcp_audit.log.redaction.redactor import WITHHELD
 from mcp_audit.settings import Settings
 from mcp_audit.system.files import write_atomic
 from mcp_audit.text import count_of, shorten

@@ -103,6 +103,20 @@ curl -F password=@@ host
 User: me Pass: @@
 │ password │ @@ │
 INSERT INTO users (id, password) VALUES (1, '@@');
+  ~ password = (sensitive value) -> "@@" # forces replacement
+  master_password: "" => "@@" (forces new resource)
+password changed from "x" to "@@"
+Command '['mysql', '-u', 'root', '-p@@', 'shop']' returned non-zero exit status 1.
+kubectl create secret generic db --from-literal=url=@@
+echo -n @@ | docker secret create db -
+CREATE LOGIN app WITH PASSWORD = N'@@';
+SET PASSWORD FOR 'app'@'%' = '@@';
+Config { user: "me", password: Some("@@") }
+map[X-Api-Key:[@@] Accept:[*/*]]
+AWS Secret Access Key [None]: @@
+A temporary password is generated for root@localhost: @@
+password: !!str @@
+tool.exe /password:@@
 """.strip().splitlines(),
     "environment:\n  - MYSQL_ROOT_PASSWORD=@@\n  - TZ=UTC",
     "[client]\r\nuser=me\r\npassword=@@\r\n",
@@ -132,6 +146,13 @@ INSERT INTO users (id, password) VALUES (1, '@@');
     {"postData": {"params": [{"name": "user[password]", "value": "@@"}]}},
     {"properties": {"value": {"title": "Database password", "default": "@@"}}},
     {"db": {"pass": "@@"}},
+    {"op": "replace", "path": "/db/password", "value": "@@"},
+    {"field": "password", "from": "", "to": "@@"},
+    {"password": {"before": None, "after": "@@"}},
+    {"url": {"sensitive": True, "value": "@@"}},
+    {"Name": "/prod/db", "Type": "SecureString", "Value": "@@"},
+    {"密码": "@@"},
+    "secrets:\n  stripe: @@\n",
     {"pwd": "@@"},
     {"newPassword": "@@"},
     {"env": [{"name": "DB_PASSWORD", "value": "@@"}]},
@@ -271,6 +292,14 @@ token = r"[-!#$%&'*+.^_`|~0-9a-zA-Z]+"
 user_pass = '%s:%s' % (user, word); credentials = '{0}:{1}'.format(user, word)
 RegEnumKey = win32api.RegEnumKey
 fn_key: _ListenerFnKeyType
+LOCK_KEY=database:name
+existingSecret: postgres-auth
+secret=projects/shop/secrets/db/versions/1
+Cache restored from key: Linux-node-9f3a7c1e5b8d2046
+access_key     ****************ABCD      config_file
+Access key ID,Secret access key
+### API key (`apiKey`)
+token: str -> "Token"
 exports.Socks5Auth = exports.Socks4Response = void 0;
 <span class="n">password</span> <span class="o">=</span> <span class="n">getpass</span><span>()</span>
 """.strip().splitlines(),
@@ -279,6 +308,8 @@ exports.Socks5Auth = exports.Socks4Response = void 0;
     "Password:\nSorry, try again.",
     {"action": "transfer", "token": {"symbol": "USDC", "amount": 5000}},
     {"token": "USDC", "amount": 5},
+    {"type": "password", "to": "ann@example.com"},
+    {"path": "/etc/passwd", "content": "root:x:0:0"},
     {"name": "www", "value": "cname.example-dns.com", "domain": "example.com"},
     {"token": "0x" + "a0b86991c6" * 4},
     {"tokens": [{"token": "hello", "start": 0}]},

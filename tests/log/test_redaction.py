@@ -163,6 +163,8 @@ def test_command_lines(redactor):
     masked = mask_command(redactor, words)
     assert not any(f"F{n}" in " ".join(masked) for n in range(1, 7))
     assert masked[-2:] == ["--port", "80"]
+    namespaced = ["srv", "key=database:name", "--key", "user:42:profile"]
+    assert mask_command(redactor, namespaced) == namespaced
 
 
 def test_it_can_be_turned_off():

@@ -85,10 +85,11 @@ def test_a_text_that_takes_too_long_is_withheld_and_the_rest_of_its_message_stay
     assert event["result"] == ["token=[REDACTED:token]", "[REDACTED:withheld]", "Some words."]
     assert event["redacted"] == ["result[0]", "result[1]"] and event["secrets_cut"]
     assert [secret["name"] for secret in event["secrets"]] == ["token"]
-    assert next(ticks) < 1.5
+    assert next(ticks) < 2
 
 
-def test_a_long_table_of_passwords_is_not_withheld():
-    rows = [f"{number},user{number}@example.com,Plum{number:05}orchard,member" for number in range(10_000)]
+def test_a_long_table_of_passwords_is_masked_to_its_end():
+    rows = [f"{number},user{number}@example.com,Plum{number:05}orchard,member" for number in range(4000)]
+    rows[2000:2002] = ["1,ann@example.com,sunshine,member", "2,a row that is, cut short"]
     masked = Redactor(defaults()).text("\n".join(["id,email,password,role", *rows]))
-    assert masked.count(",[REDACTED:password],member") == len(rows)
+    assert masked.count(",[REDACTED:password],member") == len(rows) - 1

@@ -117,6 +117,52 @@ def test_a_generated_password_is_masked_whole(quoting):
         assert str(once(write(word))).replace('"', "'") == str(wanted).replace('"', "'"), word
 
 
+UNQUOTED = [
+    "DB_PASSWORD=@@\nA=1",
+    "     3\texport API_TOKEN=@@\r\n",
+    "db:\n  password: @@ # ours\n  port: 1",
+    "- name: DB_PASSWORD\n  value: @@\n",
+    "[db]\npassword = @@\nport = 1",
+    "postgres://app:@@@db.example.com:5432/shop",
+    "login --password @@ --user me",
+    "mysql -u root -p@@ -h db",
+    "curl -u me:@@ -s https://host",
+    "docker run -e DB_PASSWORD=@@ -d image",
+]
+ALPHABETS = {"all symbols": string.printable[:94], "few symbols": string.printable[:62] + "!@#$%^&*"}
+
+
+@pytest.mark.parametrize("alphabet", ALPHABETS)
+def test_a_generated_password_needs_no_quotes(alphabet):
+    """By chance a few spell a command, such as `;rm`, or read as code. Those are not masked whole."""
+    letters, redactor, spoilt = random.Random(1), Redactor(defaults()), []
+    for form in UNQUOTED:
+        wanted = redactor.text(form.replace("@@", PASSWORD, 1))
+        assert PASSWORD not in wanted
+        for _ in range(500):
+            word = "".join(letters.choices(ALPHABETS[alphabet], k=letters.randint(12, 32)))
+            if (masked := redactor.text(form.replace("@@", word, 1))) != wanted:
+                spoilt.append(masked)
+    assert len(spoilt) <= 0.003 * 500 * len(UNQUOTED), spoilt
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        ";rm -rf data",
+        "|/bin/sh",
+        "&&deploy",
+        "&deploy now",
+        "$(deploy now)",
+        ">notes.txt",
+        ";Encrypt=true",
+        "; ls",
+    ],
+)
+def test_what_follows_a_generated_password_stays(rest):
+    assert once(f"x --password k7^Zq@2%W{rest}") == f"x --password [REDACTED:password]{rest}"
+
+
 @pytest.mark.parametrize(
     "field",
     [{"title": "Database password"}, {"description": "Your API token for Acme."}, {"format": "password"}],

@@ -1,9 +1,10 @@
 """Masking secrets before anything reaches the disk, an alarm or a sink. The wire is never touched.
 
-`redactor` masks events, `walk` JSON values, and `scanner` one text. The scanner's rules are in `shapes` (vendors'
-tokens), `private_keys`, `forms` (a name beside its value), `structures` (a name apart from it), `web` (browsers and
-captured traffic) and `programs` (command-line options). The rules read with `values` and `lines`. They ask `names`
-whether a name and a value mean a secret, and `shell` where a mask must stop.
+`redactor` masks events, `walk` JSON values, and `scanner` one text, within a `budget`. The scanner's rules are in
+`shapes` (vendors' tokens), `private_keys`, `forms` (a name beside its value), `changes` (old and new values),
+`structures` (a name apart from its value), `tables`, `web` (browsers and captured traffic) and `programs`
+(command-line options). The rules read with `values`, `generated` and `lines`. They ask `names` whether a name and a
+value mean a secret, and `shell` where a mask must stop.
 
 `encoded` and `escapes` undo encodings and terminal codes. `known` recognises a secret that was masked earlier, and
 `questions` one that a server asked for. `listing` and `vendors` describe a secret, and `launch` masks a server's own
@@ -16,11 +17,9 @@ from mcp_audit.log.redaction.listing import Secret
 from mcp_audit.log.redaction.names import looks_random
 from mcp_audit.log.redaction.redactor import Redactor, Scan
 from mcp_audit.log.redaction.rule import compile_pattern
-from mcp_audit.log.redaction.scanner import WITHHELD
 from mcp_audit.log.redaction.vendors import vendor_domains
 
 __all__ = [
-    "WITHHELD",
     "Redactor",
     "Scan",
     "Secret",

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-_SECONDS_AT_FIRST = 0.25
+_SECONDS_AT_FIRST = 0.5
 _SECONDS_A_BYTE = 2e-6
 _BYTES_A_TEXT = 16  # what it costs to visit a string, however short
 _FREE_STEPS = 200

@@ -26,15 +26,22 @@ _SEPARATOR = (
 )
 
 
+# A long word with a digit or many capitals, which may stand on the next line, after an arrow or after a scheme.
+_LONG_AND_MIXED = (
+    r"(?:[|>+-]{0,2}\r?\n.{0,80}? |.{0,80}?[-=]> |\W?[A-Za-z]{3,9} )??"
+    r"(?=\S{12})(?:[^\s\d]{0,99}+\d|(?:\S{0,20}?[a-z][A-Z]){3})"
+)
+
+
 def _read_assignment(data: bytes, start: int, end: int) -> Iterator[Span]:
     name, name_start, name_end = name_at(data, start, end)
     if not (strength := names.strength_of(name)) or _is_test_report(data, name, name_start):
         return
-    if strength == Strength.VAGUE and not local(r"\S{12}").search(data, name_end, name_end + 120):
-        return  # the quick way to pass over most code, since only a long value counts under a vague name
     if not (found := local(_SEPARATOR).match(data, name_end)) or data.startswith(b"::", name_end):
         return
     separator, position = found.group(), found.end()
+    if strength == Strength.VAGUE and not local(_LONG_AND_MIXED).match(data, position):
+        return  # the quick way to pass over most code, since no other value counts under a vague name
     inside = position + len(local(r"""(?:\\*["'])?""").findall(data, position, position + 8)[0])
     if web.is_cookie_header(name, data, inside):
         yield from web.cookie_spans(data, inside)

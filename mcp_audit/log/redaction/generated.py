@@ -9,19 +9,25 @@ from mcp_audit.log.redaction.rule import local
 
 _LONGEST = 256
 _FEWEST_POINTS = -2
-# Letters and digits, with only what commonly stands around a value. Any reader finds the end of these.
+# Words that the other readers get right: letters and digits with common punctuation around them, a plain call,
+# another assignment, minified code and an HTML entity.
 _ORDINARY = (
     r"""[\w.+/=-]*+(?:[;&|<>]++[a-z]{3}[a-z_-]*+|[;&,](?:[a-z]++|[A-Z][a-z]++|[A-Z]{3,}+)=[\w.%+/-]*+)*+"""
     r"""["'`,;.:)\]}\\]*+$|["'`(\[]++[\w.-]++(?:["'`)\]]\W*+|'s)$"""
+    r"|[a-z][a-z_.]{3,}+[(\[][a-z_.]*+[)\],;:]*+$"
     r"""|(?:[A-Z_]{4,}+|[a-z_]{5,}+)=|![01][,;)]|&(?:#\w+|[lg]t|amp|quot);"""
 )
-# The next setting, member, tag or line, and the next command.
+# The next setting, member, tag or line.
 _NEXT_PART = (
     r"[;&,|]++(?:(?:[A-Z]?[a-z]{5}|[A-Z_]{5})[\w.-]*+|(?i:user|port|host|page|uid|pwd))="
     r"""|\\*+["'][\]})]*+,[\[{]*+\\*+["'][\w-]++\\*+["']"""
     r"|</[a-z]++>|(?:\\r)?\\n(?:[A-Z]?[a-z]{5}|[A-Z_]{5})|\\u00[0-9a-f]{2}"
 )
-_NEXT_COMMAND = r"(?:(?:[;|<>]|&(?=[a-z]++ [^\s#]))[a-z]{2}|&&|\|\|)[a-z]{3}[a-z_-]*+\d?(?![^\s;&|])"
+# A plain word that has arguments, or that is too long to be there by chance.
+_NEXT_COMMAND = (
+    r"(?:[;&|`]|\$\()[a-z]{4}[a-z_-]*+\d?(?= [^\s#])"
+    r"|(?:[;|<>][a-z]{2}|&&|\|\|)[a-z]{3}[a-z_-]*+\d?(?![^\s;&|])"
+)
 _BRACKETS = (b"()", b"[]", b"{}")
 
 

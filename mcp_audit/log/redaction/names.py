@@ -91,7 +91,7 @@ _PLACEHOLDER = (
     r"(?is)\[REDACTED|\$\{[^}]*\}?$|(?-i:\$(?:[A-Z_][A-Z_0-9]*|[a-z_][A-Za-z_]*\d?|\d))(?:[/.:$-][\w/.:${}@-]*)?$"
     r"|\$env:|\$\((?:[^)]*[)\s]|[a-z_./-]*$|[A-Z_]+$)|[$#]?\{\{|\{%|<%(?:[=-]|\s|$)"
     r"|[#$]?\{[\w.\[\]'\"()]*\}$|<[^<>]*>$|\[[a-z _-]*\]$|%\w+%$|(?-i:[a-z_0-9]*|[A-Z_0-9]*)%(?:\(\w+\))?[sdvq]$"
-    rf"|[*._#?~-]+$|--[a-z][a-z-]*$|\([a-z ]+\) ?$|(?:\\u[0-9a-f]{{4}})+[a-z]*$|{_MADE_UP}$"
+    rf"|[*._#?~-]+$|--[a-z][a-z-]*$|\([a-z ]+\) ?$|{_MADE_UP}$"
     r"|[x*._-]{3,}$|(?:\xe2\x80[\xa2\xa6])+$"
     r"|[\^~>=v]*\d+(?:\.\d+)+\.[\dx*]+$|:[a-z_]+$|\.[*+](?![A-Za-z]{2})|\(\.[*+]|/[gi]?$|\[\^|id=[\w-]+$"
     r"|[\w-]{0,12}(?:\.\.\.|\xe2\x80\xa6|\*{3,}|x{6,}|[_-]x{3,})$"
@@ -105,6 +105,7 @@ _PLACEHOLDER = (
 # A regular expression, a format string or a hidden value. It may have as many symbols as a generated password.
 _PATTERN_OR_TEMPLATE = (
     r".*?(?:\*{4}|\(\?:|\[\^?(?i:0-9|a-z|a-f)|\[\^\\[wWdsS]|(?i:a-za-z)|\{[a-z_]{3,}+(?:\([a-z_]{3}|\.[a-z_]{3,}+[}(]))"
+    r"|(?:\\u[0-9a-f]{4})+[a-z]*\W?$"
     r"|(?:%s|\{[a-z_]*+\d?\})(?:[:./_-][a-z_]*+(?:%s|\{[a-z_]*+\d?\})?)++$"
 )
 # A value that would work as a secret, and so is masked, but that people write where they mean none.
@@ -116,7 +117,7 @@ _STAND_IN = (
     r"|secret|pass(?:word|wd)?|token|key)[_ -]?){1,4}$"
 )
 _LOCATION = (
-    r"(?:~|\.{1,2})?/(?:[a-z.][a-z0-9_.-]*(?:/|$)|Users/|Library/)[\w./ -]*$|[A-Za-z]:\\|\w+://"
+    r"(?:~|\.{1,2})?/(?:[a-z.][a-z0-9_.-]*(?:/|$)|Users/|Library/)[\w./ -]*$|[A-Za-z]:\\[^\[\]<>|*?^]*$|\w+://"
     r"|projects/[\w-]+/secrets/|[a-z-]+-token-[a-z\d]{5}$"
     r"|[\w./-]+\.(?:json|ya?ml|txt|pem|key|crt|env|py|js|ts|sh|md|conf|toml|ini|p12|html|csv|log|go|rs)(?::\d+)*$"
 )
@@ -305,7 +306,8 @@ def looks_like_a_password(value: bytes) -> bool:
 
 def is_namespaced(value: bytes) -> bool:
     """Whether a value is the key of an entry in a cache or a database, such as `user:42:profile`."""
-    return bool(local(r"[a-z][a-z_.-]*+(?::++(?:[a-z_.{}*-]++|v?\d{1,9}+))++$").match(value[:300]))
+    part = r"(?:[a-z_.{}*-]{2,}+\d{0,9}+)++|v?\d{1,9}+|\*"
+    return bool(local(rf"[a-z][a-z_.-]*+(?::++(?:{part}))++$").match(value[:300]))
 
 
 def looks_generated(value: bytes) -> bool:

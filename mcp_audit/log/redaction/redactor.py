@@ -17,6 +17,8 @@ from mcp_audit.log.session_keys import SessionKeys
 from mcp_audit.settings import Settings
 from mcp_audit.wire import exact
 
+__all__ = ["WITHHELD", "Redactor", "Scan"]
+
 MAX_PATHS = 100
 
 # Fields that we fill in ourselves. A user's pattern must not be able to mangle them.
@@ -122,7 +124,7 @@ class Redactor:
         """Mask a scanned event in place, and list what was masked. Values that it shares are not changed."""
         if not self.enabled or scan.is_clean:
             return
-        self._scanner.begin()  # the time since the scan was not spent on masking
+        self._scanner.renew_budget()  # the time since the scan was not spent on masking
         fields = cast(dict[str, Any], event)
         read = {name for name, (value, _) in scan.fields.items() if name in fields and fields[name] is value}
         rest = {name: value for name, value in fields.items() if name not in _OURS and name not in read}

@@ -16,6 +16,7 @@ from mcp_audit.log.redaction import (
     repeats,
     shapes,
     structures,
+    tables,
     web,
 )
 from mcp_audit.log.redaction.budget import Budget, OverBudgetError
@@ -33,7 +34,15 @@ from mcp_audit.log.redaction.rule import (
 from mcp_audit.settings import Settings
 
 # Of two rules that mask the same text, the earlier one names the mask.
-RULES = (*shapes.RULES, *forms.RULES, changes.RULE, *structures.RULES, *web.RULES, *programs.RULES)
+RULES = (
+    *shapes.RULES,
+    *forms.RULES,
+    changes.RULE,
+    *structures.RULES,
+    *tables.RULES,
+    *web.RULES,
+    *programs.RULES,
+)
 
 # Pins are stored under masked names, so a rule that is added here makes a pinned tool look new.
 _NAME_RULES = frozenset(
@@ -136,6 +145,9 @@ class Scanner:
     def begin(self, session: tuple[str, ...] | None = None) -> None:
         """Say that a new message has come, and the keys of its session."""
         self._known.begin(session)
+        self.renew_budget()
+
+    def renew_budget(self) -> None:
         self._budget = Budget()
 
     def learn(self, credentials: Iterable[str]) -> None:

@@ -1,10 +1,10 @@
-"""Secrets whose name stands apart from them: in a neighbouring member, an element's tag or a table's heading."""
+"""Secrets whose name stands apart from them: in a neighbouring member, an element's tag or the line above."""
 
 from collections.abc import Iterator
 from itertools import islice
 
 from mcp_audit.log.redaction import changes, lines, names, shell, web
-from mcp_audit.log.redaction.names import CLEAR_NAME, NAME, Strength
+from mcp_audit.log.redaction.names import NAME, Strength
 from mcp_audit.log.redaction.rule import SecretRule, Span, linear, local
 from mcp_audit.log.redaction.values import Value, name_at, secret_span, value_at, whole_value
 
@@ -35,10 +35,7 @@ _ITEM = (
     rf"(?:{lines.PREFIX})??[ \t]*+(?P<mark>(?:[\x80-\xff ]*+\[[-+]\]|[-+]|\d\)|string\(\d++\)) ++)?"
     r"(?:(?P<key>(?!user|login)[\w.-]++): )?(?P<word>[!-~]{8,}+) *+$"
 )
-_BEFORE_THE_NEXT_LINE = r"""\\*"(?:\]=>)?|: ?| ?<==| ?= <<-?\w+"""
-_BAR = "\N{BOX DRAWINGS LIGHT VERTICAL}".encode()
-_RULED_LINE = r"---|===|(?:\xe2[\x94\x95][\x80\x81\x90]){3}"
-_SEPARATOR = r"(?:[,;|\t]|\\t|\xe2\x94\x82)"
+_NEWLINE = r"(?:\r|\\r)?(?:\n|\\n)"
 
 
 def _read_label(data: bytes, start: int, end: int) -> Iterator[Span]:
@@ -128,7 +125,7 @@ def _read_below(data: bytes, start: int, end: int) -> Iterator[Span]:
         return
     below = lines.lines_from(data, name_end, prefix="")
     ending = data[slice(*next(below))].strip()
-    if not local(rf"(?:{_BEFORE_THE_NEXT_LINE})?$").match(ending):
+    if not local(r"""(?:\\*"(?:\]=>)?|:|<==|= <<-?\w+)?$""").match(ending):
         return
     # Elsewhere the next line may be a command, unless it has the mark of an item.
     is_announced = ending[:1] in (b":", b"<", b"=") or data.endswith(
@@ -207,97 +204,6 @@ def _read_kubernetes_json(data: bytes, start: int, end: int) -> Iterator[Span]:
             position = value.end if value else entry.end()
 
 
-def _read_column(data: bytes, start: int, end: int) -> Iterator[Span]:
-    """A column of CSV, or of a table that is drawn or lined up, whose heading is a secret's name."""
-    prefix = local(lines.PREFIX_OF_A_ROW).match(data, lines.line_start(data, start), start + 1)
-    assert prefix
-    heading_start = prefix.end()
-    # The table may be a quoted argument or value.
-    if quote := local(r""".*(?:'|[(= ]"(?![\w -]*")|`)""").match(data, heading_start, start + 1):
-        heading_start = quote.end()
-    if not local(r"""(?:[\w ,;|\t"\\-]|\xe2\x94\x82){3,600}?(?:\r?\n|\\[rn])""").match(data, heading_start):
-        return
-    rows = lines.lines_from(data, heading_start, lines.PREFIX_OF_A_ROW if prefix.group() else "")
-    heading = data[slice(*next(rows))]
-    separator = max((b",", b";", b"|", b"\t", b"\\t", _BAR), key=heading.count)
-    separator = separator if separator in heading else b"  "
-    titles = [
-        heading[first:last].decode(errors="replace")
-        for first, last in _cells(heading, 0, len(heading), separator)
-    ]
-    columns = [index for index, title in enumerate(titles) if names.strength_of(title) >= Strength.TOKEN]
-    for first, last in rows if columns and len(titles) > 1 else ():
-        cells = _cells(data, first, last, separator)
-        if separator == b"  " and heading.startswith(b" ") and len(cells) == len(titles) + 1:
-            del cells[0]  # the index of a data frame has no title
-        if len(cells) != len(titles):
-            if local(_RULED_LINE).search(data, first, last):
-                continue
-            return
-        is_data = is_heading = False
-        for index in columns:
-            cell_start, cell_end = cells[index]
-            # The quote that ends a quoted table is no part of its last cell.
-            word = local(r"""\\?['"]\)?;?(?: |$)""").split(data[cell_start:cell_end], 1)[0]
-            is_secret = names.looks_generated(word) or names.looks_chosen(word, titles[index])
-            if is_secret and not shell.is_program(word):
-                is_data, value = True, whole_value(data, cell_start, cell_start + len(word))
-                yield from secret_span(data, value, titles[index], Strength.TOKEN)
-            else:
-                is_heading |= bool(names.strength_of(word.decode(errors="replace")))
-        # A row that is a heading too has its own turn.
-        if not is_data and (is_heading or last > end + 4096):
-            return
-
-
-def _cells(data: bytes, start: int, end: int, separator: bytes) -> list[tuple[int, int]]:
-    """Where each cell of a row is, without the blanks and quotes around it."""
-    cells: list[tuple[int, int]] = []
-    position, is_open = start, False
-    for cell in data[start:end].split(separator):
-        first = cells.pop()[0] if is_open else position + len(cell) - len(cell.lstrip(b' "`\\'))
-        is_open ^= separator == b"," and cell.count(b'"') % 2 == 1 and (is_open or cell.startswith(b'"'))
-        if cell.strip() or separator != b"  ":
-            cells.append((first, max(first, position + len(cell.rstrip(b' "`\\')))))
-        position += len(cell) + len(separator)
-    return cells
-
-
-def _titles_before(data: bytes, position: int) -> list[str]:
-    """The names in an SQL list of columns that ends at `position`."""
-    heading = data[max(0, position - 1000) : position].rpartition(b"(")[2]
-    return [title.strip(b' \t\r\n"`[]\\').decode(errors="replace") for title in heading.split(b",")]
-
-
-def _read_dump(data: bytes, start: int, end: int) -> Iterator[Span]:
-    """The rows of a table, as `pg_dump` writes them."""
-    titles = _titles_before(data, start)
-    for first, last in (
-        islice(lines.lines_from(data, end, ""), 1, None) if any(map(names.strength_of, titles)) else ()
-    ):
-        if len(cells := _cells(data, first, last, b"\t")) != len(titles) or first == last:
-            return
-        for title, cell in zip(titles, cells, strict=True):
-            yield from secret_span(data, whole_value(data, *cell), title, names.strength_of(title))
-
-
-def _read_insert(data: bytes, start: int, end: int) -> Iterator[Span]:
-    """The columns of an SQL `INSERT` name the values of each row."""
-    titles = _titles_before(data, start)
-    strengths = [names.strength_of(title) for title in titles]
-    index, position = 0, end
-    item = (
-        r"""\s*+(?:('(?:[^'\\]|''|\\.){0,4096}+'|"[^"]{0,4096}+")|[^,()']{0,200}+(?:\([^()]{0,200}\))?)\s*+"""
-    )
-    while max(strengths) and (found := local(rf"{item}(,|\)(?:\s*+,\s*+\()?)").match(data, position)):
-        if found[1] and strengths[index]:
-            value = whole_value(data, found.start(1) + 1, found.end(1) - 1)
-            yield from secret_span(data, value, titles[index], strengths[index])
-        index, position = index + 1 if found[2] == b"," else 0, found.end()
-        if found[2] == b")" or index == len(titles):
-            return
-
-
 RULES = (
     SecretRule(
         "label",
@@ -337,7 +243,8 @@ RULES = (
     ),
     SecretRule(
         "below",
-        rf"""{NAME}(?:{_BEFORE_THE_NEXT_LINE})?(?:\r|\\r)?(?:\n|\\n)""",
+        rf"""{NAME}(?:(?:: ?| <==| = <<-?\w+|\\*"\]=>){_NEWLINE}|\\*"?{_NEWLINE}(?:[^A-Za-z\n\\]|\\[t"])*"""
+        r"""(?:value change|[^\s\\]*(?:[a-z]\d|[A-Z]\d|\d[A-Za-z])))""",
         _read_below,
         hits=[
             "passwords:\n  - «Plum7orchard»\n  - «Pear8orchard»\nport: 1",
@@ -346,27 +253,6 @@ RULES = (
             "$ echo $DB_PASSWORD\n«Plum7orchard»\n",
         ],
         misses=["passwd\nPlum7orchard\n", "secrets:\n- name: Plum7orchard\n", "token:\n  Ed25519Key\n"],
-    ),
-    SecretRule(
-        "column",
-        rf"""{_SEPARATOR}[ "\\]*[\w-]*{CLEAR_NAME}[ "\\]*(?:{_SEPARATOR}|[\r\n]|\\[rn])"""
-        rf"""|{CLEAR_NAME}(?:\\*"?[,\t]\\*"?| +\| )\w|\w  +[\w-]*{CLEAR_NAME}(?:  | ?\n| ?\\n)""",
-        _read_column,
-        hits=[
-            "user,password,role\nme,«Plum7orchard»,admin\n",
-            '     1\ttoken,user\n     2\t«a1b2c3d4»,"Lee, Ann"',
-            "| user | token |\n|--|--|\n| me | «a1b2c3d4» |",
-            "NAME   TOKEN      AGE\nci     «a1b2c3d4»   2d",
-            "INSERT INTO notes VALUES (' id | token\n----+---\n  1 | «a1b2c3d4»');",
-        ],
-        misses=["user,password,role\nme,required,admin\n"],
-    ),
-    SecretRule(
-        "insert",
-        r"\)(?:\s|\\n)*(?:VALUES|values)(?:\s|\\n)*\(",
-        _read_insert,
-        hits=["INSERT INTO users (name, password) VALUES ('ann', '«sunshine»'), (lower('Bo'), '«a1b2»');"],
-        misses=["INSERT INTO users (name, password) VALUES ('ann', ?)"],
     ),
     SecretRule(
         "element",
@@ -394,12 +280,5 @@ RULES = (
             '{"kind":"Secret","metadata":{"name":"db"},"stringData":{"url":"«Plum7orchard»"}}',
         ],
         misses=['[{"kind": "Secret"}, {"kind": "ConfigMap", "data": {"region": "eu-west-1"}}]'],
-    ),
-    SecretRule(
-        "dump",
-        r"\) FROM stdin;",
-        _read_dump,
-        hits=["COPY users (id, password) FROM stdin;\n1\t«sunshine»\n2\t\\N\n\\.\n"],
-        misses=["COPY users (id, name) FROM stdin;\n1\tPlum7orchard\n"],
     ),
 )

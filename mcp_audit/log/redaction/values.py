@@ -81,7 +81,9 @@ def value_at(data: bytes, position: int) -> Value | None:
     if not word.endswith(b"...") and (tail := local(r"""[,.:]$|,\w+[=:]|[)\]}]+[,.:]?$|/$""").search(word)):
         is_own = (word[-1:] == b"/" and data[end : end + 1] != b">") or (word[-1:] == b")" and b"(" in word)
         end = end if is_own else start + tail.start()
-    is_generated = end - start >= 12 and word.isalnum() and names.looks_scrambled(word)
+    # Random letters with hardly a digit among them would otherwise read as a variable.
+    is_letters = local(r"(?=.{12})[A-Za-z]++\d?[A-Za-z]*+$").match(word)
+    is_generated = bool(is_letters) and names.looks_scrambled(word)
     return Value(start, end, False, is_generated) if end > start else None
 
 
