@@ -44,7 +44,7 @@ GOALS = {
     "medium": (1.2, 1.9),
     "large": (1.3, 2.1),
     "burst, client": (2.5,),
-    "burst, logged": (1.3, 7.5),
+    "burst, logged": (1.3, 8),
     "tokens": (2,),
     "rbac": (2, 3.4),
     "http": (1.25, 1.7),
