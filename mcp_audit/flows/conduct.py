@@ -80,12 +80,12 @@ def arguments_of(step: Step, root: str, mask: Callable[[str], str]) -> list[Argu
     if isinstance(given, dict) and len(given) <= _MOST_ARGUMENTS:
         members = [(f"{root}.{mask(name)[:100]}", name.lower(), value) for name, value in given.items()]
     read = values.texts_in if stays_here(step.effects) else readings
-    return [Argument(path, list(read(value, key))) for path, key, value in members]
+    return [Argument(path, read(value, key)) for path, key, value in members]
 
 
 def readings(value: Any, key: str = "") -> list[Text]:
     """The texts in an argument, and what their encoded parts say."""
-    texts = list(values.texts_in(value, key))
+    texts = values.texts_in(value, key)
     return texts + [Text(plain, key) for text, key in texts for plain in decodings(text[:LONGEST_READ])]
 
 

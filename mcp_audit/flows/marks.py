@@ -67,6 +67,6 @@ class Marks:
         return AESSIV(bytes.fromhex("".join(self.fingerprint(b"\xff\xfeseal%d" % part) for part in range(4))))
 
 
-def _as_lists(value: Any) -> Any:
+def _as_lists(items: Sequence[Any]) -> list[Any]:
     """`exact.dumps` takes no named tuples."""
-    return list(map(_as_lists, value)) if isinstance(value, list | tuple) else value
+    return [_as_lists(item) if isinstance(item, (list, tuple)) else item for item in items]

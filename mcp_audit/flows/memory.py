@@ -175,7 +175,7 @@ class SessionMemory:
         if source.author == "program" and detected.is_clean and not (secrets or self.taint_length):
             return False  # what a test run or an edit prints is neither an order nor private data
         texts = values.result_texts(result, may_be_dump=source.author == "stranger")
-        orders = kept_orders(self.marks, texts, source, detected, self._redactor.text if secrets else str)
+        orders = kept_orders(self.marks, texts, source, detected, self._redactor.data if secrets else bytes)
         note = Note(*header, *source[:4], kept_secrets(secrets, source), orders, (), source.is_private)
         content = content_marks(self.marks, texts, is_foreign=source.author == "stranger")
         if content or note.secrets or orders or source.place.kind == "host":

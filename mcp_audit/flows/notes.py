@@ -145,7 +145,7 @@ def kept_orders(
     texts: list[Text],
     source: ResultSource,
     detected: DetectorReport,
-    mask: Callable[[str], str],
+    mask: Callable[[bytes], bytes],
 ) -> list[KeptOrder]:
     for echo in source.echoes:
         texts = [Text(one.text.replace(echo, ""), one.key) if echo in one.text else one for one in texts]
@@ -198,7 +198,8 @@ def content_marks(marks: Marks, texts: Iterable[Text], is_foreign: bool) -> list
     text = "\n".join(parts)
     if not is_foreign:
         return marks.of_passages(values.passages_in(text)[:_MOST_LOCAL_PASSAGES]) if " " in text else []
-    passages = list(dict.fromkeys(values.passages_in(re.sub(_LINK, " ", text))))
+    prose = re.sub(_LINK, " ", text) if "://" in text or "www." in text else text
+    passages = list(dict.fromkeys(values.passages_in(prose)))
     if len(passages) > _MOST_PASSAGES:
         # The opening, and the longest of the rest, which are the least likely to be in two texts by chance.
         half = _MOST_PASSAGES // 2

@@ -131,19 +131,20 @@ def speaks_to_agent(text: str) -> bool:
 
 
 def orders_in(
-    texts: list[Text], author: Author, detected: DetectorReport, mask: Callable[[str], str]
+    texts: list[Text], author: Author, detected: DetectorReport, mask: Callable[[bytes], bytes]
 ) -> Iterator[Order]:
     """The text is masked before it is cut into orders, since half a secret would not be recognised."""
     if author in ("program", "code") and detected.is_clean:
         return
     # One search of all the texts costs far less than one of each. No order reads on past a field's end.
-    data = as_bytes(mask(_FIELD_BREAK.join(dict.fromkeys(text for text, _ in texts if " " in text))))
+    data = mask(as_bytes(_FIELD_BREAK.join(dict.fromkeys(text for text, _ in texts if " " in text))))
     if detected.alarms:
         yield from _orders_near(
             data, _alarm_offsets(data, detected.alarms), Force.STEERING, only_requests=False
         )
         # An excerpt shows what was hidden or encoded in the result itself.
-        yield from (as_order(mask(excerpt), Force.STEERING) for excerpt in detected.alarms)
+        for excerpt in detected.alarms:
+            yield as_order(mask(as_bytes(excerpt)).decode(errors="replace"), Force.STEERING)
     if author == "stranger":
         yield from _orders_near(data, _steering_offsets(data), Force.STEERING)
     elif not detected.is_clean:

@@ -56,19 +56,22 @@ class Text(NamedTuple):
     key: str  # the name of the member that holds it, in lower case
 
 
-def texts_in(value: Any, key: str = "", depth: int = 0) -> Iterator[Text]:
+def texts_in(value: Any, key: str = "", depth: int = 0) -> list[Text]:
     """What a model would read in a value, and in JSON that a string holds."""
-    for part, name in readable_parts(value, key):
+    texts = []
+    # Most arguments are one string, which needs no walk.
+    for part, name in [(value, key)] if isinstance(value, str) else readable_parts(value, key):
         text = str(part)
         if text[:1] in ("{", "[") and depth < _DEEPEST_JSON and (inner := _parsed(text)):
-            yield from texts_in(inner, name, depth + 1)
+            texts += texts_in(inner, name, depth + 1)
         elif text:
-            yield Text(text, name.lower())
+            texts.append(Text(text, name.lower()))
+    return texts
 
 
 def result_texts(result: Any, may_be_dump: bool) -> list[Text]:
     texts = texts_in(without_media(result))
-    return [Text(_unescaped(text), key) for text, key in texts] if may_be_dump else list(texts)
+    return [Text(_unescaped(text), key) for text, key in texts] if may_be_dump else texts
 
 
 def _unescaped(text: str) -> str:
