@@ -15,9 +15,9 @@ from mcp_audit.effects.call import BUILTIN
 from mcp_audit.errors import AuditError
 from mcp_audit.index.entry import CALL_KINDS, EXCHANGE
 from mcp_audit.index.filters import format_moment
-from mcp_audit.index.inventory import REPORTERS, TAPS
 from mcp_audit.index.view import NotFound
 from mcp_audit.log.findings import digest
+from mcp_audit.log.sources import REPORTERS, TAPS_AND_GO_TOOL
 from mcp_audit.team.db.notes import Remark, remark_columns, remark_in, retired
 from mcp_audit.team.db.tables import definitions, explanations, series, upsert
 
@@ -116,7 +116,9 @@ def servers(connection: Connection, only: str | None = None) -> list[FleetServer
     """Every server in the fleet, with those that differ between machines first."""
     use = select(series.c.server, series.c.machine, func.sum(series.c.calls), func.max(series.c.last_at))
     # A line that only names a server, such as a review of a finding, does not show that it runs there.
-    is_tapped = series.c.source.in_(TAPS) & series.c.kind.in_((*CALL_KINDS, EXCHANGE, "start", "end"))
+    is_tapped = series.c.source.in_(TAPS_AND_GO_TOOL) & series.c.kind.in_(
+        (*CALL_KINDS, EXCHANGE, "start", "end")
+    )
     is_reported = series.c.source.in_(REPORTERS) & (series.c.server != BUILTIN) & (series.c.calls > 0)
     use = use.where(series.c.server != "", is_tapped | is_reported)
     seen = select(*(column for column in definitions.c if column.name != "body"))

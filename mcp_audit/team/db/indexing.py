@@ -84,7 +84,7 @@ def _index_some(connection: Connection, machine: str) -> None:
         envelope.event_id, envelope.author, envelope.received_at = event_id, author, received_at
         if author or envelope.source == TEAM_SERVER:
             envelope.source = TEAM_SERVER if author else ""
-        if not envelope.timestamp or envelope.timestamp.timestamp() * 1e6 > received_at + _CLOCK_SLACK:
+        if envelope.at is None or envelope.at > received_at + _CLOCK_SLACK:
             # It would otherwise have no findings, or head every list. Such lines stay in the order of their refs.
             envelope.timestamp = datetime.fromtimestamp((received_at + ref - batches[0].ref) / 1e6, UTC)
         parsed.append((ref, len(line) + 1, envelope))  # with its newline, as on the machine

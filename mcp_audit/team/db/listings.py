@@ -23,7 +23,7 @@ def definitions_seen(arrivals: Iterable[Arrival]) -> list[SeenDefinition]:
 def _seen_in(arrival: Arrival) -> Iterator[SeenDefinition]:
     reply, result = read_envelope(arrival.line), (decode(arrival.line) or {}).get("result")
     if isinstance(result, dict) and not reply.synthetic:
-        at = round(reply.timestamp.timestamp() * 1e6) if reply.timestamp else now()
+        at = reply.at or now()
         for kind, name, mark, body in _defined(KIND_OF_METHOD[arrival.label.method], result, at / 1e6):
             yield SeenDefinition(
                 reply.server_name, kind, storable(name), mark, arrival.label.event_id, at, body
