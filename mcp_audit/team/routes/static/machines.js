@@ -117,7 +117,7 @@ function policyBadge(member) {
 
 function policyCard(member, served) {
   const offered = served ? ["The server hands out version ", h("code", served), "."] : "The server hands out no policy.";
-  const early = member?.early_taps.length > 0 && h("p", `These servers' taps began before the machine joined and have not ended, so they lack the policy: ${member.early_taps.join(", ")}.`);
+  const early = member?.early_taps.length > 0 && h("p", `These servers' taps began before the machine joined, so they lack the policy, and their end has not arrived: ${member.early_taps.join(", ")}.`);
   return card("The team's policy", h("span.muted", member && ["last said ", when(member.at)]), h(".body", policyBadge(member), member?.problem && h("p", member.problem), early, h("p.muted", offered)));
 }
 
