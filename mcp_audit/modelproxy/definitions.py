@@ -32,7 +32,7 @@ def _listed(placed: list[tuple[str, Any]], root: str, is_of_server: bool) -> Too
     names = {
         index: text_in(tool, "name")
         for index, ((where, _), tool) in enumerate(zip(placed, scanned, strict=True))
-        if isinstance(tool, dict) and not (is_of_server or f"{where}.".startswith(groups))
+        if isinstance(tool, dict) and not (is_of_server or where.startswith(groups))
     }
     own = own_names(set(names.values()))
 

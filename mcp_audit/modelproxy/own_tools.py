@@ -52,7 +52,8 @@ def own_names(names: Collection[str]) -> set[str]:
     patterns = [own for marks, own in _AGENTS.values() if any(mark in names for mark in marks.split())]
     if not patterns and any(re.match("mcp__.+__", name) for name in names):
         patterns = [_WITHOUT_SERVER]
-    return {name for name in names if any(re.fullmatch(own, name) for own in patterns)}
+    unmarked = (name for name in names if not name.startswith("mcp"))
+    return {name for name in unmarked if any(re.fullmatch(own, name) for own in patterns)}
 
 
 def is_usual_in_own_tool(finding: "Finding") -> bool:
