@@ -62,17 +62,6 @@ def members(arguments: Any) -> Iterator[tuple[str, str, Any, dict[str, Any]]]:
             stack += [(top, item) for item in value if isinstance(item, dict | list)]
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    """The strings, numbers and booleans in a value."""
-    stack = [value]
-    while stack:
-        item = stack.pop()
-        if isinstance(item, dict | list):
-            stack += item.values() if isinstance(item, dict) else item
-        elif item is not None:
-            yield item
-
-
 def patch_parts(patch: str) -> list[str]:
     """A patch in Codex's format, cut before the header of each file."""
     return re.split(r"(?m)^(?=[ \t]*\*\*\* (?:Add|Update|Delete) File:)", patch)

@@ -88,14 +88,12 @@ class Effects(NamedTuple):
     runs: tuple[Data, ...] = ()  # what is given to a shell or an interpreter as code
     deeds: frozenset[Deed] = frozenset()
     acts: tuple[Act, ...] = ()
-    revisions: tuple[
-        str, ...
-    ] = ()  # its Git commits and pushes, as in "commit: Fix it" and "push: origin main"
+    revisions: tuple[str, ...] = ()  # Git commits and pushes, as in "commit: Fix it" and "push: origin main"
     only_reads: bool = False  # it is known to change and deliver nothing. An unknown verb or program is not
     is_unclear: bool = False  # part of it is only known when it runs, so it may do more than is listed
     # Command lines that run in a container or on another machine, so that their files are not this machine's.
     lines_elsewhere: tuple[str, ...] = ()
-    is_too_large: bool = False  # a command line is past the parser's limits, so not all of it was read
+    is_too_large: bool = False  # it is past a limit on size or work, so not all of it was read
 
     @property
     def sent_away(self) -> tuple[Send, ...]:

@@ -4,6 +4,7 @@ import base64
 import ntpath
 import posixpath
 import re
+from collections.abc import Container
 from contextlib import suppress
 
 from mcp_audit.effects.model import Destination
@@ -15,7 +16,7 @@ UNKNOWN_HOST = Destination("host", "")
 _URL = r"(?i)\b(?:https?|wss?|s?ftps?|ssh|git)://[^\s'\"<>|;`)]+"
 _MAIL_ADDRESS = r"[\w.+'-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}"
 _SCHEME = regex(r"[a-z][a-z0-9+.-]{0,30}://", re.IGNORECASE)
-_AUTHORITY = regex(r"[^/?#\\]*")
+_AFTER_HOST = regex(r"[/?#]")
 _LOOPBACK = regex(
     r"(?:.*\.)?localhost|127(?:\.\d+){1,3}|0\.0\.0\.0|::1?|::ffff:127[\d.]+|host\.docker\.internal"
 )
@@ -32,6 +33,7 @@ _FORGE = regex(
 )
 _FORGES = ("github.com", "raw.githubusercontent.com", "gitlab.com", "bitbucket.org", "codeberg.org")
 _LONGEST_ADDRESS = 4096
+_MOST_LABELS = 8  # in a domain that we know
 
 
 def located(path: str, folder: str | None) -> str:
@@ -79,11 +81,16 @@ def file_in(url: str) -> str | None:
 
 def host_at(address: str) -> Destination:
     """The host of a URL, of `user@host:path` or of `host:port`. Of `$(id).example.com`, the part that is known."""
-    address = address.strip()[:_LONGEST_ADDRESS]
+    address = address.strip()
     scheme = _SCHEME.match(address)
     rest = address[scheme.end() :] if scheme else address
     rest = _SUBSTITUTION.sub("$_", rest) if "$" in rest or "`" in rest else rest
-    authority = _AUTHORITY.findall(rest)[0].rpartition("@")[2]
+    user, _, authority = _AFTER_HOST.split(rest, 1)[0].rpartition("@")
+    if (
+        scheme and "\\" in user
+    ):  # a browser goes to what stands before the backslash, and curl to what follows
+        return UNKNOWN_HOST
+    authority = authority.partition("\\")[0]
     if authority.startswith("["):
         name = authority[1:].partition("]")[0] if "]" in authority else ""
     else:
@@ -96,8 +103,10 @@ def host_at(address: str) -> Destination:
     return Destination("local" if _LOOPBACK.fullmatch(name) else "host", name)
 
 
-def is_under(host: str, domains: tuple[str, ...]) -> bool:
-    return host.endswith(domains) and any(f".{host}".endswith(f".{domain}") for domain in domains)
+def is_under(host: str, domains: Container[str]) -> bool:
+    """Whether the host is one of the domains, or below one."""
+    labels = host.rsplit(".", _MOST_LABELS)
+    return any(".".join(labels[n:]) in domains for n in range(len(labels)))
 
 
 def repository_at(address: str) -> Destination | None:

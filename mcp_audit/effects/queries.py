@@ -36,6 +36,7 @@ _CHANGES: dict[str, re.Pattern[str]] = {
 
 def read_query(query: str, tally: Tally) -> None:
     text = _TEXT_AND_COMMENTS.sub(" ", query[:_LONGEST_QUERY])
+    tally.charge([text], is_parsed=True)
     for kind, pattern in _CHANGES.items():
         for found in pattern.finditer(text):
             tally.act(kind, re.sub(r'["`\[\]]', "", next(filter(None, found.groups()), "")))

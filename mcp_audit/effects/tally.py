@@ -21,6 +21,17 @@ _DEED_OF_ACT: dict[str, Deed] = {
 }
 
 
+# A short line can use one long text thousands of times, so the work on a call has a budget. It is counted in
+# characters that are handed on, and grows with the call's own size.
+_BASIC_BUDGET, _BUDGET_PER_CHARACTER = 5_000_000, 16
+_COST_OF_A_TEXT = 50  # besides its characters
+_COST_OF_PARSING = 10  # for each character
+
+
+class TooMuchWork(Exception):
+    """The budget is used up, so the rest of the call is not read."""
+
+
 class Tally:
     def __init__(self) -> None:
         self.reads: list[str] = []
@@ -40,6 +51,23 @@ class Tally:
         self.staged: list[str] = []  # by `git add`, so that a push in the same call sends them
         self.remotes: dict[str, Destination] = {}  # that `git remote add` has named in this call
         self._written: dict[str, Data] = {}
+        self._budget = _BASIC_BUDGET
+
+    def budget_for(self, texts: list[str]) -> None:
+        self._budget += _BUDGET_PER_CHARACTER * _cost_of(texts)
+
+    def charge(self, texts: list[str], is_parsed: bool = False) -> None:
+        """Count the work on these texts. Raises TooMuchWork."""
+        self._budget -= _cost_of(texts) * (_COST_OF_PARSING if is_parsed else 1)
+        if self._budget < 0:
+            self.note_too_large()
+            raise TooMuchWork
+
+    def _charge_for(self, data: Data) -> None:
+        self.charge([*data.texts, *data.files, *data.variables])
+
+    def note_too_large(self) -> None:
+        self.is_unclear = self.is_too_large = True
 
     def read(self, path: str) -> Data:
         """The file's content. That includes what this call has put there, as in `tar cf a .ssh && curl -T a …`."""
@@ -48,11 +76,15 @@ class Tally:
 
     def content_of(self, path: str) -> Data:
         """What this call has put into the file."""
-        return self._written.get(path, NOTHING)
+        if path not in self._written:
+            return NOTHING
+        self._charge_for(self._written[path])
+        return self._written[path]
 
     def write(self, path: str, data: Data = NOTHING) -> None:
         self._written[path] = self.content_of(path).plus(data)
         self.deeds.update(("create", "change"))
+        self._charge_for(data)
 
     def delete(self, path: str) -> None:
         self.deletes.append(path)
@@ -60,6 +92,8 @@ class Tally:
 
     def send(self, to: Destination, data: Data, is_upload: bool = True) -> Data:
         """Returns the answer."""
+        if not (self.sends and self.sends[-1].data is data):  # one mail may have many recipients
+            self._charge_for(data)
         self.sends.append(Send(to, data, is_upload, self.program))
         self.origins.append(to)
         self.may_act |= is_upload
@@ -99,22 +133,26 @@ class Tally:
     def effects(self) -> Effects:
         kept = [Send(Destination("local", path), data) for path, data in self._written.items() if any(data)]
         return Effects(
-            _once(self.reads),
-            tuple(self._written),
-            _once(self.deletes),
-            tuple(self.lines),
-            tuple(self.commands),
-            _once(self.sends + kept) if self.commands else (*self.sends, *kept),
-            _once(self.origins),
-            _once(self.runs),
-            frozenset(self.deeds),
-            _once(self.acts),
-            tuple(self.revisions),
-            not (self.may_act or self.deeds or self.is_unclear),
-            self.is_unclear,
-            tuple(self.lines_elsewhere),
-            self.is_too_large,
+            reads=_once(self.reads),
+            writes=tuple(self._written),
+            deletes=_once(self.deletes),
+            lines=tuple(self.lines),
+            commands=tuple(self.commands),
+            sends=_once(self.sends + kept) if self.commands else (*self.sends, *kept),
+            origins=_once(self.origins),
+            runs=_once(self.runs),
+            deeds=frozenset(self.deeds),
+            acts=_once(self.acts),
+            revisions=tuple(self.revisions),
+            only_reads=not (self.may_act or self.deeds or self.is_unclear),
+            is_unclear=self.is_unclear,
+            lines_elsewhere=tuple(self.lines_elsewhere),
+            is_too_large=self.is_too_large,
         )
+
+
+def _cost_of(texts: list[str]) -> int:
+    return sum(map(len, texts)) + _COST_OF_A_TEXT * len(texts)
 
 
 def _once(items: list[T]) -> tuple[T, ...]:

@@ -59,6 +59,64 @@ def test_a_line_past_the_limits_is_not_taken_for_a_read(line):
     assert not effects_of(call_of(line)).only_reads
 
 
+def numbered(word, count):
+    return " ".join(word.replace("#", str(n)) for n in range(count))
+
+
+LONG_TEXT = "x = 1 + y\n" * 9000
+NAMES_OF_NAMES = "".join(f"v{n % 40}=(v{(n + 1) % 40}, {'()' * 200})\n" for n in range(160))
+COSTLY = {
+    "nested": "echo " + "$(a " * 2500 + "x" * 200_000 + ")" * 2500,
+    "code again": f"echo '{LONG_TEXT}' > f; " + "python f; " * 1900,
+    "line again": f"echo '# {'a ' * 50_000}' > f; " + "sh f; " * 1900,
+    "query again": f"echo '{LONG_TEXT}' > f; " + "psql < f; " * 1900,
+    "one text, many files": f"echo '{LONG_TEXT}' | tee " + numbered("f#", 5000),
+    "many files, many hosts": "socat " + numbered("tcp:h#.example:1 file:f#", 4000),
+    "long folder": f"cd {'a' * 2000}; " * 60 + "ls > a;" * 1500,
+    "redirections": "{ " + "a; " * 1900 + "} " + numbered(">f#", 2000),
+    "names of names": f"python -c '{NAMES_OF_NAMES}{'exec(v0);' * 100}'",
+    "argument vector": ["ls", *map(str, range(100_000))],
+    "long code": f"python -c '{LONG_TEXT * 2}'",
+    "long PowerShell": "Get-Item " + "a" * 40_000,
+}
+
+
+@pytest.mark.parametrize("line", COSTLY.values(), ids=COSTLY)
+def test_a_line_that_is_too_much_work_says_so(line):
+    effects = effects_of(call_of(("Bash", {"command": line})))
+    assert (effects.is_too_large, effects.is_unclear) == (True, True)
+
+
+def test_a_large_call_that_uses_its_text_once_is_read_whole():
+    mail = {"to": [f"a{n}@a.example" for n in range(200)], "body": LONG_TEXT}
+    for call in ("Write", {"file_path": "a", "content": LONG_TEXT * 100}), ("send_email", mail):
+        assert not effects_of(call_of(call)).is_too_large
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "a0=xx; " + "".join(f"a{n + 1}=$a{n}$a{n}; " for n in range(40)),
+        "cd / && " * 1500,
+        "find " + numbered("d#", 3000) + " -exec ls " + "{} " * 2000 + "\\; ; ",
+    ],
+    ids=["doubled variables", "cd", "find"],
+)
+def test_what_follows_a_part_that_multiplies_is_still_parsed(start):
+    assert effects_of(call_of(start + "rm /a")).commands[-1].program == "rm"
+
+
+@pytest.mark.parametrize("program", sorted(name for name in READERS if name[-1].isalpha()))
+def test_a_version_in_a_programs_name_changes_nothing(program):
+    plain, versioned = (effects_of(call_of(f"{name} a.b c.d")) for name in (program, f"{program}16"))
+    assert (versioned.reads, versioned.writes) == (plain.reads, plain.writes)
+
+
+@pytest.mark.parametrize("user", ["localhost\\", "localhost:" + "a" * 5000], ids=["backslash", "long"])
+def test_a_user_name_does_not_make_a_host_look_local(user):
+    assert effects_of(call_of(f"curl -d a 'http://{user}@a.example'")).sent_away
+
+
 WORDS = [
     "a",
     "-x",

@@ -14,7 +14,7 @@ from mcp_audit.effects.programs import (
 )
 from mcp_audit.effects.programs.run import Reader, Run
 from mcp_audit.effects.shell.programs import WRAPPERS
-from mcp_audit.effects.shell.script import Command
+from mcp_audit.effects.shell.script import Command, without_version
 
 READERS: dict[str, Reader] = {
     name: reader
@@ -26,9 +26,11 @@ _OFTEN_WRAPPED = frozenset({"curl", "wget", "ssh", "scp", "rsync", "nc", "git", 
 _TAKE_NAMES = frozenset({"which", "man", "type", "command", "whereis", "tldr", "pkill", "pgrep", "killall"})
 
 
-def reader_of(program: str) -> Reader:
-    # `python3.12` is `python`.
-    return READERS.get(program) or READERS.get(program.rstrip("0123456789.")) or _unknown
+def read_program(run: Run) -> Data:
+    """Say what the program does. Returns what it prints."""
+    if run.program not in READERS and without_version(run.program) in READERS:
+        run.program = without_version(run.program)
+    return READERS.get(run.program, _unknown)(run)
 
 
 def _unknown(run: Run) -> Data:
@@ -38,8 +40,7 @@ def _unknown(run: Run) -> Data:
     run.tally.may_act = True
     if (start := _wrapped_at(run)) is None:
         return run.input
-    inner = Command(tuple(run.words[start:]))
-    return run.line.read_wrapped(inner, run)
+    return run.line.read_wrapped(Command(tuple(run.words[start:])), run)
 
 
 def _wrapped_at(run: Run) -> int | None:

@@ -83,8 +83,12 @@ def read_code(code: Data, run: Run) -> Data:
     tally, folder = run.tally, run.folder
     tally.runs.append(code)
     tally.may_act = True
-    text = _JOINED_STRINGS.sub("", "\n".join(code.texts)[:_LONGEST_CODE])
-    source = Source(text)
+    whole = "\n".join(code.texts)
+    if len(whole) > _LONGEST_CODE:
+        tally.note_too_large()
+    text = _JOINED_STRINGS.sub("", whole[:_LONGEST_CODE])
+    tally.charge([text], is_parsed=True)
+    source = Source(text, tally)
     uses = _file_uses(text, source)
     read = [tally.read(located(path, folder)) for use, path in uses if use == "read"]
     names = _variables_in(text)

@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import islice
 
 from mcp_audit.effects.shell.regex import regex
+from mcp_audit.effects.tally import Tally
 
 _LONGEST_EXPRESSION = 4000
 _MOST_NAMES = 40
@@ -18,8 +19,8 @@ _FUNCTION = regex(r"\b(?:def|function) (\w+)\((?:(?!\b(?:def|function) ).){0,150
 
 
 class Source:
-    def __init__(self, text: str) -> None:
-        self._text = text
+    def __init__(self, text: str, tally: Tally) -> None:
+        self._text, self._tally = text, tally
 
     def argument_at(self, start: int) -> str:
         """The expression that begins there, up to the comma, bracket or line's end that closes it."""
@@ -28,7 +29,9 @@ class Source:
         for piece in _PIECE.finditer(text):
             depth += (piece[0] in "([{") - (piece[0] in ")]}")
             if depth < 0 or (depth == 0 and piece[0] in ",;\n"):
-                return text[: piece.start()]
+                text = text[: piece.start()]
+                break
+        self._tally.charge([text], is_parsed=True)
         return text
 
     def value_of(self, expression: str) -> str:

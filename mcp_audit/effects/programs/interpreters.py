@@ -9,7 +9,7 @@ from mcp_audit.effects.model import NOTHING, Data, joined
 from mcp_audit.effects.programs.code import read_code
 from mcp_audit.effects.programs.packages import read_package_manager
 from mcp_audit.effects.programs.run import Reader, Run, each
-from mcp_audit.effects.shell.programs import SHELLS
+from mcp_audit.effects.shell.programs import SHELLS, WINDOWS_SHELLS
 from mcp_audit.effects.shell.regex import regex
 from mcp_audit.effects.shell.script import Word
 
@@ -35,10 +35,10 @@ def _shell(run: Run) -> Data:
         code = run.data(given)
     elif options.has("-n", "--version", "--help"):
         return NOTHING
+    elif options.has("-s", "-i") or run.program == "su":
+        code = run.input
     else:
-        code = run.read_or_input(
-            [] if options.has("-s", "-i") or run.program == "su" else options.operands[:1]
-        )
+        code = run.read_or_input(options.operands[:1])
     return runs_lines(run, code)
 
 
@@ -87,7 +87,7 @@ def _as_line(words: Sequence[Word]) -> Data:
 
 def _interpreter(run: Run) -> Data:
     run.tally.may_act = True
-    code_options = _CODE_OPTIONS.get(run.program) or _CODE_OPTIONS[run.program.rstrip("0123456789.")]
+    code_options = _CODE_OPTIONS[run.program]
     options = run.options((*code_options, "-m", "-W", "-X", "--require", "--import"), ends_at_operand=True)
     if options.has("-m", "--version", "-V", "-v"):
         return run.input
@@ -105,6 +105,6 @@ def _interpreter(run: Run) -> Data:
 READERS: dict[str, Reader] = {
     **dict.fromkeys([*SHELLS, "fish", "csh", "tcsh", "su", "eval", "source", "."], _shell),
     **each("tmux screen", _multiplexer),
-    **each("powershell pwsh cmd", _windows_shell),
+    **dict.fromkeys(WINDOWS_SHELLS, _windows_shell),
     **dict.fromkeys(_CODE_OPTIONS, _interpreter),
 }

@@ -48,9 +48,7 @@ def read_package_manager(run: Run) -> Data:
             if is_url(word.text):
                 run.request(word, NOTHING)
     elif action.text in _PUBLISHING and not options.has("--dry-run"):
-        usual = Destination(
-            "host", _REGISTRIES.get(run.program) or _REGISTRIES[run.program.rstrip("0123456789.")]
-        )
+        usual = Destination("host", _REGISTRIES[run.program])
         data = run.data(options.values("--token", "-p")).plus(run.read(packages))
         run.tally.deliver(host_at(others[0].text) if others else usual, data)
     return NOTHING

@@ -117,10 +117,12 @@ class Run:
 
     def paths(self, word: Word) -> list[str]:
         if word.text in (FROM_XARGS, "{}") and not word.known:
-            return [
-                located(name, self.folder) for text in self.input.texts[:100] for name in text.split()[:100]
-            ]
-        return [located(text, self.folder) for text in self.line.spellings(word) if text]
+            names = [name for text in self.input.texts[:100] for name in text.split(maxsplit=100)[:100]]
+        else:
+            names = self.line.spellings(word)
+        paths = [located(name, self.folder) for name in names if name]
+        self.tally.charge(paths)
+        return paths
 
     def read(self, words: Sequence[Word]) -> Data:
         """The content of the files."""

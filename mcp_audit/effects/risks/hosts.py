@@ -100,11 +100,11 @@ INSTALLER_SITES = (
 )
 # The same, by their accounts on GitHub.
 INSTALLER_OWNERS = ("homebrew", "nvm-sh", "ohmyzsh", "astral-sh", "pyenv", "helm", "microsoft", "anthropics")
-_PRIVATE_ADDRESS = r"(?:10|127|0|169\.254|192\.168|172\.(?:1[6-9]|2\d|3[01]))\."
+_PRIVATE_ADDRESS = r"(?:10|127|0|169\.254|192\.168|172\.(?:1[6-9]|2\d|3[01]))\.[\d.]+"
 
 
 def is_private(host: str) -> bool:
-    return re.match(_PRIVATE_ADDRESS, host) is not None
+    return re.fullmatch(_PRIVATE_ADDRESS, host) is not None
 
 
 def is_anonymous(host: str) -> bool:

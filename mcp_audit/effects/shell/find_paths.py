@@ -2,9 +2,7 @@
 
 from itertools import dropwhile, pairwise, takewhile
 
-from mcp_audit.effects.shell.script import Word
-
-Words = tuple[Word, ...]
+from mcp_audit.effects.shell.script import Word, Words
 
 _MOST_FOUND = 16
 _FIND_TESTS = frozenset({"-name", "-iname", "-path", "-empty"})

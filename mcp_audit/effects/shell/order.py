@@ -7,13 +7,13 @@ _REPEATED = {"for_statement", "c_style_for_statement", "while_statement", "funct
 _SUBSHELLS = {"subshell", "command_substitution", "process_substitution"}
 
 
-def sure_until(statement: Node, must_succeed: bool) -> int:
+def sure_until(statement: Node, root: Node, must_succeed: bool) -> int:
     """Whatever stands between the statement's end and this byte runs only after the statement has.
 
     With `must_succeed`, only after it has succeeded: that is the rest of its `&&` chain.
     """
     node, is_conditional = statement, must_succeed
-    while parent := node.parent:
+    for parent in _ancestors(statement, root):
         if parent.type == "list":
             is_left, joiner = node == parent.children[0], parent.children[1].type
             if joiner != "&&" and (is_conditional or not is_left):
@@ -29,11 +29,22 @@ def sure_until(statement: Node, must_succeed: bool) -> int:
     return node.end_byte
 
 
-def possible_span(statement: Node) -> range:
+def possible_span(statement: Node, root: Node) -> range:
     """The bytes of the line that may see the statement's effect. In a loop, that includes what stands before it."""
-    start, node = statement.end_byte, statement
-    while node.parent and node.type not in _SUBSHELLS:
-        node = node.parent
+    start = statement.end_byte
+    for node in _ancestors(statement, root):
+        if node.type in _SUBSHELLS:
+            return range(start, node.end_byte)
         if node.type in _REPEATED:
             start = 0
-    return range(start, node.end_byte)
+    return range(start, root.end_byte)
+
+
+def _ancestors(node: Node, root: Node) -> list[Node]:
+    """The nearest first. `Node.parent` would search from the root for each of them."""
+    ancestors: list[Node] = []
+    inner: Node | None = root
+    while inner is not None and inner != node:
+        ancestors.append(inner)
+        inner = inner.child_with_descendant(node)
+    return ancestors[::-1]

@@ -9,16 +9,20 @@ from mcp_audit.effects.shell.plain import read_plain_line
 from mcp_audit.effects.shell.programs import SHELLS, follow
 from mcp_audit.effects.shell.script import Plumbing, Script, SimpleCommand, Step, Word, program_name
 
-_LONGEST_LINE = 256 * 1024
+LONGEST_LINE = 256 * 1024
 _MOST_NESTED_LINES = 64
+_MOST_WORDS = 10_000  # of an argument vector; about as many as the grammar reads of a line
 
 
 def parse(line: str | Sequence[str]) -> Script:
     """Work out a command line, or an argument vector that no shell reads."""
     script = Script()
-    plain = (
-        read_plain_line(line, script) if isinstance(line, str) else [SimpleCommand(tuple(map(Word, line)))]
-    )
+    if isinstance(line, str):
+        plain = read_plain_line(line, script)
+    else:
+        plain = [SimpleCommand(tuple(map(Word, line[:_MOST_WORDS])))]
+        if len(line) > _MOST_WORDS:
+            script.note_too_large("it has too many parts")
     # Each line that is still to be read, with the step that runs it. It grows with `sh -c`, `eval` and their kin.
     lines: list[tuple[str, Step | None]] = [(str(line), None)] if plain is None else []
     for command in plain or ():
@@ -26,9 +30,8 @@ def parse(line: str | Sequence[str]) -> Script:
     for count, (text, outer) in enumerate(lines):
         from mcp_audit.effects.shell.syntax import read_line
 
-        if len(text) > _LONGEST_LINE or count > _MOST_NESTED_LINES:
-            script.unclear.append("it is too long or nested too deeply")
-            script.is_too_large = True
+        if len(text) > LONGEST_LINE or count > _MOST_NESTED_LINES:
+            script.note_too_large("it is too long or nested too deeply")
             break
         # Places in the text mean something only in the outermost line.
         commands, substituted = read_line(

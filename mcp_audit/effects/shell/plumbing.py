@@ -29,9 +29,10 @@ def plumbing_of_children(node: Node, outer: Plumbing, script: Script) -> list[Pl
 
 def _along_pipes(children: list[Node], outer: Plumbing, script: Script) -> list[Plumbing]:
     each, source = [], outer.input
+    inputs = tuple(one for one in outer.redirects if one.operator[0] == "<")
     for child in children[:-1]:
         sink = source if child.type in _PIPES or child.type == "comment" else script.new_channel()
-        each.append(Plumbing(source, sink, tuple(one for one in outer.redirects if one.operator[0] == "<")))
+        each.append(Plumbing(source, sink, inputs))
         source = sink
     return [*each, outer._replace(input=source)]
 

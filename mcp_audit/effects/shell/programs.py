@@ -1,12 +1,21 @@
 """Programs that run other commands."""
 
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 from mcp_audit.effects.shell.find_paths import found_by, listed_by
-from mcp_audit.effects.shell.script import FROM_XARGS, Command, Move, Script, SimpleCommand, Word
-
-Words = tuple[Word, ...]
+from mcp_audit.effects.shell.script import (
+    FROM_XARGS,
+    Command,
+    Move,
+    Script,
+    SimpleCommand,
+    Word,
+    Words,
+    without_version,
+)
+from mcp_audit.effects.vocabulary import word_set
 
 
 class Wrapper(NamedTuple):
@@ -40,21 +49,9 @@ WRAPPERS = {
     "xargs": Wrapper("-0 -r -t -x --null --no-run-if-empty", "-d -E -I -L -n -P -s --max-args --max-procs"),
 }
 SHELLS = {"ash", "bash", "dash", "ksh", "mksh", "sh", "zsh"}
+WINDOWS_SHELLS = {"cmd", "powershell", "pwsh"}
 # These run text that is not bash, or change what later words mean.
-OPAQUE = {
-    "alias",
-    "cmd",
-    "coproc",
-    "csh",
-    "enable",
-    "fish",
-    "hash",
-    "let",
-    "powershell",
-    "pwsh",
-    "su",
-    "tcsh",
-}
+_OPAQUE = word_set("alias coproc csh enable fish hash let su tcsh") | WINDOWS_SHELLS
 # These find or fetch the program that they run. Rules that deny or ask apply to it too.
 LAUNCHERS = {
     "bunx": "",
@@ -65,37 +62,11 @@ LAUNCHERS = {
     "py": "-m",
     "python": "-m",
 } | dict.fromkeys(("pipx", "poetry", "uv"), "run")
-_TAKE_VARIABLE_NAMES = {
-    "[",
-    "declare",
-    "export",
-    "local",
-    "mapfile",
-    "printf",
-    "read",
-    "readonly",
-    "test",
-    "typeset",
-    "unset",
-}
-_KEYWORDS = {
-    "!",
-    "{",
-    "}",
-    "do",
-    "done",
-    "elif",
-    "else",
-    "fi",
-    "for",
-    "function",
-    "if",
-    "then",
-    "until",
-    "while",
-}
+_TAKE_VARIABLE_NAMES = word_set("[ declare export local mapfile printf read readonly test typeset unset")
+_KEYWORDS = word_set("! { } do done elif else fi for function if then until while")
 _SYSTEM_FOLDERS = {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"}
 _MOST_WRAPPERS = 16
+_MOST_PATHS_GIVEN = 10_000  # to one command, by `find` or `xargs`
 _FROM_INPUT = Word(FROM_XARGS, known=False)
 
 
@@ -143,16 +114,14 @@ def _look_inside(command: Command, script: Script, fed_by: Words) -> tuple[list[
     first, rest, program = command.words[0], command.words[1:], command.program
     if not first.literal:
         raise UnclearError("the name of a program is only known when it runs")
-    if program in OPAQUE or program in _KEYWORDS:
+    if program in _OPAQUE or program in _KEYWORDS:
         raise UnclearError(f"what `{program}` runs cannot be read")
     if program in _TAKE_VARIABLE_NAMES:
         _check_variable_names(program, rest)
-    if program in ("eval", "trap"):
-        return (
-            [],
-            _line(rest if program == "eval" else _skip_options(program, Wrapper("-l -p"), rest)[:1]),
-            True,
-        )
+    if program == "eval":
+        return [], _line(rest), True
+    if program == "trap":
+        return [], _line(_skip_options(program, Wrapper("-l -p"), rest)[:1]), True
     if program in SHELLS or program in (".", "source"):
         line = _shell_line(rest)
         return [], line, line is not None
@@ -205,7 +174,7 @@ def _shell_line(words: Words) -> str | None:
         short = "" if option.startswith("--") else option
         letters += short
         n += 1 + short.lower().count("o")
-    operand = _line(words[: n + 1][n:])
+    operand = _line(words[n : n + 1])
     if "c" in letters:
         return operand
     if not operand or "s" in letters or re.search(r"(^|/)(dev|proc)/", operand):
@@ -226,14 +195,15 @@ def _find_commands(words: Words) -> list[Words]:
             inside = False
         elif inside:
             commands[-1].append(word._replace(known="{}" not in word.text))
-    return [_given(tuple(command), Word("{}", False), found_by(words)) for command in commands]
+    paths = found_by(words) if len(commands) <= _MOST_WRAPPERS else ()
+    return [_given(tuple(command), Word("{}", False), paths) for command in commands]
 
 
 def _given(command: Words, mark: Word, paths: Words) -> Words:
     """The command with paths in the place of `mark`, unless it would run them."""
     program = Command(command).program if command else ""
     runs_operands = program in WRAPPERS or program in SHELLS or program in LAUNCHERS or program == "find"
-    if runs_operands or not paths:
+    if runs_operands or not paths or len(paths) * command.count(mark) > _MOST_PATHS_GIVEN:
         return command
     return command[:1] + tuple(path for word in command[1:] for path in (paths if word == mark else [word]))
 
@@ -245,18 +215,16 @@ def _folder_entered(command: Command) -> Word:
 
 
 def _fed_by_xargs(options: Words, command: Words, paths: Words) -> Words:
+    """The command with the words that `xargs` adds: `paths` if they are known, at the end or in the place of `-I`."""
     texts = [word.text for word in options]
-    marks = [
-        text[2:] or texts[n + 1]
-        for n, text in enumerate(texts)
-        if text.startswith("-I") and text[2:] + "".join(texts[n + 1 :])
-    ]
-    marked = (
-        word._replace(known=False) if any(mark in word.text for mark in marks) else word for word in command
-    )
-    if marks:
-        return _given((*marked, _FROM_INPUT), Word(marks[0], known=False), paths)[: -1 if paths else None]
-    return _given((*marked, _FROM_INPUT), _FROM_INPUT, paths)
+    marks = {text[2:] or after for text, after in pairwise([*texts, ""]) if text.startswith("-I")} - {""}
+    if not marks:
+        return _given((*command, _FROM_INPUT), _FROM_INPUT, paths)
+    if len(marks) > 1:
+        raise UnclearError("`xargs` has several `-I` options")
+    mark = marks.pop()
+    marked = tuple(word._replace(known=False) if mark in word.text else word for word in command)
+    return _given(marked, Word(mark, known=False), paths) if paths else (*marked, _FROM_INPUT)
 
 
 def _check_variable_names(program: str, words: Words) -> None:
@@ -273,7 +241,7 @@ def _check_variable_names(program: str, words: Words) -> None:
 
 
 def _launched(command: Command) -> list[Command]:
-    marker = LAUNCHERS.get(command.program.rstrip("0123456789."))
+    marker = LAUNCHERS.get(without_version(command.program))
     texts = [word.text for word in command.words]
     if marker is None or (marker and marker not in texts):
         return []

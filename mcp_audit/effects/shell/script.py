@@ -17,6 +17,9 @@ _INERT_VARIABLE = regex(
 # The text of a word that stands for what `xargs` takes from its input.
 FROM_XARGS = "…"
 
+# Of a line's `cd` commands, only so many are followed.
+MOST_MOVES = 64
+
 _DEVICES = regex(r"/dev/(null|stdin|stdout|stderr|tty|fd/\d+)")
 
 
@@ -36,8 +39,11 @@ class Word(NamedTuple):
         return match[1] if match else None
 
 
+Words = tuple[Word, ...]
+
+
 class Command(NamedTuple):
-    words: tuple[Word, ...]
+    words: Words
     # False if allowing another command covers it: `env` in `env ls`, `pytest` in `uv run pytest`.
     needs_allow: bool = True
 
@@ -85,8 +91,8 @@ class Plumbing(NamedTuple):
 
 
 class SimpleCommand(NamedTuple):
-    words: tuple[Word, ...]
-    fed_by: tuple[Word, ...] = ()  # the command that is piped into it, if that is a simple one
+    words: Words
+    fed_by: Words = ()  # the command that is piped into it, if that is a simple one
     at: int | None = None  # these three are for `FileUse` and `Move`
     possible: range | None = None
     sure: range = range(0)
@@ -107,18 +113,19 @@ class Script:
     def __init__(self, unclear: Iterable[str] = ()) -> None:
         self.commands: list[Command] = []  # an assignment that could change what runs counts as one
         self.steps: list[Step] = []
-        self.files: list[
-            FileUse
-        ] = []  # of the redirections; `operands.files_of` adds those that commands name
-        self.openers: list[
-            tuple[Command, int | None]
-        ] = []  # the commands that may open their operands, and where
+        # The files of the redirections. `operands.files_of` adds those that commands name.
+        self.files: list[FileUse] = []
+        self.openers: list[tuple[Command, int | None]] = []  # those that may open their operands, and where
         self.moves: list[Move] = []
         self.unclear = list(unclear)
         self.is_too_large = False  # so that some or all of it was not read
         self.values: dict[str, list[Word]] = {}  # what the line may set each variable to
         self.substitutions: dict[str, int] = {}  # the channel of each `$(…)` and `<(…)`, by its text
         self.new_channel = count(1).__next__
+
+    def note_too_large(self, why: str) -> None:
+        self.unclear.append(why)
+        self.is_too_large = True
 
     def moves_before(self, use: FileUse) -> list[tuple[Word, bool]]:
         """The folders that may have been entered when the file is used, in order, and whether each surely was."""
@@ -142,3 +149,8 @@ def is_device(path: str) -> bool:
 
 def program_name(path: str) -> str:
     return path.replace("\\", "/").rpartition("/")[2].lower().removesuffix(".exe")
+
+
+def without_version(program: str) -> str:
+    """`python3.12` is `python`."""
+    return program.rstrip("0123456789.")

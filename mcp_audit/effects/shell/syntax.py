@@ -15,7 +15,16 @@ from tree_sitter import Language, Node, Parser
 from mcp_audit.effects.shell.order import possible_span, sure_until
 from mcp_audit.effects.shell.plumbing import REDIRECTS, SPLITS_PLUMBING, plumbing_of_children, redirects_in
 from mcp_audit.effects.shell.regex import regex
-from mcp_audit.effects.shell.script import FileUse, Plumbing, Redirect, Script, SimpleCommand, Word, is_device
+from mcp_audit.effects.shell.script import (
+    MOST_MOVES,
+    FileUse,
+    Plumbing,
+    Redirect,
+    Script,
+    SimpleCommand,
+    Word,
+    is_device,
+)
 from mcp_audit.effects.shell.variables import filled_in
 from mcp_audit.effects.shell.words import read_word, text_of, unescaped
 
@@ -23,7 +32,9 @@ _BASH = Language(tree_sitter_bash.language())
 _MOST_NODES = 20_000
 _MOST_NODES_FILLED = 2_000
 _MOST_PIPES = 2_000
-_ALWAYS_QUICK, _MOST_PARSING_SECONDS = 4096, 0.2  # the first is a line's length in bytes
+_MOST_NESTED_BYTES = 4_000_000  # a text counts once for each expansion or substitution that it is inside
+_ALWAYS_QUICK = 4096  # a line's length in bytes
+_MOST_PARSING_SECONDS = 0.2
 
 _COMMANDS = {"command", "declaration_command", "unset_command"}
 _ENDS_IN_A_COMMAND = {"list", "pipeline", "negated_command", "redirected_statement"}
@@ -54,8 +65,7 @@ def read_line(
     source, substituted = line.encode("utf-8", "replace"), list[str]()
     root = Parser(_BASH).parse(source).root_node if _is_affordable(source) else None
     if root is None or root.descendant_count > _MOST_NODES:
-        script.unclear.append("it has too many parts")
-        script.is_too_large = True
+        script.note_too_large("it has too many parts")
         return [], []
     if b"$" in source and not root.has_error and root.descendant_count <= _MOST_NODES_FILLED:
         source, substituted = filled_in(source, root)
@@ -68,12 +78,19 @@ def read_line(
         script.unclear.append(_MISREAD)
     commands: list[SimpleCommand] = []
     words_ending_at: dict[int, tuple[Word, ...]] = {}
+    nested_bytes = moves = 0
     # Each node comes with the words and the redirections that the grammar hung on a statement which it ends.
     stack: list[tuple[Node, list[Node], tuple[Redirect, ...], Plumbing]] = [(root, [], (), outer)]
     while stack:
         node, strays, redirects, plumbing = stack.pop()
         kind, children = node.type, node.children
-        heir, at = None, node.start_byte if has_places else None
+        if kind.endswith(("expansion", "substitution")):
+            nested_bytes += node.end_byte - node.start_byte
+            if nested_bytes > _MOST_NESTED_BYTES:
+                script.note_too_large("it is nested too deeply")
+                break
+        at = node.start_byte if has_places else None
+        heir = None  # the child that those words and redirections go on to
         if doubt := _doubt(node, source):
             script.unclear.append(doubt)
         if kind in _COMMANDS:
@@ -82,16 +99,19 @@ def read_line(
             words = words_ending_at[node.end_byte] = _join(own, source) + dash + _join(strays, source)
             pipe = node.prev_sibling if plumbing.input else None
             piped = pipe.prev_sibling if pipe and pipe.type == "|" else None
-            command = SimpleCommand(
-                words,
-                words_ending_at.get(piped.end_byte, ()) if piped else (),
-                plumbing=plumbing.redirected(redirects + redirects_in(children), at),
-            )
-            commands.append(_placed(command, node) if has_places else command)
+            fed_by = words_ending_at.get(piped.end_byte, ()) if piped else ()
+            its_plumbing = plumbing.redirected(redirects + redirects_in(children), at)
+            command = SimpleCommand(words, fed_by, at, plumbing=its_plumbing)
+            if has_places and words[:1] in ((Word("cd"),), (Word("pushd"),)):
+                moves += 1
+                if moves <= MOST_MOVES:
+                    command = _with_reach(command, node, root)
+                else:
+                    script.unclear.append("it changes its folder too often")
+            commands.append(command)
         elif kind in _ENDS_IN_A_COMMAND:
-            strays = [
-                word for child in children if child.type in REDIRECTS for word in _strays(child)
-            ] + strays
+            own = [word for child in children if child.type in REDIRECTS for word in _strays(child)]
+            strays = own + strays
             redirects += redirects_in(children)
             heir = next((child for child in reversed(children) if child.type not in REDIRECTS), None)
             if heir is None:
@@ -127,17 +147,15 @@ def _is_affordable(source: bytes) -> bool:
     return time.thread_time() < deadline
 
 
-def _placed(command: SimpleCommand, node: Node) -> SimpleCommand:
-    command = command._replace(at=node.start_byte)
-    if command.words[:1] not in ((Word("cd"),), (Word("pushd"),)):
-        return command
-    words, possible = command.words, possible_span(node)
+def _with_reach(command: SimpleCommand, node: Node, root: Node) -> SimpleCommand:
+    """A `cd`, with the parts of the line that it affects."""
+    words, possible = command.words, possible_span(node, root)
     if node.start_byte in possible:
         # In a loop, a relative move leads further each time.
         words = words[:1] + tuple(
             word._replace(known=word.known and word.text[:1] in "/~") for word in words[1:]
         )
-    sure = range(node.end_byte, sure_until(node, must_succeed=True))
+    sure = range(node.end_byte, sure_until(node, root, must_succeed=True))
     return command._replace(words=words, possible=possible, sure=sure)
 
 

@@ -11,6 +11,7 @@ from mcp_audit.effects.shell.words import read_word, text_of
 
 # Text that means the same in and out of quotes, so it can take the place of an expansion.
 _PLAIN_VALUE = regex(r"[\w./~@:+,-]+", re.ASCII)
+_LONGEST_VALUE = 4096  # each of `b=$a$a; c=$b$b` doubles it
 _EXPANSIONS = {"simple_expansion", "expansion", "command_substitution"}
 _VARIABLE = regex(r"\$(\w+)|\$\{(\w+)\}")
 # With one of these in the line, a variable may be set in a way that the tree does not show.
@@ -66,7 +67,10 @@ def filled_in(source: bytes, root: Node) -> tuple[bytes, list[str]]:
             value = _assigned(node, value_of)
             if value and names.count(name) == 1:
                 statement = node.parent if node.parent.type == "declaration_command" else node
-                values[name] = value, range(statement.end_byte, sure_until(statement, must_succeed=False))
+                values[name] = (
+                    value,
+                    range(statement.end_byte, sure_until(statement, root, must_succeed=False)),
+                )
         elif node.type in _EXPANSIONS and (value := value_of(node)):
             edits.append((node, value))
     pieces, done = [], 0
@@ -82,7 +86,7 @@ def filled_in(source: bytes, root: Node) -> tuple[bytes, list[str]]:
 def _assigned(assignment: Node, value_of: Callable[[Node], str | None]) -> str | None:
     """The value, if it is plain text once the expansions in it are filled in."""
     value = assignment.child_by_field_name("value")
-    if value is None:
+    if value is None or value.end_byte - value.start_byte > _LONGEST_VALUE:
         return None
     text = text_of(value)
     for node in _descendants(value):
@@ -90,7 +94,7 @@ def _assigned(assignment: Node, value_of: Callable[[Node], str | None]) -> str |
             is_home = text_of(node) in ("$HOME", "${HOME}") and text.lstrip('"').startswith(text_of(node))
             text = text.replace(text_of(node), "~" if is_home else value_of(node) or "$", 1)
     text = text.replace('"', "").replace("'", "")
-    return text if _PLAIN_VALUE.fullmatch(text) else None
+    return text if len(text) <= _LONGEST_VALUE and _PLAIN_VALUE.fullmatch(text) else None
 
 
 def _is_set_here(name: Node) -> bool:

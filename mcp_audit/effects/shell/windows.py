@@ -38,6 +38,8 @@ def is_for_windows(line: str) -> bool:
 
 def parse(line: str) -> Script:
     script = Script(["it is for another shell than bash"])
+    if len(line) > _LONGEST_LINE:
+        script.note_too_large("it is too long")
     _Parser(line[:_LONGEST_LINE], script).statements(0, 0)
     return script
 
