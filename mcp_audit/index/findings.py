@@ -11,13 +11,13 @@ from mcp_audit.index.entry import rank_of, severity_of
 from mcp_audit.index.envelope import read_envelope, storable
 from mcp_audit.index.filters import format_moment, parse_filter
 from mcp_audit.index.finding_rows import MAX_EVIDENCE, OwnerNote, findings_in, read_state
+from mcp_audit.index.next_steps import next_step_for
 from mcp_audit.index.sql import Sql, all_of
 from mcp_audit.index.tables import HOUR, findings
 from mcp_audit.index.view import NotFound, View, check_one_machine
 from mcp_audit.log.event import SEVERITIES, LoggedFinding, decode
 from mcp_audit.log.findings import CALL_PLACES, with_milder, with_outcome
 from mcp_audit.settings import Settings
-from mcp_audit.system.shell import command_line
 
 STATUSES = ("open", "dismissed", "resolved", "silenced")
 SUMMARY_FIELDS = ("id", "status", "rule", "severity", "server", "tool", "count", "first_seen", "last_seen")
@@ -149,7 +149,7 @@ def finding_detail(view: View, id_start: str, machine: str = "") -> FindingDetai
                 "matches": matches,
             }
         )
-    next_step, commands = _advice(folded)
+    next_step, commands = next_step_for(folded)
     return {
         **folded,
         "evidence": evidence,
@@ -166,7 +166,8 @@ def to_review(view: View, id_start: str, machine: str = "", last_seen_evidence: 
     seen = [one.evidence for one in _evidence_of(view, row)]
     if last_seen_evidence and seen[:1] != [last_seen_evidence]:
         raise AuditError(f"finding {row.public_id} has newer evidence than you saw; look at it again")
-    evidence = with_milder([read_state(row.state).evidence, *seen, *read_state(row.state).dismissed])
+    state = read_state(row.state)
+    evidence = with_milder([state.evidence, *seen, *state.dismissed])
     return Reviewed(row.public_id, row.server, row.tool, row.rule, evidence[:MAX_EVIDENCE])
 
 
@@ -223,11 +224,8 @@ def _conditions(wanted: FindingFilter) -> Iterator[Sql]:
 def _folded(view: View, row: Any) -> FoldedFinding:
     state = read_state(row.state)
     status = (state.closed_as or "resolved") if row.accepted_at else "open"
-    if (
-        status == "open"
-        and view.is_silenced
-        and view.is_silenced(row.server, row.tool, row.rule, state.fingerprint)
-    ):
+    is_silenced = view.is_silenced
+    if status == "open" and is_silenced and is_silenced(row.server, row.tool, row.rule, state.fingerprint):
         status = "silenced"
     review: LatestReview = {"by": state.reviewed_by, "reason": state.reason, "at": state.reviewed_at}
     return {
@@ -315,48 +313,3 @@ def _matches_in(line: bytes, public_id: str, evidence: str) -> tuple[str, list[L
         if (identity.id, identity.evidence) == (public_id, evidence)
     ]
     return envelope.event_id if matches else "", matches[::-1]
-
-
-def _advice(finding: FoldedFinding) -> tuple[str, list[str]]:
-    """What to do next, and the commands for it."""
-    where = f" --team --machine {command_line([finding['machine']])}" if finding["machine"] else ""
-    own = f"mcp-audit findings {{}} {finding['id']}{where}"
-    if not finding["place"]:
-        if finding["status"] != "open":
-            return "Nothing is left to do.", []
-        step = "Find out what happened on the machine, then resolve this and say why."
-        return step, [own.format("resolve") + ' --reason "…"']
-    if finding["status"] == "silenced":
-        return "Your config silences it. To hear of it again, remove its entry from `detectors.silence`.", []
-    if finding["status"] != "open":
-        changes = "it gets worse" if finding["place"] in CALL_PLACES else "its evidence changes"
-        again = changes if finding["status"] == "dismissed" else "it is seen again"
-        return f"Nothing is left to do. It opens again if {again}.", [own.format("reopen")]
-    dismiss = own.format("dismiss") + ' --reason "…"'
-    if finding["place"] == "change":
-        server = command_line([finding["server"]])
-        step = "Read the difference, and accept it if you trust it. If the server has changed back, resolve this."
-        step += " The `pins` commands run on the machine itself." if where else ""
-        return step, [
-            f"mcp-audit pins diff {server}",
-            f"mcp-audit pins accept {server}",
-            own.format("resolve"),
-        ]
-    steps = {
-        "result": "The model has read this text. Check what the agent did afterwards.",
-        "addon": "Agents load this file when they start. Unless you trust it, remove it.",
-        "flow": "Check what was sent, and replace any credential that left.",
-        "action": "Check whether you asked for this. If not, undo it, and find what led the agent to it.",
-    }
-    in_definition = (
-        "The model reads this whenever it uses the server. Unless you trust it, remove the server."
-    )
-    step = (
-        steps.get(finding["place"], in_definition)
-        + " Then resolve this, or dismiss it if it is a false alarm."
-    )
-    return step, [
-        f"mcp-audit show {command_line([finding['event_id']])}{where}",
-        own.format("resolve"),
-        dismiss,
-    ]

@@ -15,6 +15,7 @@ from mcp_audit.text import text_of
 
 LONGEST_WORDS = 4000  # of a prompt or an answer; `show` has them all
 _LINES_AT_ONCE = 50
+_RECENT_REPEATS = 3  # of the prompts with one text, how many of the latest another source may be reporting
 _OPENING_TAG = re.compile(r"\s*<([\w-]{1,40})>")
 
 
@@ -53,12 +54,12 @@ class Prompts:
     def _add(self, new: Prompt, source: str) -> None:
         same_id = self._by_id[new.subagent_id, new.prompt_id]
         same_text = self._by_text[new.subagent_id, new.text.strip()] if new.text else []
-        others = [one for one in same_id if source not in one.sources]
-        if new.text and not any(one in same_text for one in others):
-            # Sources may word a prompt differently, but two texts under one id are more often two prompts.
-            others = [one for one in same_text[-3:] if source not in one.sources][-1:] or others
-        prompt = next((one for one in others if one.text.strip() == new.text.strip()), None)
-        prompt = prompt or next(iter(others), new)
+        # It may be a prompt that only other sources have reported so far. Its text counts for more than its id,
+        # since two texts under one id are more often two prompts than two wordings of one.
+        by_id = [one for one in same_id if source not in one.sources]
+        by_text = [one for one in same_text[-_RECENT_REPEATS:] if source not in one.sources]
+        by_both = [one for one in by_id if one.text.strip() == new.text.strip()]
+        prompt = (by_both or by_text[-1:] or by_id or [new])[0]
         if prompt is new:
             (self.tasks if new.subagent_id else self.asked).append(new)
             same_text.append(new)

@@ -13,7 +13,7 @@ from mcp_audit.index.entry import refs_of
 from mcp_audit.index.filters import Filter, format_moment
 from mcp_audit.index.joining import AgentSession
 from mcp_audit.index.listing import Row
-from mcp_audit.index.membership import condition, members_of, session_of, sessions_around
+from mcp_audit.index.membership import SessionsByEntry, condition, members_of, session_of
 from mcp_audit.index.prompts import first_prompt
 from mcp_audit.index.summary import LONGEST_SUMMARY
 from mcp_audit.index.usage import ModelUsage, by_model, cost_of, tokens_in, usage_by_session
@@ -62,20 +62,15 @@ def as_row(view: View, session: AgentSession) -> SessionRow:
 
 def matching_sessions(view: View, wanted: Filter) -> Iterator[AgentSession]:
     """The sessions in which some entry passes the filter, the one with the latest such entry first."""
-    whole: dict[int, AgentSession] = {}  # by origin
-    parts: dict[int, AgentSession] = {}  # by ref, where sessions share an origin
-    known: set[int] = set()
+    sessions = SessionsByEntry()
+    known = sessions.loaded_origins
     given: set[AgentSession] = set()
     for matches in listing.all_matches(view, wanted._replace(everything=True)):
         for place, match in enumerate(matches):
             if match.origin not in known:
                 unknown = dict.fromkeys(one.origin for one in matches[place:] if one.origin not in known)
-                for found in sessions_around(view, list(unknown)[:_ORIGINS_AT_ONCE]):
-                    members = members_of([found])
-                    whole |= dict.fromkeys(members.origins, found)
-                    parts |= dict.fromkeys(members.refs, found)
-                    known.update(found.refs)
-            session = whole.get(match.origin) or parts.get(match.ref)
+                sessions.load(view, list(unknown)[:_ORIGINS_AT_ONCE])
+            session = sessions.of(match.origin, match.ref)
             if session and session.is_listed and session not in given:
                 given.add(session)
                 yield session

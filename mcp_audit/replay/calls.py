@@ -13,6 +13,7 @@ from mcp_audit.hooks.dialects import NAMES, agent_named
 from mcp_audit.hooks.dialects.agent import Agent, text_at
 from mcp_audit.log.event import Event, decode
 from mcp_audit.log.reading import read_lines
+from mcp_audit.log.sources import FROM_AGENTS
 from mcp_audit.pipeline.events import call_in
 from mcp_audit.settings import MIB
 from mcp_audit.teamclient import TeamServer
@@ -21,7 +22,6 @@ from mcp_audit.textfile import open_text
 from mcp_audit.wire import exact
 from mcp_audit.wire.jsonrpc import TOOL_CALL
 
-FROM_AGENTS = ("hook", "import")
 _LONGEST_LINE = 256 * MIB
 
 

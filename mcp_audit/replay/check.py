@@ -18,10 +18,11 @@ from mcp_audit.hooks.judging import judge
 from mcp_audit.log.event import Event
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.log.session_keys import SessionKeys, usable_id
+from mcp_audit.log.sources import FROM_AGENTS, TAPS
 from mcp_audit.pipeline.verdicts import decide, engine_for
 from mcp_audit.policy.taint import Taint
 from mcp_audit.policy.verdict import Verdict
-from mcp_audit.replay.calls import FROM_AGENTS, BadLine, Entry, Recorded, tap_of
+from mcp_audit.replay.calls import BadLine, Entry, Recorded, tap_of
 from mcp_audit.settings import Settings
 from mcp_audit.wire import exact
 from mcp_audit.wire.jsonrpc import NAMED_BY
@@ -115,7 +116,7 @@ def check(
     histories: dict[str, LoggedReplies] = defaultdict(lambda: LoggedReplies(taint_length))
 
     def history_of(event: Event | None) -> LoggedReplies | None:
-        if not (event and taint_length and event.get("source") in ("stdio", "http")):
+        if not (event and taint_length and event.get("source") in TAPS):
             return None
         return histories[tap_of(event)]
 
