@@ -75,10 +75,8 @@ def extend(head: ChainLink, events: Iterable[bytes]) -> tuple[list[bytes], Chain
         else:
             if _TAB in content:
                 kept, _, content = content.partition(b"\t")
-                hashed, content = (
-                    _unwrapped(envelope + kept),
-                    b'%b,"salt":"%b"%b' % (kept, salt, content[:-1]),
-                )
+                hashed = _unwrapped(envelope + kept)
+                content = b'%b,"salt":"%b"%b' % (kept, salt, content[:-1])
             else:
                 hashed, content = envelope, b',"salt":"%b"%b' % (salt, content[:-1])
             ending = digest_and_link % (hexlify(sha256(content).digest()), n, prev)

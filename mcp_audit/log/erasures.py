@@ -7,7 +7,7 @@ digest of each stub, in `stubs`.
 from bisect import bisect_right
 from collections.abc import Iterator
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
 
 from mcp_audit.log.chain import ChainLink
 from mcp_audit.log.event import Event, new_event
@@ -50,33 +50,41 @@ class LineNumbers:
                     yield log_id, first, last
 
 
-class Batch(NamedTuple):
-    lines: LineNumbers
-    stubs: list[str]
+class _Batch:
+    """What one `erase` line names."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.lines = LineNumbers()
+        self.stubs: list[str] = []
+
+    def is_full(self) -> bool:
+        return len(self.stubs) + sum(map(len, self.lines.ranges.values())) >= _MOST_IN_A_LINE
 
 
 class Announcement:
     """Collects what is about to be erased, for the `erase` lines that must precede that."""
 
     def __init__(self) -> None:
-        self._batches: list[Batch] = []
-        self._counts: list[int] = []
+        self._batches: list[_Batch] = []
 
     def add(self, link: ChainLink | None, stub: bytes | None) -> None:
-        if not self._batches or _size_of(self._batches[-1]) >= _MOST_IN_A_LINE:
-            self._batches.append(Batch(LineNumbers(), []))
-            self._counts.append(0)
-        self._counts[-1] += 1
+        if not self._batches or self._batches[-1].is_full():
+            self._batches.append(_Batch())
+        batch = self._batches[-1]
+        batch.count += 1
         if link:
-            self._batches[-1].lines.add(link)
+            batch.lines.add(link)
         if stub is not None:
-            self._batches[-1].stubs.append(stub_digest(stub))
+            batch.stubs.append(stub_digest(stub))
 
     def events(self, about: Event) -> list[Event]:
         """`about` says who and why. If only other files held a secret, there is one line that names no others."""
         return [
-            new_event("erase", **about | {"count": count, "lines": lines.ranges, "stubs": stubs or None})
-            for (lines, stubs), count in zip(self._batches, self._counts, strict=True)
+            new_event(
+                "erase", **about | {"count": one.count, "lines": one.lines.ranges, "stubs": one.stubs or None}
+            )
+            for one in self._batches
         ] or [new_event("erase", **about | {"count": 0})]
 
 
@@ -97,10 +105,6 @@ class SparedDigest:
 
 def stub_digest(line: bytes) -> str:
     return sha256(line.removesuffix(b"\r")).hexdigest()[:32]
-
-
-def _size_of(batch: Batch) -> int:
-    return len(batch.stubs) + sum(map(len, batch.lines.ranges.values()))
 
 
 def _merged(ranges: list[list[int]]) -> list[list[int]]:

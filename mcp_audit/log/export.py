@@ -60,11 +60,8 @@ def export_session(
             f"{settings.log_path} does not verify, and a signature would hide that; see `mcp-audit verify`, "
             "or pass --force for a receipt that says so"
         )
-    path = (
-        out
-        if out.lower().endswith(".jsonl") and not os.path.isdir(out)
-        else os.path.join(out, file_name(session))
-    )
+    names_file = out.lower().endswith(".jsonl") and not os.path.isdir(out)
+    path = out if names_file else os.path.join(out, file_name(session))
     sealer, subject = Sealer(settings, key), {"session_id": session}
     earlier = sealer.reopen(path, subject)
     kinds: Counter[bytes] = Counter()

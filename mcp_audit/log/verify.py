@@ -2,9 +2,10 @@
 
 import os
 import re
+from codecs import BOM_UTF8
 from contextlib import suppress
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcp_audit.errors import AuditError
 from mcp_audit.log import chain, reading, segments, signing
@@ -58,6 +59,14 @@ def _walk(log_path: str, key: Any, head: str | None) -> Verification:
     return walk.finish()
 
 
+class _Stray(NamedTuple):
+    """A line that is not part of the chain."""
+
+    place: LineLocation
+    sha256: str
+    is_json: bool
+
+
 class _Walk:
     def __init__(self, log_name: str, key: Any, head: str | None) -> None:
         self.report = Verification()
@@ -68,9 +77,7 @@ class _Walk:
         self._erasures = ErasureCheck(self.report)
         self._last: chain.ChainLink | None = None
         self._first: tuple[chain.ChainLink, LineLocation] | None = None
-        self._strays: list[
-            tuple[LineLocation, str, bool]
-        ] = []  # unchained since the last link: hash, is it JSON
+        self._strays: list[_Stray] = []  # since the last chained line
         self._stray_count = 0
         self._skipped: list[tuple[range, int]] = []  # numbers found missing, and the problem that says so
         self._pruned: list[tuple[dict[str, Any], LineLocation]] = []
@@ -89,10 +96,7 @@ class _Walk:
                 self._ends_torn = not block.endswith(b"\n")
                 for line in block.removesuffix(b"\n").split(b"\n"):
                     number += 1
-                    check(
-                        line.removeprefix(b"\xef\xbb\xbf") if number == 1 else line,
-                        LineLocation(name, number),
-                    )
+                    check(line.removeprefix(BOM_UTF8) if number == 1 else line, LineLocation(name, number))
         except reading.DamagedSegment as error:
             self.report.add_problem("damaged_segment", str(error), LineLocation(name, number + 1))
         self.report.lines += number
@@ -109,7 +113,7 @@ class _Walk:
         if link is None or (self._ends_torn and not chain.is_intact(line)):
             self._stray_count += 1
             if self._stray_count <= MAX_NOTES:
-                self._strays.append((place, sha256(line).hexdigest(), decode(line) is not None))
+                self._strays.append(_Stray(place, sha256(line).hexdigest(), decode(line) is not None))
             return
         event = (decode(line) if _OWN_KIND.search(line, 0, 200) else None) or {}
         edited_strays = self._settle_strays(link, event, place)
@@ -152,15 +156,14 @@ class _Walk:
         strays, count, last = self._strays, self._stray_count, self._last
         self._strays, self._stray_count = [], 0
         if event.get("kind") == "torn" and isinstance(fenced := event.get("sha256"), list):
-            for torn in [stray for stray in strays if stray[1] in fenced]:
-                self.report.add_note(
-                    "torn", f"{torn[0]} was torn by a crash; the chain goes on after it", torn[0]
-                )
+            for torn in [stray for stray in strays if stray.sha256 in fenced]:
+                message = f"{torn.place} was torn by a crash; the chain goes on after it"
+                self.report.add_note("torn", message, torn.place)
                 strays.remove(torn)
                 count -= 1
         if not count:
             return False
-        first = strays[0][0] if strays else place
+        first = strays[0].place if strays else place
         if last is None and link.n == 1:
             self._note_partial(count, first)
             return False
@@ -292,17 +295,14 @@ class _Walk:
 
     def _check_end(self) -> None:
         strays, count = self._strays, self._stray_count
-        if self._ends_torn and strays and count <= MAX_NOTES and not strays[-1][2]:
-            place, count = strays.pop()[0], count - 1
+        if self._ends_torn and strays and count <= MAX_NOTES and not strays[-1].is_json:
+            place, count = strays.pop().place, count - 1
             self.report.add_note("torn", f"{place} is unfinished: torn by a crash, or being written", place)
-        if count and self._last is None and strays[0][2]:
-            self._note_partial(count, strays[0][0])
+        if count and self._last is None and strays[0].is_json:
+            self._note_partial(count, strays[0].place)
         elif count:
-            self.report.add_problem(
-                "inserted",
-                f"{strays[0][0]} was edited or inserted: it is not part of the chain",
-                strays[0][0],
-            )
+            message = f"{strays[0].place} was edited or inserted: it is not part of the chain"
+            self.report.add_problem("inserted", message, strays[0].place)
 
     def _check_start(self) -> None:
         if self._first is None or self._first[0].n == 1:

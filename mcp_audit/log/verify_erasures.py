@@ -1,5 +1,6 @@
 """The part of `verify` that holds the lines which lack their content against the `erase` lines. Pure."""
 
+from bisect import bisect_right
 from itertools import islice
 
 from mcp_audit.log.chain import ChainLink
@@ -15,16 +16,14 @@ class ErasureCheck:
     def __init__(self, report: Verification) -> None:
         self._report = report
         self._emptied, self._named = LineNumbers(), LineNumbers()
-        self._places: dict[
-            tuple[str, int], LineLocation
-        ] = {}  # of the first line of each run of emptied ones
+        # The `log_id`, `n` and place of the first line of each run of emptied ones.
+        self._runs: list[tuple[str, int, LineLocation]] = []
         self._last_place = LineLocation("", 0)
         self._waiting: dict[str, int] = {}  # stubs that no `erase` line has named yet: each digest and `n`
         self._unchained_places: dict[str, LineLocation] = {}
         self._stub_log = ""
-        self._stubs: list[
-            tuple[int, int, ChainLink]
-        ] = []  # for each `erase` line: its first and last stub, itself
+        # For each `erase` line that names stubs: the `n` of the first and of the last, and its own link.
+        self._stubs: list[tuple[int, int, ChainLink]] = []
         self._unsigned: LineLocation | None = None
         self._expired, self._last_expiry = 0, ""
 
@@ -33,7 +32,7 @@ class ErasureCheck:
         self._report.erased_lines += 1
         self._emptied.add(link)
         if place != (self._last_place.file, self._last_place.line + 1):
-            self._places[link.log_id, link.n] = place
+            self._runs.append((link.log_id, link.n, place))
         self._last_place = place
 
     def stub(self, line: bytes, link: ChainLink | None, place: LineLocation) -> None:
@@ -75,6 +74,7 @@ class ErasureCheck:
     def finish(self, first: ChainLink | None, head: ChainLink | None, has_key: bool) -> None:
         """`first` is the log's first line, and `head` the line that has the head that was given."""
         report = self._report
+        self._runs.sort()
         for log_id, start, end in islice(self._emptied.without(self._named), MAX_NOTES):
             place = self._place_of(log_id, start)
             message = (
@@ -132,11 +132,11 @@ class ErasureCheck:
             self._report.add_note("weakened_head", f"{message}; save the new head")
 
     def _place_of(self, log_id: str, n: int) -> LineLocation:
-        starts = [start for its_log, start in self._places if its_log == log_id and start <= n]
-        if not starts:
+        at = bisect_right(self._runs, (log_id, n), key=lambda run: run[:2]) - 1
+        if at < 0 or self._runs[at][0] != log_id:
             return self._last_place
-        file, line = self._places[log_id, max(starts)]
-        return LineLocation(file, line + n - max(starts))
+        _, start, (file, line) = self._runs[at]
+        return LineLocation(file, line + n - start)
 
 
 def _listed(ranges: list[list[int]]) -> str:
