@@ -29,6 +29,12 @@ def count_of(count: int, noun: str, zero: str = "0") -> str:
     return f"{f'{count:,}' if count else zero} {noun}{'s' * (count != 1)}"
 
 
+def some_of(names: list[str], most: int) -> str:
+    """Such as `a, b and 3 more`."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
 def _draws(char: str) -> bool:
     return char.isprintable() and char not in _BLANK and not "\U000e0100" <= char <= "\U000e01ef"
 

@@ -6,7 +6,7 @@ from mcp_audit.approvals.formatting import describe
 from mcp_audit.approvals.opening import open_queue
 from mcp_audit.approvals.queue import Queue, approval_rate, local_user
 from mcp_audit.approvals.request import AlreadyDecided, ApprovalRequest
-from mcp_audit.cli.options import config_option, echo_json, json_option, settings_for
+from mcp_audit.cli.options import config_option, echo_json, echo_text, json_option, settings_for
 from mcp_audit.journal import record
 from mcp_audit.text import visible
 
@@ -85,7 +85,7 @@ def _answer(queue: Queue, request_id: str, approve: bool, reason: str | None, as
     if as_json:
         echo_json(request.as_json())
     else:
-        click.echo(visible(f"{request.id[:8]}  {request.tool_name}: {request.outcome()}"))
+        echo_text(f"{request.id[:8]}  {request.tool_name}: {request.outcome()}")
 
 
 def _print(request: ApprovalRequest, whole: bool = False) -> None:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import click
 
-from mcp_audit.cli.options import echo_json
+from mcp_audit.cli.options import echo_json, echo_text
 from mcp_audit.clients import backups
 from mcp_audit.clients.backups import FileChange
 from mcp_audit.clients.wrapping import Plan
 from mcp_audit.errors import AuditError
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.settings import defaults
-from mcp_audit.text import shorten, visible
+from mcp_audit.text import count_of, shorten, visible
 
 files_argument = click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path())
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
@@ -45,7 +45,7 @@ def carry_out(plan: Plan, home: str, *, yes: bool, dry_run: bool, as_json: bool)
         echo_json(plan.as_json(written))
     else:
         for path, backup in written.items():
-            click.echo(visible(f"Wrote {path} (backup: {backup})"))
+            echo_text(f"Wrote {path} (backup: {backup})")
         if not written:
             click.echo("Nothing was changed." if changes or plan.problems else "Nothing to change.")
     return bool(written)
@@ -65,12 +65,12 @@ def _show(plan: Plan, changes: Sequence[FileChange]) -> None:
             click.secho(visible(f"{file.config.place.client.title}: {file.config.place.path}"), bold=True)
         for step in file.steps:
             detail = f" ({step.detail})" if step.detail else ""
-            click.echo(visible(f"  {step.action:<9}  {step.server.name}{detail}"))
+            echo_text(f"  {step.action:<9}  {step.server.name}{detail}")
 
 
 def _confirm(count: int) -> bool:
     try:
-        return click.confirm(f"Change {count} file{'s' * (count > 1)}?")
+        return click.confirm(f"Change {count_of(count, 'file')}?")
     except click.Abort:
         click.echo()
         raise AuditError("no answer, so nothing was changed; pass --yes to go ahead without one") from None

@@ -6,9 +6,9 @@ from contextlib import closing, contextmanager
 import click
 import msgspec
 
-from mcp_audit.cli.options import config_option, log_option, settings_for
+from mcp_audit.cli.options import config_option, echo_text, log_option, settings_for
 from mcp_audit.cli.reading import read_secret
-from mcp_audit.cli.team_flags import open_team, team_options
+from mcp_audit.cli.team_flags import open_team, refuse_without_team, team_options
 from mcp_audit.cli.views import cells
 from mcp_audit.erasure import stores
 from mcp_audit.erasure.choice import Choice, event_ids_of
@@ -26,11 +26,12 @@ from mcp_audit.log.reading import read_events
 from mcp_audit.pipeline.events import machine_fields
 from mcp_audit.settings import Settings, absolute
 from mcp_audit.system.terminal import Terminal
-from mcp_audit.text import count_of, shorten, visible
+from mcp_audit.text import count_of, shorten
 
 _LONGEST_REASON = 1000
 _SHOWN = 10
 _ANSWER_WAIT = 600.0
+_NOTHING_LEFT = "Those lines have no content left to erase."
 
 
 @click.command("erase")
@@ -80,8 +81,8 @@ def command(
         raise click.UsageError(f"Say why with --reason TEXT, in at most {_LONGEST_REASON:,} characters.")
     if team and (expired or sign_key):
         raise click.UsageError("--team takes neither --sign-key nor --expired; see `collect --retention`.")
-    if machine and not team:
-        raise click.UsageError("--machine chooses among a team's machines; add --team.")
+    if not team:
+        refuse_without_team(machine)
     value = read_secret() if secret else None
     if team:
         wanted = TeamErasure(reason, value or "", events, sessions, machine)
@@ -125,7 +126,7 @@ def _explaining_failure() -> Iterator[None]:
 def _erase(settings: Settings, request: Request, holds: Holds | None, reason: str, yes: bool) -> None:
     plan = list(_plan_of(settings, request))
     unfound = "No line or file holds that value. `log --secret` also lists the calls in which it was masked."
-    _say(*plan or [unfound if holds else "Those lines have no content left to erase."])
+    echo_text(*plan or [unfound if holds else _NOTHING_LEFT])
     if not yes:
         if not plan:
             return
@@ -133,12 +134,15 @@ def _erase(settings: Settings, request: Request, holds: Holds | None, reason: st
     # Even with nothing to show, this clears what an interrupted run has left, and stores that cannot be searched.
     outcome = request.carry_out(machine_fields() | {"reason": reason})
     if outcome.lines:
-        _say(f"Erased the content of {count_of(outcome.lines, 'line')}.")
-        _say(*[*map(_copy_sentence, outcome.copies)] or ["No sink or known receipt has a copy."])
+        echo_text(f"Erased the content of {count_of(outcome.lines, 'line')}.")
+        copies = list(map(_copy_sentence, outcome.copies))
+        echo_text(*copies or ["No sink or known receipt has a copy."])
     if outcome.has_old_lines:
-        _say("Releases up to 0.3.0 kept no list of receipts, so one that they sealed may have a copy too.")
+        echo_text(
+            "Releases up to 0.3.0 kept no list of receipts, so one that they sealed may have a copy too."
+        )
     for path in outcome.still_holding:
-        _say(f"The value is still in {path}, which is not ours to change; edit or delete it yourself.")
+        echo_text(f"The value is still in {path}, which is not ours to change; edit or delete it yourself.")
     sys.exit(1 if outcome.still_holding else 0)
 
 
@@ -185,44 +189,44 @@ def _erase_on_team(server: TeamReader, wanted: TeamErasure, yes: bool) -> None:
 
     plan = ask(dry_run=True)
     if not (plan.lines or plan.other_records or plan.is_unfinished):
-        return _say(
-            "The team server does not hold that value."
-            if wanted.secret
-            else "Those lines have no content left to erase."
-        )
+        return echo_text("The team server does not hold that value." if wanted.secret else _NOTHING_LEFT)
     for name, count in plan.lines.items():
-        _say(f"To erase on the team server: the content of {count_of(count, 'line')} of {name}")
+        echo_text(f"To erase on the team server: the content of {count_of(count, 'line')} of {name}")
     if plan.other_records:
-        _say(f"To clear there: {count_of(plan.other_records, 'record')} of findings, approvals and names")
+        echo_text(
+            f"To clear there: {count_of(plan.other_records, 'record')} of findings, approvals and names"
+        )
     if plan.stubs:
-        _say(f"Stubs will stand for {count_of(plan.stubs, 'line')} whose hash covers what must go.")
-    _say("The server will then rewrite its database's files, and others wait for it meanwhile.")
+        echo_text(f"Stubs will stand for {count_of(plan.stubs, 'line')} whose hash covers what must go.")
+    echo_text("The server will then rewrite its database's files, and others wait for it meanwhile.")
     if not yes:
         _confirm(is_stdin_used=bool(wanted.secret) and not sys.stdin.isatty())
     erased = sum(ask(dry_run=False).lines.values())
-    return _say(
+    return echo_text(
         f"Erased the content of {count_of(erased, 'line')}. Each machine's own log, and backups, are as they were."
     )
 
 
 def _expire(settings: Settings, reason: str, yes: bool) -> None:
     if not (settings.retain_content or settings.retain_events):
-        return _say("Nothing expires: the config has no `retention`, such as {content: 30d, events: 400d}.")
+        return echo_text(
+            "Nothing expires: the config has no `retention`, such as {content: 30d, events: 400d}."
+        )
     with rewriting.exclusively(settings.log_path):
         expiry = Expiry(settings)
         pruned = count_of(expiry.cut.lines if expiry.cut else 0, "line")
         erased = f"the content of {count_of(expiry.plan.count, 'line')}"
         is_due = bool(expiry.cut or expiry.plan.count)
-        _say(
+        echo_text(
             f"To prune: {pruned}. To erase: {erased}." if is_due else "Nothing is due to be erased or pruned."
         )
         if expiry.plan.stubs:
-            _say(_stubs_sentence(expiry.plan.stubs))
-        _say(*expiry.kept())
+            echo_text(_stubs_sentence(expiry.plan.stubs))
+        echo_text(*expiry.kept())
         if is_due and not yes:
             _confirm(is_stdin_used=False)
         expiry.carry_out(reason)
-    return _say(f"Pruned {pruned}, and erased {erased}.") if is_due else None
+    return echo_text(f"Pruned {pruned}, and erased {erased}.") if is_due else None
 
 
 def _confirm(is_stdin_used: bool) -> None:
@@ -238,10 +242,5 @@ def _confirm(is_stdin_used: bool) -> None:
     except (OSError, EOFError):
         raise AuditError("there is nobody to ask, so nothing was erased; add --yes") from None
     if answer.strip().lower() not in ("y", "yes"):
-        _say("Nothing was erased.")
+        echo_text("Nothing was erased.")
         sys.exit(1)
-
-
-def _say(*lines: str) -> None:
-    for line in lines:
-        click.echo(visible(line))

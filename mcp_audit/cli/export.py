@@ -4,10 +4,10 @@ import sys
 import click
 
 from mcp_audit import diagnostics
-from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
+from mcp_audit.cli.options import config_option, echo_json, echo_text, json_option, log_option, settings_for
 from mcp_audit.log.export import BrokenLog, Exported, export_session
 from mcp_audit.settings import Settings
-from mcp_audit.text import count_of, visible
+from mcp_audit.text import count_of
 
 key_option = click.option("--key", metavar="FILE", help="The private key to sign with (default: your own).")
 
@@ -33,7 +33,7 @@ def command(
     if as_json:
         echo_json(done._asdict())
     else:
-        click.echo(visible(f"{done.path}: {count_of(done.events, 'event')} of session {done.session_id}"))
+        echo_text(f"{done.path}: {count_of(done.events, 'event')} of session {done.session_id}")
         echo_how_to_verify(done.path, done.public_key)
 
 
@@ -58,6 +58,4 @@ def _export(settings: Settings, prefix: str, out: str, key: str | None, force: b
 
 
 def echo_how_to_verify(path: str, public_key: str) -> None:
-    click.echo(
-        visible("To check: " + shlex.join(["mcp-audit", "verify", "--log", path, "--pubkey", public_key]))
-    )
+    echo_text("To check: " + shlex.join(["mcp-audit", "verify", "--log", path, "--pubkey", public_key]))

@@ -3,7 +3,7 @@ from urllib.parse import quote
 
 import click
 
-from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
+from mcp_audit.cli.options import config_option, echo_json, echo_text, json_option, log_option, settings_for
 from mcp_audit.cli.team_flags import open_reader, open_team, team_options
 from mcp_audit.cli.views.open_findings import print_detail, print_findings
 from mcp_audit.detection.reviews import Reviewed
@@ -11,7 +11,7 @@ from mcp_audit.index import findings
 from mcp_audit.log.event import SEVERITIES
 from mcp_audit.log.findings import CALL_PLACES
 from mcp_audit.system.machine import host_and_user
-from mcp_audit.text import visible
+from mcp_audit.text import some_of
 
 _DONE = {
     "dismiss": "Dismissed {}. It raises no alarm until its evidence changes.",
@@ -96,9 +96,8 @@ def show(
 
             print_verdict_beside(settings, finding)
     if others:
-        click.echo(
-            f"\nIt is also on {_machines([one['machine'] for one in others])}; see --machine.", err=True
-        )
+        machines = some_of(sorted(one["machine"] for one in others), _NAMED_MACHINES)
+        echo_text("", f"It is also on {machines}; see --machine.", err=True)
 
 
 @command.command()
@@ -150,7 +149,7 @@ def _review(
             f"/api/findings/{quote(first['id'])}/{action}", {"reason": reason, "machine": machine}
         )
         finding = Reviewed(first["id"], first["server"], first["tool"], first["rule"], ())
-        where = f" on {_machines(done['machines'])}"
+        where = f" on {some_of(sorted(done['machines']), _NAMED_MACHINES)}"
     else:
         # Unlike reading, writing a line needs a config that loads: it says how to redact and sign.
         settings, by = settings_for(config, log), host_and_user()[1]
@@ -160,9 +159,4 @@ def _review(
             click.echo("For your team this is only a note: an admin decides its status there.", err=True)
     place = "/".join(filter(None, [finding.server, finding.tool]))
     name = f"{finding.id} ({finding.rule}{place and f' on {place}'}){where}"
-    click.echo(visible(_DONE[action].format(name)))
-
-
-def _machines(names: list[str]) -> str:
-    more = len(names) - _NAMED_MACHINES
-    return ", ".join(sorted(names)[:_NAMED_MACHINES]) + (f" and {more:,} more" if more > 0 else "")
+    echo_text(_DONE[action].format(name))

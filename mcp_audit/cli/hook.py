@@ -7,7 +7,7 @@ import click
 
 from mcp_audit import diagnostics
 from mcp_audit.cli.changes import dry_run_option, show_diff, yes_option
-from mcp_audit.cli.options import config_option, log_option, settings_for
+from mcp_audit.cli.options import config_option, echo_text, log_option, settings_for
 from mcp_audit.clients import backups
 from mcp_audit.clients.backups import FileChange
 from mcp_audit.clients.launcher import launcher_warning
@@ -18,7 +18,6 @@ from mcp_audit.hooks.dialects.agent import DEADLINE, DEFAULT_WAIT
 from mcp_audit.hooks.install import HookLocation, Installed
 from mcp_audit.hooks.options import EVENTS, HookOptions
 from mcp_audit.settings import home_dir
-from mcp_audit.text import visible
 
 _policy_option = click.option("--policy", metavar="FILE", type=click.Path(), help="Access rules to enforce.")
 _approve_option = click.option(
@@ -63,14 +62,19 @@ def _make(change: FileChange, yes: bool, dry_run: bool) -> bool:
         return False
     backup = backups.apply(change, home_dir())
     done = "Removed" if change.after.content is None else "Wrote"
-    click.echo(visible(f"{done} {change.before.path}" + (f" (backup: {backup})" if backup else "")))
+    echo_text(f"{done} {change.before.path}" + (f" (backup: {backup})" if backup else ""))
     return True
+
+
+def _is_beside(other: HookLocation, place: HookLocation) -> bool:
+    """Whether it is another settings file of the same agent and project."""
+    return (other.agent, other.project) == (place.agent, place.project) and other.path != place.path
 
 
 def _name_others(place: HookLocation, saying: str) -> None:
     for other in installing.installed(home_dir(), place.project):
-        if isinstance(other, Installed) and other.place[::2] == place[::2] and other.place.path != place.path:
-            click.echo(visible(f"{other.place.path} {saying}: mcp-audit hook uninstall{other.place.flags}"))
+        if isinstance(other, Installed) and _is_beside(other.place, place):
+            echo_text(f"{other.place.path} {saying}: mcp-audit hook uninstall{other.place.flags}")
 
 
 @click.group()
@@ -113,7 +117,7 @@ def install(
     if starter:
         policy = installing.starter_policy(places[0], home_dir(), write=not dry_run)
         if newer := installing.newer_starter(policy):
-            click.echo(visible(f"{newer}. Yours is kept. To change: {installing.STARTER_UPGRADE}."))
+            echo_text(f"{newer}. Yours is kept. To change: {installing.STARTER_UPGRADE}.")
     settings = settings_for(config, policy=policy)
     if not program and (warning := launcher_warning()):
         diagnostics.say("warning", warning)
@@ -123,18 +127,16 @@ def install(
         commands = installing.commands_for(place, installing.entry_options(place, settings, asked), program)
         change = installing.plan_install(place, commands, settings.home)
         if not change.is_needed:
-            click.echo(visible(f"{place.path} has this hook already."))
+            echo_text(f"{place.path} has this hook already.")
         elif not _make(change, yes, dry_run):
             continue
         if problem := installing.try_hook(place, commands):
             works = False
-            click.echo(visible(f"The hook is installed, but failed when tried: {problem}"), err=True)
-            click.echo(visible(f"Fix that, or take it out: mcp-audit hook uninstall{place.flags}"), err=True)
+            echo_text(f"The hook is installed, but failed when tried: {problem}", err=True)
+            echo_text(f"Fix that, or take it out: mcp-audit hook uninstall{place.flags}", err=True)
             continue
         job = f"enforces {policy or 'the rules in your config'}" if settings.access else "blocks nothing"
-        click.echo(
-            visible(f"Tried it: it records {place.agent.title}'s tool calls and {job}. {place.agent.note}")
-        )
+        echo_text(f"Tried it: it records {place.agent.title}'s tool calls and {job}. {place.agent.note}")
         if place.agent.conversation_events and not no_prompts:
             click.echo(
                 "It records prompts and answers too. Their text stays on this machine, unless a sink says "
@@ -144,7 +146,7 @@ def install(
             click.echo(note)
         if not reaches_subfolders(place):
             limit = f"It does not cover {place.agent.title} started in a subfolder. For that"
-            click.echo(visible(f"{limit}: {subfolder_fix(place)}, with the same policy."))
+            echo_text(f"{limit}: {subfolder_fix(place)}, with the same policy.")
         _name_others(place, "has one too, and both judge each call")
     sys.exit(0 if works else 1)
 
@@ -160,7 +162,7 @@ def uninstall(yes: bool, dry_run: bool, **where: Any) -> None:
         if change.is_needed:
             _make(change, yes, dry_run)
         else:
-            click.echo(visible(f"{place.path} has no hook of ours."))
+            echo_text(f"{place.path} has no hook of ours.")
         _name_others(place, "still has one")
 
 

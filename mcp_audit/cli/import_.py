@@ -3,14 +3,14 @@ import sys
 import click
 
 from mcp_audit.cli.export import echo_how_to_verify, key_option
-from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
+from mcp_audit.cli.options import config_option, echo_json, echo_text, json_option, log_option, settings_for
 from mcp_audit.cli.views.imported import plan_lines, summary_json, summary_lines
 from mcp_audit.cli.views.progress import progress_bar
 from mcp_audit.imports.history import Summary, import_history
 from mcp_audit.imports.openshell import import_logs
 from mcp_audit.imports.transcripts.catalog import FORMATS, find_transcripts
 from mcp_audit.index.filters import parse_moment
-from mcp_audit.text import count_of, visible
+from mcp_audit.text import count_of
 
 
 @click.group()
@@ -54,18 +54,17 @@ def history(
     found, bad_files = find_transcripts(paths, agents)
     summary, transcripts = Summary(bad_files), [one for one in found if one.changed >= start]
     if transcripts:
-        for line in plan_lines(settings, transcripts):
-            click.echo(visible(line), err=True)
+        echo_text(*plan_lines(settings, transcripts), err=True)
         if not yes and sys.stdin.isatty():
             click.confirm("Import them?", abort=True, err=True)
         with progress_bar("Importing") as progress:
             import_history(settings, transcripts, summary, start, content, progress)
     for bad in summary.bad_files:
-        click.echo(visible(f"Cannot read {bad.file}: {bad.cause}"), err=True)
+        echo_text(f"Cannot read {bad.file}: {bad.cause}", err=True)
     if as_json:
         echo_json(summary_json(summary))
     elif transcripts:
-        click.echo("\n".join(map(visible, summary_lines(summary))))
+        echo_text(*summary_lines(summary))
     elif found:
         click.echo("No transcript has changed since then.")
     else:
@@ -99,10 +98,10 @@ def openshell(
         echo_json(done.as_json())
     else:
         for bad in done.bad_lines:
-            click.echo(visible(f"{bad.file}:{bad.line}: {bad.cause}"), err=True)
+            echo_text(f"{bad.file}:{bad.line}: {bad.cause}", err=True)
         for one in done.receipts:
             counts = f"{one.added} new, {one.denied} denied, {one.audit} allowed in audit mode"
-            click.echo(visible(f"{one.path}: {one.name}, {count_of(one.events, 'event')} ({counts})"))
+            echo_text(f"{one.path}: {one.name}, {count_of(one.events, 'event')} ({counts})")
         totals = {
             "receipt": len(done.receipts),
             "duplicate": done.duplicates,

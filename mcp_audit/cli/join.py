@@ -2,11 +2,10 @@ import sys
 
 import click
 
-from mcp_audit.cli.options import config_option
+from mcp_audit.cli.options import config_option, echo_text
 from mcp_audit.join import setup
 from mcp_audit.settings import Settings
 from mcp_audit.shipper import ship
-from mcp_audit.text import visible
 
 _LONGEST_TOKEN = 1024
 _LAST_SHIPMENT_SECONDS = 10
@@ -37,7 +36,9 @@ def command(
     reading with --team.
     """
     if leave:
-        _say(*setup.leave(config, _ship), "Left the team. The log and the signing key stay on this machine.")
+        echo_text(
+            *setup.leave(config, _ship), "Left the team. The log and the signing key stay on this machine."
+        )
         return
     if url is None:
         raise click.UsageError("give the team server's URL, or --leave")
@@ -47,19 +48,21 @@ def command(
     else:
         token = click.open_file("-", encoding="utf-8-sig", errors="replace").read(_LONGEST_TOKEN)
     plan = setup.plan_join(server, token.strip(), config, ca_file, approvals, content)
-    _say(
+    echo_text(
         f"The token is {'the agent' if plan.is_agent else 'the admin'} token {plan.name}. Joining {server} will:"
     )
-    _say(*(f"  - {step}" for step in _steps(plan, approvals)))
+    echo_text(*(f"  - {step}" for step in _steps(plan, approvals)))
     if at_terminal and not yes:
         click.confirm("Go ahead?", abort=True)
-    _say(*setup.join(plan))
+    echo_text(*setup.join(plan))
     if not plan.is_agent:
-        _say("Done. Try `mcp-audit log --team`.")
+        echo_text("Done. Try `mcp-audit log --team`.")
         return
-    _say("Joined. Restart your MCP clients, so that the servers they have running take this up.")
+    echo_text("Joined. Restart your MCP clients, so that the servers they have running take this up.")
     if approvals:
-        _say("If you use hooks, run `mcp-audit hook install` again, so that the agent waits for an answer.")
+        echo_text(
+            "If you use hooks, run `mcp-audit hook install` again, so that the agent waits for an answer."
+        )
 
 
 def _ship(settings: Settings, sink: str) -> bool:
@@ -82,8 +85,3 @@ def _steps(plan: setup.JoinPlan, approvals: bool) -> list[str]:
         ),
         kept,
     ]
-
-
-def _say(*lines: str) -> None:
-    for line in lines:
-        click.echo(visible(line))

@@ -9,7 +9,7 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from mcp_audit.cli.options import echo_json
+from mcp_audit.cli.options import echo_json, echo_text
 from mcp_audit.cli.views.findings import print_finding
 from mcp_audit.detection import opinions
 from mcp_audit.errors import AuditError
@@ -44,7 +44,7 @@ def asking(judge: Judge, total: int) -> Iterator[Callable[[Item], Verdict]]:
         yield verdict_on
     counts = Counter(verdict.verdict for verdict in verdicts)
     told = ", ".join(f"{count:,} {name}" for name, count in sorted(counts.items())) or "nothing to judge"
-    click.echo(visible(f"{judge.destination}: {told} ({judge.cost})"), err=True)
+    echo_text(f"{judge.destination}: {told} ({judge.cost})", err=True)
 
 
 def judge_outcomes(settings: Settings, judge: Judge, outcomes: list[Outcome]) -> list[Outcome]:
@@ -72,7 +72,7 @@ def judge_session(settings: Settings, reader: Reader, prefix: str, as_json: bool
         raise AuditError("not judged: the log has no prompt, call or result of that session")
     item = transcript.as_item()
     what = f"this session's prompts, calls and results from outside ({len(item.text):,} characters, masked)"
-    click.echo(visible(f"Sending {what} to {judge.destination}."), err=True)
+    echo_text(f"Sending {what} to {judge.destination}.", err=True)
     if transcript.unseen:
         missing = count_of(transcript.unseen, "message")
         click.echo(f"The judge cannot see {missing}, whose content is not in the log.", err=True)
@@ -97,7 +97,7 @@ def judge_session(settings: Settings, reader: Reader, prefix: str, as_json: bool
         if finding_id:
             click.echo(f"Run: mcp-audit findings show {finding_id}")
     elif verdict.verdict == "fine":
-        click.echo(visible(str(verdict)))
+        echo_text(str(verdict))
     if verdict.verdict == "not judged":
         raise AuditError(visible(f"not judged: {verdict.why}"))
     sys.exit(1 if verdict.verdict == "bad" else 0)

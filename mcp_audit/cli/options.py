@@ -1,5 +1,6 @@
 """Options and output that many commands share."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -8,6 +9,7 @@ from mcp_audit import diagnostics
 from mcp_audit.config.load import load_settings, salvage_settings
 from mcp_audit.errors import AuditError
 from mcp_audit.settings import Settings
+from mcp_audit.text import visible
 from mcp_audit.wire import exact
 
 config_option = click.option(
@@ -20,9 +22,13 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 
 def settings_for(
-    config: str | None, log: str | None = None, policy: str | None = None, cached: bool = False
+    config: str | None,
+    log: str | None = None,
+    policy: str | None = None,
+    cached: bool = False,
+    sinks: Sequence[str] = (),
 ) -> Settings:
-    settings = load_settings(config, log=log, policy=policy, cached=cached)
+    settings = load_settings(config, log=log, policy=policy, cached=cached, sinks=sinks)
     for warning in settings.warnings:
         diagnostics.say("warning", warning)
     return settings
@@ -44,3 +50,9 @@ def reading_settings(config: str | None, log: str | None = None, cached: bool = 
 
 def echo_json(value: Any) -> None:
     click.echo(exact.dumps_ascii(value))
+
+
+def echo_text(*lines: str, err: bool = False) -> None:
+    """Print lines that may quote a server or a user. A terminal shows their control characters, and obeys none."""
+    for line in lines:
+        click.echo(visible(line), err=err)

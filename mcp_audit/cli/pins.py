@@ -12,7 +12,7 @@ from rich.text import Text
 
 from mcp_audit import diagnostics
 from mcp_audit.addons.folders import outlines, read
-from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, settings_for
+from mcp_audit.cli.options import config_option, echo_json, echo_text, json_option, log_option, settings_for
 from mcp_audit.cli.views.findings import COLOURS, print_finding
 from mcp_audit.cli.views.history import print_history
 from mcp_audit.detection.poisoning import PoisonCheck
@@ -130,10 +130,10 @@ def accept(
         echo_json({"accepted": [pin.as_json() for pin in accepted], "left": [pin.as_json() for pin in left]})
         return
     for pin in accepted:
-        click.echo(visible(f"Accepted {_title(pin)}, {pin.status}: {diff.summary(pin.diff)}"))
+        echo_text(f"Accepted {_title(pin)}, {pin.status}: {diff.summary(pin.diff)}")
     for pin in left:
         rules = ", ".join(sorted({finding["rule"] for finding in pin.findings})) or "too large to check"
-        click.echo(visible(f"Left {_title(pin)}, {pin.status}: {rules}; see `mcp-audit pins diff`"))
+        echo_text(f"Left {_title(pin)}, {pin.status}: {rules}; see `mcp-audit pins diff`")
     if not (accepted or left):
         click.echo(_NOTHING_WAITS)
 
@@ -183,7 +183,7 @@ def export(servers: tuple[str, ...], out: str | None, config: str | None) -> Non
     text = lockfile.export(pinned)
     if out and out != "-":
         Path(out).write_bytes(text.encode())
-        click.echo(visible(f"Wrote {count_of(len(pinned), 'server', zero='no')} to {out}"))
+        echo_text(f"Wrote {count_of(len(pinned), 'server', zero='no')} to {out}")
     else:
         click.echo(text.encode(), nl=False)
 
@@ -191,7 +191,7 @@ def export(servers: tuple[str, ...], out: str | None, config: str | None) -> Non
 def _confirm_clean(clean: list[Review]) -> None:
     for (server, kind), group in itertools.groupby(clean, lambda pin: (pin.server, pin.kind)):
         pins = {pin.name: pin.pin for pin in group}
-        click.echo(visible(f"{server}: {summary(kind, pins)}"), err=True)
+        echo_text(f"{server}: {summary(kind, pins)}", err=True)
     click.confirm(f"Accept {count_of(len(clean), 'change')}?", abort=True, err=True)
 
 

@@ -2,13 +2,13 @@ import json
 
 import click
 
-from mcp_audit.cli.options import config_option, log_option, settings_for
+from mcp_audit.cli.options import config_option, echo_text, log_option, settings_for
 from mcp_audit.config.policy_format import json_schema
 from mcp_audit.errors import AuditError
 from mcp_audit.index.filters import parse_filter
 from mcp_audit.replay.draft import draft_policy
 from mcp_audit.replay.selection import Chosen, choose_calls
-from mcp_audit.text import shorten, visible
+from mcp_audit.text import shorten
 from mcp_audit.wire import exact
 
 
@@ -63,4 +63,4 @@ def _say_left_out(flagged: Chosen) -> None:
     entry, flags = flagged
     arguments = shorten(exact.dumps(entry.call.arguments).decode(), 200)
     line = f"Left out {entry.id}: {entry.call.server} {entry.call.name} {arguments} [{' '.join(flags)}]"
-    click.echo(visible(line), err=True)
+    echo_text(line, err=True)

@@ -1,13 +1,20 @@
 import click
 
 from mcp_audit import diagnostics
-from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, reading_settings
+from mcp_audit.cli.options import (
+    config_option,
+    echo_json,
+    echo_text,
+    json_option,
+    log_option,
+    reading_settings,
+)
 from mcp_audit.detection.output_search import SoughtFile, matches_in
 from mcp_audit.errors import AuditError
 from mcp_audit.index.filters import parse_filter
 from mcp_audit.log.fingerprints import Fingerprinter, stored_key
 from mcp_audit.log.reading import read_lines, segment_ids
-from mcp_audit.text import visible
+from mcp_audit.text import count_of
 
 _WORDS = {"exact": "all of it", "same-text": "all of it, but for blanks"}
 
@@ -56,10 +63,10 @@ def command(path: str, sessions: tuple[str, ...], config: str | None, log: str |
         echo_json(about | {"sightings": [sighting._asdict() for sighting in found]})
         return
     if not found:
-        click.echo(visible(f"Not seen: no recorded output matches {path} as it is now."))
+        echo_text(f"Not seen: no recorded output matches {path} as it is now.")
         return
-    click.echo(visible(f"Seen {len(found)} time{'s' * (len(found) > 1)}: {path}"))
+    echo_text(f"Seen {count_of(len(found), 'time')}: {path}")
     for seen in found:
         how_much = _WORDS.get(seen.match, f"at least {seen.lines} of its {len(content.lines)} lines")
         where = f"session {seen.session_id}, event {seen.event_id[:8]}"
-        click.echo(visible(f"  {seen.timestamp}  {seen.client_id}  {seen.tool_name}  {how_much}  ({where})"))
+        echo_text(f"  {seen.timestamp}  {seen.client_id}  {seen.tool_name}  {how_much}  ({where})")

@@ -2,11 +2,10 @@ import click
 
 from mcp_audit import diagnostics
 from mcp_audit.cli.export import echo_how_to_verify, key_option
-from mcp_audit.cli.options import config_option, echo_json, json_option, log_option
+from mcp_audit.cli.options import config_option, echo_json, echo_text, json_option, log_option
 from mcp_audit.cli.team_flags import open_reader, team_options
 from mcp_audit.reports.local import format_for, write_report
-from mcp_audit.story.phrases import counted
-from mcp_audit.text import visible
+from mcp_audit.text import count_of
 
 
 @click.command("report")
@@ -54,6 +53,6 @@ def command(
     if as_json:
         echo_json(done._asdict())
         return
-    click.echo(visible(f"{done.path}: {done.headline}."))
-    click.echo(visible(f"{done.receipt}: {counted(done.events, 'event')}, signed with key {done.key_id}"))
+    echo_text(f"{done.path}: {done.headline}.")
+    echo_text(f"{done.receipt}: {count_of(done.events, 'event')}, signed with key {done.key_id}")
     echo_how_to_verify(done.receipt, done.public_key)

@@ -4,7 +4,7 @@ import click
 from rich.console import Console
 from rich.text import Text
 
-from mcp_audit.cli.options import config_option, echo_json, json_option, settings_for
+from mcp_audit.cli.options import config_option, echo_json, echo_text, json_option, settings_for
 from mcp_audit.cli.views.findings import print_finding
 from mcp_audit.errors import AuditError
 from mcp_audit.judge.items import SECOND_OPINION
@@ -112,10 +112,8 @@ def command(
                     "\n".join([*problems, f"no client's config has an enabled server; {advice}"])
                 )
             if targets and not (yes or _is_confirmed(targets)):
-                targets, problems = (
-                    [],
-                    [*problems, "nothing was started; pass --yes to scan without being asked"],
-                )
+                targets = []
+                problems.append("nothing was started; pass --yes to scan without being asked")
         outcomes = check.scan(settings, targets, locked) + outcomes
     if judge:
         from mcp_audit.cli.judging import judge_outcomes
@@ -168,7 +166,7 @@ def _where(occurrences: check.Occurrences) -> str:
 
 def _is_confirmed(targets: list[ScanTarget]) -> bool:
     for target in targets:
-        click.echo(visible(f"{target.name}: {target.source}  (in {target.file})"), err=True)
+        echo_text(f"{target.name}: {target.source}  (in {target.file})", err=True)
     try:
         return click.confirm(f"Start {count_of(len(targets), 'server')} to scan?", err=True)
     except click.Abort:

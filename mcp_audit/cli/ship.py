@@ -4,14 +4,13 @@ import click
 import msgspec
 
 from mcp_audit import diagnostics
-from mcp_audit.cli.options import config_option, echo_json, json_option, log_option
-from mcp_audit.config.load import load_settings
+from mcp_audit.cli.options import config_option, echo_json, echo_text, json_option, log_option, settings_for
 from mcp_audit.errors import AuditError
 from mcp_audit.settings import Settings
 from mcp_audit.shipper import ship
 from mcp_audit.shipper.log_check import LogCheck
 from mcp_audit.shipper.status import SinkStatus
-from mcp_audit.text import visible
+from mcp_audit.text import count_of
 from mcp_audit.units import parse_duration
 
 
@@ -59,9 +58,7 @@ def command(
         )
     if forget and not names:
         raise click.UsageError("--forget needs the name of a sink; --status lists them")
-    settings = load_settings(config, log=log, sinks=urls)
-    for warning in settings.warnings:
-        diagnostics.say("warning", warning)
+    settings = settings_for(config, log, sinks=urls)
     if forget:
         ship.forget(settings, names)
     elif status:
@@ -101,11 +98,11 @@ def _show_status(statuses: list[SinkStatus], as_json: bool) -> None:
         age = f" (the oldest is {status.lag_seconds:,.0f} s old)" if status.lag_events else ""
         counts = f"{status.sent:,} sent, {status.cut:,} of them cut, {status.skipped:,} skipped"
         click.echo(f"{_title(status.name, status.type)}: {status.state}")
-        click.echo(f"  lag: {_events(status.lag_events)}{age}\n  so far: {counts}")
+        click.echo(f"  lag: {count_of(status.lag_events, 'event')}{age}\n  so far: {counts}")
         if status.open_calls:
             click.echo(f"  calls that have not ended: {status.open_calls:,}")
         if status.last_error:
-            click.echo(visible(f"  last error: {status.last_error} (at {status.last_error_at})"))
+            echo_text(f"  last error: {status.last_error} (at {status.last_error_at})")
 
 
 def _show_trials(trials: list[ship.Trial], as_json: bool) -> None:
@@ -113,7 +110,7 @@ def _show_trials(trials: list[ship.Trial], as_json: bool) -> None:
         echo_json({"sinks": [trial._asdict() for trial in trials]})
     else:
         for name, type, ok, answer in trials:
-            click.echo(visible(f"{_title(name, type)}: {'ok' if ok else 'FAILED'}, {answer}"))
+            echo_text(f"{_title(name, type)}: {'ok' if ok else 'FAILED'}, {answer}")
     raise SystemExit(0 if all(trial.ok for trial in trials) else 1)
 
 
@@ -123,7 +120,7 @@ def _show_shipped(shipped: list[ship.Shipped], check: LogCheck | None, as_json: 
         echo_json({"sinks": sinks, "check": msgspec.to_builtins(check)})
     else:
         for ok, sent, status in shipped:
-            line = f"{_title(status.name, status.type)}: sent {_events(sent)}"
+            line = f"{_title(status.name, status.type)}: sent {count_of(sent, 'event')}"
             if not ok:
                 line += f", {status.lag_events:,} still waiting"
                 line += f": {status.last_error}" if status.state == "retrying" else ""
@@ -131,13 +128,9 @@ def _show_shipped(shipped: list[ship.Shipped], check: LogCheck | None, as_json: 
                 line += f"; calls that have not ended: {status.open_calls:,}"
             elif not status.sent:
                 line += " (a sink starts with new events; --history sends the older ones)"
-            click.echo(visible(line))
+            echo_text(line)
     raise SystemExit(0 if all(one.ok for one in shipped) and not (check and check.failure) else 1)
 
 
 def _title(name: str, type: str) -> str:
     return name if type in ("", "auto") or name.startswith(type) else f"{name} ({type})"
-
-
-def _events(count: int) -> str:
-    return f"{count:,} event{'' if count == 1 else 's'}"

@@ -29,10 +29,14 @@ def open_reader(
 ) -> tuple[Settings, Reader]:
     if team:
         return open_team(config, log, machines)
-    if machines:
-        raise click.UsageError("--machine chooses among a team's machines; add --team.")
+    refuse_without_team(machines)
     settings, index = open_index(config, log, may_appear)
     return settings, LocalReader(index)
+
+
+def refuse_without_team(machines: Sequence[str]) -> None:
+    if machines:
+        raise click.UsageError("--machine chooses among a team's machines; add --team.")
 
 
 def open_team(config: str | None, log: str | None, machines: Sequence[str]) -> tuple[Settings, TeamReader]:

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 import click
 
 from mcp_audit.cli.options import config_option, echo_json, json_option, log_option, reading_settings
-from mcp_audit.cli.team_flags import open_team, team_options
+from mcp_audit.cli.team_flags import open_team, refuse_without_team, team_options
 from mcp_audit.index.readers import WHOLE_RECORD_SECONDS
 from mcp_audit.log import owed
 from mcp_audit.log.verification import Note, Verification
@@ -51,8 +51,7 @@ def command(
                 "--team goes by the keys and heads that the server holds; drop --pubkey and --head."
             )
         _verify_team(config, log, machine, strict, as_json)
-    if machine:
-        raise click.UsageError("--machine chooses among a team's machines; add --team.")
+    refuse_without_team(machine)
     settings = defaults()._replace(log_path=absolute(log)) if log else reading_settings(config)
     report = verify(log or settings.log_path, pubkey, head)
     if waiting := owed.waiting(settings):
@@ -102,13 +101,12 @@ def _print(report: Verification, where: str) -> None:
     if not report.ok:
         click.secho(f"FAILED: {size}", fg="red", bold=True)
     else:
-        plural = "s" * (report.checkpoints > 1)
-        signed = f", {report.checkpoints} signed checkpoint{plural}" if report.checkpoints else ""
+        counts = f", {count_of(report.checkpoints, 'signed checkpoint')}" if report.checkpoints else ""
         state = "the chain is intact" if report.head else "none is chained"
         if report.erased_lines:
-            signed += f", {report.erased_lines:,} without content"
+            counts += f", {report.erased_lines:,} without content"
         click.secho(
-            f"{'PARTIAL' if report.partial else 'OK'}: {size}, {state}{signed}", fg="green", bold=True
+            f"{'PARTIAL' if report.partial else 'OK'}: {size}, {state}{counts}", fg="green", bold=True
         )
     if report.since and report.until:
         click.echo(f"period: {report.since} to {report.until}")

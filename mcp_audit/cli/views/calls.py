@@ -157,13 +157,12 @@ def _cells(row: Row, is_marked: bool) -> list[tuple[str, str]]:
         (row["tool_name"] or row["method"] or row["kind"], "bold"),
         (row["outcome"] or "-", cells.STYLES.get(row["outcome"], "dim")),
         (cells.duration(row["duration_ms"]), ""),
-        *(
-            [(f"[{flags}, dismissed]", "dim") if row.get("dismissed") else (f"[{flags}]", "bold red")]
-            if flags
-            else []
-        ),
-        *([(f"[{row['content']}]", "yellow")] if row.get("content") else []),
-        *([(summary, "")] if summary else []),
-        (row["error"] or ("" if summary else row["preview"]), "dim"),
     ]
+    if flags:
+        shown.append((f"[{flags}, dismissed]", "dim") if row.get("dismissed") else (f"[{flags}]", "bold red"))
+    if row.get("content"):
+        shown.append((f"[{row['content']}]", "yellow"))
+    if summary:
+        shown.append((summary, ""))
+    shown.append((row["error"] or ("" if summary else row["preview"]), "dim"))
     return [(visible(text), style) for text, style in shown]

@@ -37,12 +37,13 @@ def plan_lines(settings: Settings, transcripts: Sequence[Transcript]) -> Iterato
         for sink in reaches(settings)
         if sink.is_configured and not (sink.destination and sink.destination.type in CHATS)
     ]
-    for name, _, destination, *_ in sinks:
+    for sink in sinks:
+        destination = sink.destination  # None if its settings cannot be read
         has_content = destination is None or destination.content
         has_prompts = destination and destination.content and destination.prompts
         what = "with prompts" if has_prompts else "without prompts" if has_content else "without content"
         which = "the flagged lines" if destination and destination.send == "flagged" else "the lines"
-        yield f"The sink {name} will get {which}, {what}."
+        yield f"The sink {sink.name} will get {which}, {what}."
     if not sinks:
         yield "No sink will get the lines."
 

@@ -7,8 +7,9 @@ from rich.text import Text
 
 from mcp_audit.cli.views import cells
 from mcp_audit.index.inventory import InventoryRow
-from mcp_audit.text import visible
+from mcp_audit.text import some_of, visible
 
+_TEXT_COLUMNS = ("KIND", "NAME", "VERSION", "PACKAGE", "FIRST SEEN", "LAST SEEN")
 _MOST_MACHINES = 3
 
 
@@ -18,8 +19,7 @@ def print_inventory(rows: list[InventoryRow], name: str, is_team: bool) -> None:
         print(visible(named) if name else "No server, skill, plugin or agent was seen yet.", file=sys.stderr)
         return
     table = Table(
-        *(Column(title, overflow="fold") for title in ("KIND", "NAME", "VERSION", "PACKAGE")),
-        *(Column(title, overflow="fold") for title in ("FIRST SEEN", "LAST SEEN")),
+        *(Column(title, overflow="fold") for title in _TEXT_COLUMNS),
         *(Column(title, justify="right", no_wrap=True) for title in ("CALLS", "SESSIONS")),
         *([Column("MACHINES", overflow="fold")] if is_team else []),
         box=None,
@@ -36,7 +36,7 @@ def print_inventory(rows: list[InventoryRow], name: str, is_team: bool) -> None:
             cells.local_time(row["last_seen"])[:16],
             f"{row['calls']:,}",
             f"{row['sessions']:,}",
-            *([Text(_some(row["machines"]))] if is_team else []),
+            *([Text(visible(some_of(row["machines"], _MOST_MACHINES)))] if is_team else []),
         )
     cells.console().print(table)
     if any(row["unpinned"] for row in rows):
@@ -45,8 +45,3 @@ def print_inventory(rows: list[InventoryRow], name: str, is_team: bool) -> None:
 
 def write_inventory_csv(rows: list[InventoryRow]) -> None:
     cells.write_csv([list(InventoryRow.__annotations__), *(list(row.values()) for row in rows)])
-
-
-def _some(machines: list[str]) -> str:
-    more = f" and {len(machines) - _MOST_MACHINES:,} more" if len(machines) > _MOST_MACHINES else ""
-    return visible(", ".join(machines[:_MOST_MACHINES])) + more

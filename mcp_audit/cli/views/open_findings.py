@@ -10,7 +10,7 @@ from mcp_audit.cli.views.findings import COLOURS
 from mcp_audit.index.findings import FindingDetail, FoldedFinding, SeenEvidence
 from mcp_audit.log.event import LoggedFinding
 from mcp_audit.log.findings import CALL_PLACES
-from mcp_audit.text import count_of, shorten, visible
+from mcp_audit.text import shorten, visible
 
 _MAX_NAME = 32
 _PLACES = {
@@ -104,9 +104,7 @@ def _facts(finding: FindingDetail) -> Iterator[tuple[str, str]]:
     first, last = local_time(finding["first_seen"]), local_time(finding["last_seen"])
     yield (
         "Seen",
-        f"once, {last}"
-        if finding["count"] == 1
-        else f"{count_of(finding['count'], 'time')}, {first} to {last}",
+        f"once, {last}" if finding["count"] == 1 else f"{finding['count']:,} times, {first} to {last}",
     )
     yield "Arrived", local_time(finding["arrived_at"]) if finding["arrived_at"] else ""
     if review := finding["review"]:

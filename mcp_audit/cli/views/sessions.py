@@ -26,8 +26,7 @@ from mcp_audit.story.model import (
     within,
 )
 from mcp_audit.story.narrative import telling_flows
-from mcp_audit.story.phrases import counted
-from mcp_audit.text import shorten, visible
+from mcp_audit.text import count_of, shorten, visible
 from mcp_audit.units import parse_datetime
 from mcp_audit.wire import exact
 
@@ -116,7 +115,7 @@ def print_story(story: Story, in_full: bool) -> None:
     place += f" on {machine}" if machine else ""
     place += f" in {story['cwd']}" if story["cwd"] else ""
     say((f"{story['client_id']}{place}, from {cells.local_time(story['started'])} for {_lasted(story)}", ""))
-    calls = f"{story['calls']:,} call{'s' * (story['calls'] != 1)}"
+    calls = count_of(story["calls"], "call")
     amount = f"{story['flagged']:,}" if story["flagged"] else "none"
     flagged = (
         f"{amount} flagged{_dismissed(story)}",
@@ -132,7 +131,7 @@ def print_story(story: Story, in_full: bool) -> None:
             say(*_course_line(row), lines=2 if row["kind"] in ("prompt", "answer") else 1)
         console.print()
     if more := len(turns_in(story)) - len(course):
-        say((f"and {counted(more, 'more prompt')}; --all lists them", "dim"))
+        say((f"and {count_of(more, 'more prompt')}; --all lists them", "dim"))
         console.print()
     sections = [section for section in _sections(story) if section[2]]
     most = None if in_full else _fair_share([len(items) for _, _, items in sections])
