@@ -23,7 +23,6 @@ from mcp_audit.log import sources
 
 KINDS = ("server", "skill", "plugin", "agent")
 
-TAPS, REPORTERS = sources.TAPS_AND_GO_TOOL, sources.REPORTERS
 _VERSIONED = re.compile(r"(.+?)(?:[@:]|==)v?(\d[\w.+!-]*)(?:@sha256:\w+)?")
 _NOTHING = Statement()
 
