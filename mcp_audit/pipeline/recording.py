@@ -173,8 +173,7 @@ class _Message:
     ) -> None:
         self.event, self.inputs, self._redactor, self._keys = event, inputs, redactor, keys
         self.step: Step | None = None  # the call that it is about
-        # Output hashes are our own, and so many digits look like a secret at first sight.
-        self._compact = compact or exact.dumps(event | {"receipt": {}} if "receipt" in event else event)
+        self._compact = compact
         # A hook leaves out the output of an agent's own tools, but the log still says which secrets it held.
         self._unstored = [] if "result" in event else [one for one in inputs if isinstance(one, Output)]
 
