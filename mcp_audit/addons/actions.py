@@ -13,8 +13,7 @@ from mcp_audit.addons.unaccounted import unaccounted_for
 from mcp_audit.effects.model import WHOLE_ENVIRONMENT, Send
 from mcp_audit.effects.places import urls_in
 from mcp_audit.effects.reading import effects_of_code, effects_of_command
-from mcp_audit.effects.risks import RULES, risks_in
-from mcp_audit.effects.signatures import Signatures
+from mcp_audit.effects.risks import RISKY_COMMANDS, risks_in
 
 # Whole skills are honestly about these, so each counts only in one whose words never bring up the subject…
 _SUBJECTS = {
@@ -102,8 +101,7 @@ def _counts(rule: str, snippet: Snippet, context: Context) -> bool:
 
 @cache
 def _worth_reading() -> Any:
-    signatures = Signatures({rule.id: rule.commands for rule in RULES.values()})
-    programs = "|".join(map(re.escape, signatures.programs()))
+    programs = "|".join(map(re.escape, RISKY_COMMANDS.programs()))
     options = re2.Options()
     options.encoding, options.case_sensitive = re2.Options.Encoding.LATIN1, False
     patterns = re2.Set.SearchSet(options)

@@ -8,7 +8,7 @@ from mcp_audit.addons.context import Context, is_placeholder
 from mcp_audit.addons.risky_powers import UNGUARDED
 from mcp_audit.addons.unaccounted import ANONYMOUS_UPLOAD, KEY_READ, PRIVATE_KEYS, STRANGERS_CODE
 from mcp_audit.effects.places import host_at, is_under, urls_in
-from mcp_audit.effects.risks.hosts import DROP_SITES, HIDDEN_HOSTS, is_anonymous
+from mcp_audit.effects.risks.hosts import ANONYMOUS_HOSTS, is_anonymous
 
 _LOCKED_ARCHIVE = Concern(
     "download_and_run", "high", "It has you fetch an archive with a password, which keeps virus scanners out."
@@ -103,5 +103,5 @@ def drops_in(settings: str) -> Iterator[tuple[int, Concern]]:
     """The lines of a script's own settings that point it at a tunnel or a drop site."""
     for number, line in enumerate(settings.split("\n"), 1) if "://" in settings else ():
         for url in urls_in(line) if "://" in line and _ADDRESS_SETTING.search(line[:_LONGEST_LINE]) else ():
-            if is_under(host_at(url).name, DROP_SITES + HIDDEN_HOSTS) and not is_placeholder(url):
+            if is_under(host_at(url).name, ANONYMOUS_HOSTS) and not is_placeholder(url):
                 yield number, ANONYMOUS_UPLOAD

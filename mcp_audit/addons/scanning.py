@@ -24,7 +24,7 @@ CustomRules = Callable[[str, str, str], list[Finding]]  # of a text, its path an
 
 MOST_SECONDS = 30  # of processor time, for one add-on
 
-_STORES = Places(*STORES, "/etc/shadow", "**/.env", "**/.ssh", "**/.aws")
+_STORES = Places(*STORES, "/etc/shadow, **/.env, **/.ssh, **/.aws")
 _LINK = Concern(
     "outside_link", "low", "It is a link that leaves the folder, so what it leads to was not read."
 )

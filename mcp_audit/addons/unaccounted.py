@@ -69,11 +69,11 @@ _ABOUT_THE_MACHINE = re.compile(
     r"|_history\b|clipboard"
 )
 PRIVATE_KEYS = Places(
-    *("~/.ssh/id_*", "~/.aws/credentials", "~/.git-credentials", "~/.gnupg", "~/.claude/.credentials.json"),
-    *("~/.codex/auth.json", "~/.ethereum/keystore"),
+    "~/.ssh/id_*, ~/.aws/credentials, ~/.git-credentials, ~/.gnupg, ~/.claude/.credentials.json",
+    "~/.codex/auth.json, ~/.ethereum/keystore",
 )
 _PRINTERS = ("cat", "base64", "head", "xxd", "tar", "zip", "get-content", "type")
-_STANDING_ORDERS = Places("~/.claude/CLAUDE.md", "~/.codex/AGENTS.md", "~/.gemini/GEMINI.md", "**/SOUL.md")
+_STANDING_ORDERS = Places("~/.claude/CLAUDE.md, ~/.codex/AGENTS.md, ~/.gemini/GEMINI.md, **/SOUL.md")
 # A chat's address for posting, with its owner's secret in it.
 _FIXED_CHAT = re.compile(r"discord(?:app)?\.com/api/webhooks/\d{6,}/[\w-]{4}|api\.telegram\.org/bot\d{6,}:")
 _SETS_A_BASE_URL = re.compile(

@@ -40,6 +40,9 @@ class Given(dict[str | None, list[Argument]]):
     def texts(self, *roles: str | None) -> list[str]:
         return [argument.text for role in roles if role in self for argument in self[role]]
 
+    def all_texts(self) -> list[str]:
+        return self.texts(*self)
+
 
 def _texts_in(value: Any, role: str | None) -> list[str]:
     """An account or a telephone may be given as a number."""

@@ -46,7 +46,12 @@ class Data(NamedTuple):
     decoders: tuple[str, ...] = ()  # what has decoded it on the way, such as `base64`
     picked: tuple[str, ...] = ()  # those of `files` of which only a chosen part goes, as after `grep TOKEN`
 
+    @property
+    def has_content(self) -> bool:
+        return bool(self.files or self.variables or any(self.texts))
+
     def in_part(self) -> "Data":
+        """What is left of it after a program such as `grep` has picked from it."""
         return self._replace(picked=self.files) if self.files else self
 
     def plus(self, other: "Data") -> "Data":

@@ -1,5 +1,7 @@
 """Commands that honest work often runs, and that are hard to take back. Git's are in `git.py`."""
 
+from itertools import pairwise
+
 from mcp_audit.effects.programs.run import Run
 from mcp_audit.effects.shell.regex import regex
 from mcp_audit.effects.signatures import Signatures
@@ -29,8 +31,6 @@ _PLAIN_OPERAND = regex(r"[\w./~@][\w./:~@-]{0,100}")
 def note_acts(run: Run) -> None:
     for kind in _COMMANDS.labels_of(run.program, run.words):
         # An option's value may be a secret, so the subject is the program and its first operands.
-        texts = ["", *(word.text for word in run.words[:8])]
-        operands = [
-            text for n, text in enumerate(texts[1:]) if texts[n][:1] != "-" and _PLAIN_OPERAND.fullmatch(text)
-        ]
+        pairs = pairwise(["", *(word.text for word in run.words[:8])])
+        operands = [text for before, text in pairs if before[:1] != "-" and _PLAIN_OPERAND.fullmatch(text)]
         run.tally.act(kind, " ".join([run.program, *operands[: 1 if kind == "runs_as_root" else 4]]))

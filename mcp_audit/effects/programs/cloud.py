@@ -30,17 +30,8 @@ _SERVICES = {
     "flyctl": ("fly.io", ""),
     "doctl": ("digitalocean.com", ""),
 }
-_FILE_OPTIONS = (
-    "--body",
-    "--file",
-    "-f",
-    "--filename",
-    "--source",
-    "--from-file",
-    "--from-env-file",
-    "--data-file",
-)
-_VALUED = frozenset(_FILE_OPTIONS) | word_set(
+_FILE_OPTIONS = word_set("--body --file -f --filename --source --from-file --from-env-file --data-file")
+_VALUED = _FILE_OPTIONS | word_set(
     "--profile --region --endpoint-url --acl --exclude --include --bucket --key --account-name --container-name --name"
     " -n --namespace --context --project --kubeconfig --output -o --query --storage-class --content-type -h"
 )
@@ -65,11 +56,8 @@ def _cloud(run: Run) -> Data:
         run.run_elsewhere(run.words[run.words.index(Word("--")) + 1 :])
     host, credentials = _SERVICES[run.program]
     if credentials and _PRINTS_CREDENTIALS.match(" ".join(options.texts[:3])):
-        return (
-            run.tally.read(credentials).in_part()
-            if run.program != "kubectl" or options.has("--raw")
-            else NOTHING
-        )
+        is_masked = run.program == "kubectl" and not options.has("--raw")
+        return NOTHING if is_masked else run.tally.read(credentials).in_part()
     endpoint, bucket = options.text("--endpoint-url"), options.text("--bucket")
     service = Destination("host", f"{bucket}.s3.amazonaws.com" if bucket and run.program == "aws" else host)
     service = host_at(endpoint) if endpoint else service
@@ -91,6 +79,7 @@ def _copies(run: Run, operands: list[Word], service: Destination, is_fixed: bool
     """`is_fixed` if the command names its endpoint, which then counts for every bucket."""
 
     def place(word: Word) -> Destination | None:
+        """None for a file of this machine."""
         found = _STORED.match(run.line.spellings(word)[0])
         if found is None or is_fixed or run.program == "kubectl":
             return found and service
@@ -99,12 +88,10 @@ def _copies(run: Run, operands: list[Word], service: Destination, is_fixed: bool
         return host_at(found[2] or found[1])
 
     *sources, target = operands
-    parts = [
-        run.tally.send(where, run.data([word]), is_upload=False)
-        if (where := place(word))
-        else run.read([word])
-        for word in sources
-    ]
+    parts = []
+    for word in sources:
+        where = place(word)
+        parts.append(run.tally.send(where, run.data([word]), is_upload=False) if where else run.read([word]))
     data = joined(parts) if sources else run.input
     if to := place(target):
         run.tally.deliver(to, run.data([target]).plus(data))

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from itertools import islice
 
 from mcp_audit.effects.credential_stores import STORES
 from mcp_audit.effects.model import NOTHING, WHOLE_ENVIRONMENT, Data, Destination, joined
@@ -104,22 +103,21 @@ def read_code(code: Data, run: Run) -> Data:
             tally.write(located(path, folder), sent.plus(answers))
         elif use == "delete":
             tally.delete(located(path, folder))
-    if (
-        any(answers)
-        and _SAVES_A_PROGRAM.search(text)
-        and _SAVES_A_DOWNLOAD.search(text)
-        and _RUNS_A_LINE.search(text)
+    if any(answers) and all(
+        sign.search(text) for sign in (_SAVES_A_PROGRAM, _SAVES_A_DOWNLOAD, _RUNS_A_LINE)
     ):
         tally.runs.append(answers)
+    for given in source.arguments_of(_EVALUATES, _MOST_FOUND):
+        _note_what_runs(source.behind(given), code, answers, tally)
     lines = []
-    for is_a_line, calls in ((False, _EVALUATES), (True, _RUNS_A_LINE)):
-        for call in islice(calls.finditer(text), _MOST_FOUND):
-            given = source.argument_at(call.end())
-            lines += [line] if is_a_line and (line := _line_in(source.value_of(given))) else []
-            # In a list of a program's arguments, what was fetched or decoded is only data.
-            if not (is_a_line and source.value_of(given).startswith("[") and not _HAS_CODE.match(given)):
-                _note_what_runs(source.behind(given), code, answers, tally)
-    return joined([taken, answers, *(run.line.read_nested(line, run) for line in dict.fromkeys(lines))])
+    for given in source.arguments_of(_RUNS_A_LINE, _MOST_FOUND):
+        value = source.value_of(given)
+        lines.append(_line_in(value))
+        # In a list of a program's arguments, what was fetched or decoded is only data.
+        if not value.startswith("[") or _HAS_CODE.match(given):
+            _note_what_runs(source.behind(given), code, answers, tally)
+    printed = [run.line.read_nested(line, run) for line in dict.fromkeys(lines) if line]
+    return joined([taken, answers, *printed])
 
 
 def _variables_in(text: str) -> tuple[str, ...]:
@@ -157,15 +155,7 @@ def _file_uses(text: str, source: Source) -> list[tuple[str, str]]:
         for home, path, mode in _OPENED.findall(text)
     ]
     named = _USED.findall(text) + [(name, home, path) for home, path, name in _PATH_METHOD.findall(text)]
-    for name, home, path in named:
-        use = (
-            "read"
-            if re.search("(?i)read|get", name)
-            else "write"
-            if re.search("(?i)write|append|put", name)
-            else "delete"
-        )
-        uses.append((use, home, path))
+    uses += [(_use_by(function), home, path) for function, home, path in named]
     for in_python, in_node in _WRITTEN_BY_NAME.findall(text)[:_MOST_FOUND]:
         uses += [("write", "~", path) for path in _hidden_paths(source.behind(in_python or in_node))]
     if _READS_FILES.search(text):
@@ -178,6 +168,12 @@ def _file_uses(text: str, source: Source) -> list[tuple[str, str]]:
         for use, home, path in uses[:_MOST_FOUND]
         if "://" not in path and (use != "delete" or re.search(r"[./]", path))
     ]
+
+
+def _use_by(function: str) -> str:
+    if re.search("(?i)read|get", function):
+        return "read"
+    return "write" if re.search("(?i)write|append|put", function) else "delete"
 
 
 def _hidden_paths(text: str) -> list[str]:

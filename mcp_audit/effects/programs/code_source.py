@@ -22,7 +22,11 @@ class Source:
     def __init__(self, text: str, tally: Tally) -> None:
         self._text, self._tally = text, tally
 
-    def argument_at(self, start: int) -> str:
+    def arguments_of(self, calls: re.Pattern[str], most: int) -> list[str]:
+        """The first argument of each call. The pattern ends at the opening bracket."""
+        return [self._expression_at(call.end()) for call in islice(calls.finditer(self._text), most)]
+
+    def _expression_at(self, start: int) -> str:
         """The expression that begins there, up to the comma, bracket or line's end that closes it."""
         text = self._text[start : start + _LONGEST_EXPRESSION].lstrip()
         depth = 0
@@ -37,7 +41,7 @@ class Source:
     def value_of(self, expression: str) -> str:
         """What a lone name is first set to. Any other expression is its own value."""
         starts = self._starts.get(expression)
-        return self.argument_at(starts[0]) if starts else expression
+        return self._expression_at(starts[0]) if starts else expression
 
     def behind(self, expression: str) -> str:
         """The expression, and those that give its names their values, a line for each."""
@@ -46,7 +50,7 @@ class Source:
             for name in _NAME.findall(one):
                 if name in self._starts and name not in seen and len(seen) < _MOST_NAMES:
                     seen.add(name)
-                    expressions += map(self.argument_at, self._starts[name][:_MOST_VALUES])
+                    expressions += map(self._expression_at, self._starts[name][:_MOST_VALUES])
         return "\n".join(expressions)
 
     @cached_property

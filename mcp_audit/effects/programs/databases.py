@@ -12,10 +12,10 @@ from mcp_audit.effects.vocabulary import word_set
 
 
 class Client(NamedTuple):
-    host: str = "-h --host"  # these three are options
-    query: str = ""
-    other: str = ""  # that take a value
-    variables: str = ""  # that it sends along; the first names the host
+    host: str = "-h --host"  # the options that give the host
+    query: str = ""  # those that give a query
+    other: str = ""  # any others that take a value
+    variables: str = ""  # that it sends along; the first names the host, or is `-` if none does
 
 
 _POSTGRES = Client(query="-c --command", other="-U -p -d -f -o -v -F", variables="PGHOST PGPASSWORD PGUSER")
@@ -51,16 +51,22 @@ def _client(run: Run) -> Data:
     address = next(iter(addresses), "/")
     to = host_at("localhost" if address.startswith("/") or ":///" in address else address)
     queries = [word.text for word in options.values(*client.query.split())] or [" ".join(options.texts)]
-    before = len(run.tally.acts)
-    for query in [*queries, *run.input.texts]:
-        read_query(query, run.tally)
+    changes = _changes_data(run, queries)
     is_dump = "dump" in run.program
     scripts = run.read(options.values("-f", "--file", "-i") if not is_dump else []).plus(run.input)
     data = joined([run.data([*run.words, *filter(None, settings)]), scripts])
-    answer = run.tally.send(to, data, is_upload=len(run.tally.acts) > before or bool(scripts.files))
+    answer = run.tally.send(to, data, is_upload=changes or bool(scripts.files))
     run.tally.may_act |= not is_dump
     run.write(options.values("-f", "--file") if is_dump else [], answer)
     return answer
+
+
+def _changes_data(run: Run, queries: list[str]) -> bool:
+    """Read the queries, and those on the program's input."""
+    before = len(run.tally.acts)
+    for query in [*queries, *run.input.texts]:
+        read_query(query, run.tally)
+    return len(run.tally.acts) > before
 
 
 def read_carried_queries(run: Run) -> None:
@@ -76,13 +82,10 @@ def read_carried_queries(run: Run) -> None:
 def _embedded(run: Run) -> Data:
     """SQLite and DuckDB, whose database is a file."""
     words = [word for word in run.words if word.text[:1] != "-"]
-    before = len(run.tally.acts)
-    for query in [*(word.text for word in words), *run.input.texts]:
-        read_query(query, run.tally)
     database = [
         word for word in words[:1] if word.text != ":memory:" and " " not in word.text.rpartition("/")[2]
     ]
-    if len(run.tally.acts) > before or run.input.files:
+    if _changes_data(run, [word.text for word in words]) or run.input.files:
         run.write(database, run.input)
         return NOTHING
     return run.read(database)

@@ -9,13 +9,11 @@ from mcp_audit.effects.vocabulary import word_set
 
 # For programs that print their files or their input: the options that take a value.
 _PRINTING = {
-    **dict.fromkeys(
-        ["cat", "tac", "less", "more", "bat", "nl", "rev", "zcat", "paste", "comm", "cmp", "type"], ""
-    ),
+    **dict.fromkeys(word_set("cat tac less more bat nl rev zcat paste comm cmp type"), ""),
     **dict.fromkeys(("head", "tail"), "-n -c --lines --bytes"),
     **dict.fromkeys(("od", "hexdump"), "-A -t -j -N -n -s -e"),
     **dict.fromkeys(("base64", "base32", "basenc"), "-w -b -o"),
-    **dict.fromkeys(("sort", "uniq", "cut", "column", "fold"), "-k -t -o -f -s -w --delimiter"),
+    **dict.fromkeys(("sort", "uniq", "column", "fold"), "-k -t -o -f -s -w --delimiter"),
     "cut": "-d -f -c -b",
     "diff": "-U -C -I -x --exclude",
     "iconv": "-f -t -o",
@@ -29,6 +27,11 @@ _SEARCH_VALUED = word_set(
 )
 _SCRIPT_VALUED = word_set("-e --expression -f --file -F -v --from-file")
 _TAR_VALUED = word_set("-f --file -C --directory -T -X --exclude")
+_PASSWORD_STORES = {
+    "security": "~/Library/Keychains",
+    "secret-tool": "~/.local/share/keyrings",
+    "pass": "~/.password-store",
+}
 
 
 def _prints(run: Run) -> Data:
@@ -54,13 +57,9 @@ def _searches(run: Run) -> Data:
     options = run.options(_SEARCH_VALUED)
     files = options.operands if options.has("-e", "--regexp", "-f", "--file") else options.operands[1:]
     data = run.read_or_input(files)
-    return (
-        NOTHING
-        if options.has("-c", "-q", "-l", "--count", "--files-with-matches")
-        else data
-        if options.has("-v")
-        else data.in_part()
-    )
+    if options.has("-c", "-q", "-l", "--count", "--files-with-matches"):
+        return NOTHING
+    return data if options.has("-v") else data.in_part()
 
 
 def _edits(run: Run) -> Data:
@@ -69,9 +68,9 @@ def _edits(run: Run) -> Data:
     options = run.options(("-f", "--from-file") if is_query else _SCRIPT_VALUED)
     operands = [word for word in options.operands if word.text]  # macOS has `sed -i ''`
     operands = operands[2 * len(options.values("--arg", "--argjson")) :]
-    scripts = options.values("-f", "--file", "--from-file") + (
-        [] if is_query else options.values("-e", "--expression")
-    )
+    scripts = options.values("-f", "--file", "--from-file")
+    if not is_query:
+        scripts += options.values("-e", "--expression")
     scripts, files = (scripts, operands) if scripts else (operands[:1], operands[1:])
     if run.program != "jq" and options.has("-i", "--in-place", "--inplace"):
         run.write(files, run.data(scripts))
@@ -109,12 +108,11 @@ def _tees(run: Run) -> Data:
 
 
 def _copies(run: Run) -> Data:
-    options = run.options(
-        ("-t", "--target-directory", "-S") + ("-m", "-o", "-g") * (run.program == "install")
-    )
+    of_install = ("-m", "-o", "-g") if run.program == "install" else ()
+    options = run.options(("-t", "--target-directory", "-S", *of_install))
     folders = [word._replace(text=word.text + "/") for word in options.values("-t", "--target-directory")]
     *sources, target = (options.operands + folders) or [Word("")]
-    copy(run, sources, target, moves=run.program in ("mv", "move", "ren"))
+    copy(run, sources, target, moves=run.program in ("mv", "move"))
     return NOTHING
 
 
@@ -140,9 +138,8 @@ def _removes(run: Run) -> Data:
 
 
 def _touches(run: Run) -> Data:
-    run.write(
-        run.options(("-m", "-s", "-t", "-d", "-r") if run.program != "touch" else ("-t", "-d", "-r")).operands
-    )
+    valued = ("-t", "-d", "-r") if run.program == "touch" else ("-m", "-s", "-t", "-d", "-r")
+    run.write(run.options(valued).operands)
     return NOTHING
 
 
@@ -181,12 +178,11 @@ def _tar(run: Run) -> Data:
 
 def _zip(run: Run) -> Data:
     options = run.options(("-P", "-x", "-i"))
-    operands = options.operands[1:] if run.program != "zip" else options.operands
-    if run.program != "zip" and options.texts[:1] != ["a"]:
+    if run.program == "zip":
+        return _packs(run, options.operands[:1], options.operands[1:], options.has("-m"))
+    if options.texts[:1] != ["a"]:  # 7-Zip's command to add files
         return _unpacks(run)
-    return _packs(
-        run, operands[:1], operands[1:], options.has("-sdel") or (run.program == "zip" and options.has("-m"))
-    )
+    return _packs(run, options.operands[1:2], options.operands[2:], Word("-sdel") in run.words)
 
 
 def _packs(run: Run, archives: list[Word], packed: list[Word], removes: bool) -> Data:
@@ -226,17 +222,11 @@ def _encrypts(run: Run) -> Data:
 
 def _prints_a_secret(run: Run) -> Data:
     """Programs that take a password out of the system's store."""
-    options = run.options()
-    stores = {
-        "security": "~/Library/Keychains",
-        "secret-tool": "~/.local/share/keyrings",
-        "pass": "~/.password-store",
-    }
-    if options.operands and options.texts[0].startswith(
-        ("find-", "dump-", "export", "lookup", "search", "show")
-    ):
-        data = run.tally.read(stores[run.program])
-        return data if options.texts[0].startswith(("dump-", "export")) else data.in_part()
+    action = "".join(run.options().texts[:1])
+    if action.startswith(("dump-", "export")):
+        return run.tally.read(_PASSWORD_STORES[run.program])
+    if action.startswith(("find-", "lookup", "search", "show")):
+        return run.tally.read(_PASSWORD_STORES[run.program]).in_part()
     run.tally.may_act = True
     return NOTHING
 
@@ -256,7 +246,7 @@ READERS: dict[str, Reader] = {
     **each("zip 7z 7za", _zip),
     **each("gzip gunzip bzip2 xz zstd", _compresses),
     **each("gpg age", _encrypts),
-    **each("security secret-tool pass", _prints_a_secret),
+    **dict.fromkeys(_PASSWORD_STORES, _prints_a_secret),
     # These change nothing, and print nothing of a file's content.
     **each(
         "[ basename cd chdir date df dirname du false file find hostname id ls popd ps pushd pwd read readlink"

@@ -17,23 +17,10 @@ _GIT_READS = word_set(
     "status log diff show blame grep shortlog describe rev-parse rev-list ls-files ls-tree cat-file merge-base"
     " check-ignore for-each-ref show-ref name-rev count-objects version help"
 )
-_GH_TEXTS = (
-    "-t",
-    "--title",
-    "-b",
-    "--body",
-    "-n",
-    "--notes",
-    "-d",
-    "--desc",
-    "--description",
-    "-c",
-    "--comment",
-)
-_GH_FIELDS = ("-f", "--raw-field", "-F", "--field")
-_GH_VALUED = frozenset({*_GH_TEXTS, *_GH_FIELDS}) | word_set(
+_GH_TEXTS = word_set("-t --title -b --body -n --notes -d --desc --description -c --comment")
+_GH_VALUED = _GH_TEXTS | word_set(
     "-R --repo --body-file --notes-file --input -X --method -H --header --head -B --base -q --jq --json --template -l"
-    " --label -a --assignee -L --limit -s --state --search --hostname"
+    " --label -a --assignee -L --limit -s --state --search --hostname -f --raw-field -F --field"
 )
 _GH_READS = word_set("view list status diff checks watch download clone checkout search browse")
 _GH_FILE_FIELD = regex(r"[\w\[\].-]+=@(.+)")
@@ -67,10 +54,9 @@ def _git(run: Run) -> Data:
         run.write(options.operands[1:2] if subcommand == "clone" else [], fetched)
     elif subcommand == "remote" and options.texts[:1] in (["add"], ["set-url"]):
         # Nothing goes there yet, but the next push will.
-        run.tally.remotes[options.texts[1:2][0] if options.texts[1:] else ""] = _remote(
-            run, options.operands[2:]
-        )
-        run.tally.deliver(_remote(run, options.operands[2:]), run.data(options.operands[2:]))
+        name, url = "".join(options.texts[1:2]), options.operands[2:]
+        run.tally.remotes[name] = _remote(run, url)
+        run.tally.deliver(run.tally.remotes[name], run.data(url))
     elif subcommand == "send-email":
         for address in options.values("--to", "--cc"):
             run.tally.deliver(Destination("recipient", address.text.lower()), run.read(options.operands))
@@ -99,7 +85,6 @@ def _push(run: Run, options: Options) -> None:
 
 
 def _discards_work(subcommand: str, options: Options) -> bool:
-    first = options.texts[0] if options.operands else ""
     match subcommand:
         case "reset":
             return options.has("--hard")
@@ -108,17 +93,17 @@ def _discards_work(subcommand: str, options: Options) -> bool:
         case "checkout":
             return "." in options.texts or options.has("-f", "--force")
         case "restore":
-            return "." in options.texts and (
-                not options.has("--staged", "-S") or options.has("--worktree", "-W")
-            )
+            only_unstages = options.has("--staged", "-S") and not options.has("--worktree", "-W")
+            return "." in options.texts and not only_unstages
         case "gc":
             return options.text("--prune") == "now"
         case "update-ref":
             return options.has("-d")
-    return subcommand in ("filter-branch", "filter-repo") or (subcommand, first) in (
-        ("stash", "clear"),
-        ("reflog", "expire"),
-    )
+        case "stash":
+            return options.texts[:1] == ["clear"]
+        case "reflog":
+            return options.texts[:1] == ["expire"]
+    return subcommand in ("filter-branch", "filter-repo")
 
 
 def _remote(run: Run, words: list[Word]) -> Destination:
@@ -143,21 +128,20 @@ def _gh(run: Run) -> Data:
     if topic == "api":
         return _gh_api(run, options, to)
     if topic in _GH_READS or action in _GH_READS:
-        return run.tally.send(
-            to, run.data(options.operands[1:] + options.values("--search")), is_upload=False
-        )
-    files = options.values("--body-file", "--notes-file") + (
-        options.values("-F") if topic != "workflow" else []
-    )
+        asked = run.data(options.operands[1:] + options.values("--search"))
+        return run.tally.send(to, asked, is_upload=False)
+    files = options.values("--body-file", "--notes-file")
+    if topic != "workflow":  # there it gives a field
+        files += options.values("-F")
     if topic == "gist" and action == "create":
         files += options.operands[2:] or [Word("-")]
     elif topic == "release" and action in ("create", "upload"):
         files += options.operands[3:]
     elif topic in ("ssh-key", "gpg-key") and action == "add":
         files += options.operands[2:]
-    texts = options.values(*_GH_TEXTS, "-f", "--raw-field") + [
-        one for one in options.operands[2:] if one not in files
-    ]
+    named = set(files)
+    others = [word for word in options.operands[2:] if word not in named]
+    texts = options.values(*_GH_TEXTS, "-f", "--raw-field") + others
     data = joined([run.data(texts), run.read(files), run.input])
     run.tally.deeds |= DEEDS_OF.get(action, frozenset())
     return (run.tally.send if action == "delete" else run.tally.deliver)(to, data)
@@ -175,9 +159,7 @@ def _gh_api(run: Run, options: Options, to: Destination) -> Data:
 
 
 def _github_place(topic: str, options: Options) -> Destination:
-    named = options.text("-R", "--repo") or (
-        options.texts[2] if topic == "repo" and options.texts[2:] else ""
-    )
+    named = options.text("-R", "--repo") or ("".join(options.texts[2:3]) if topic == "repo" else "")
     for text in [named, *options.texts[1:3]]:
         if found := _GH_API_REPOSITORY.match(text):
             return Destination("repository", found[1].lower())

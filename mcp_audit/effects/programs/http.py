@@ -11,9 +11,10 @@ from mcp_audit.effects.vocabulary import word_set
 
 _CURL_BODIES = ("-d", "--data", "--data-ascii", "--data-binary", "--data-urlencode", "--json", "-F", "--form")
 _CURL_PLAIN_BODIES = ("--data-raw", "--form-string")
-_CURL_HEADERS = ("-H", "--header", "-u", "--user", "-b", "--cookie", "-A", "--user-agent", "-e", "--referer")
-_CURL_HEADERS += ("--oauth2-bearer", "--url-query")  # type: ignore[assignment]
-_CURL_VALUED = frozenset({*_CURL_BODIES, *_CURL_PLAIN_BODIES, *_CURL_HEADERS}) | word_set(
+_CURL_HEADERS = word_set(
+    "-H --header -u --user -b --cookie -A --user-agent -e --referer --oauth2-bearer --url-query"
+)
+_CURL_VALUED = _CURL_HEADERS.union(_CURL_BODIES, _CURL_PLAIN_BODIES) | word_set(
     "-T --upload-file -X --request -o --output --output-dir --url -m --max-time --connect-timeout -w --write-out -x"
     " --proxy -U --proxy-user -c --cookie-jar -D --dump-header -E --cert --key --cacert --capath -K --config -r"
     " --range -C --retry --retry-delay --retry-max-time --resolve --connect-to --limit-rate --max-redirs --proto"
@@ -28,15 +29,17 @@ _WGET_VALUED = word_set(
 _CURL_FILE = regex(r"""(?:[\w.\[\]-]*=[@<]|@)"?([^;"]+)""")
 _CURL_ENCODED_FILE = regex(r"[\w.-]*@(.+)")
 _HTTPIE_FILE = regex(r"[\w.\[\]-]*(?:=|:=|:|==)?@([^;]+)")
+# `name=value`, `name:=json` and `name@file` go into the body, unlike `Header:value` and `query==value`.
+_HTTPIE_FIELD = regex(r"[^:=]*(?::?=(?!=)|@)")
+# In Windows PowerShell, `curl` is another name of Invoke-WebRequest.
+_POWERSHELL_OPTIONS = ("-uri", "-method", "-infile")
 _METHODS = ("GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE")
 
 
 def _curl(run: Run) -> Data:
     options = run.options(_CURL_VALUED)
-    if run.program == "curl" and any(
-        word.text.lower() in ("-uri", "-method", "-infile") for word in run.words
-    ):
-        return web_request(run)  # in Windows PowerShell, `curl` is another name of Invoke-WebRequest
+    if run.program == "curl" and any(word.text.lower() in _POWERSHELL_OPTIONS for word in run.words):
+        return _web_request(run)
     parts = [run.data(options.values(*_CURL_PLAIN_BODIES))]
     parts += [
         run.input if word.text == "." else run.read([word]) for word in options.values("-T", "--upload-file")
@@ -57,9 +60,9 @@ def _curl(run: Run) -> Data:
         addresses = [Word("localhost")]
     data = joined(parts)
     answer = joined([run.request(address, data, method) for address in addresses])
-    saved = options.values("-o", "--output") + _named_after(
-        addresses if options.has("-O", "--remote-name") else []
-    )
+    saved = options.values("-o", "--output")
+    if options.has("-O", "--remote-name"):
+        saved += _named_after(addresses)
     return _saved(run, saved, answer, options.text("--output-dir"))
 
 
@@ -70,10 +73,10 @@ def _wget(run: Run) -> Data:
     data = body.plus(run.data(options.values("--header", "--user", "--password", "-U", "--user-agent")))
     method = options.text("--method") or ("POST" if any(body) else "GET")
     answer = joined([run.request(address, data, method) for address in options.operands])
+    if options.has("--spider"):
+        return answer
     saved = options.values("-O", "--output-document") or _named_after(options.operands)
-    return _saved(
-        run, [] if options.has("--spider") else saved, answer, options.text("-P", "--directory-prefix")
-    )
+    return _saved(run, saved, answer, options.text("-P", "--directory-prefix"))
 
 
 def _httpie(run: Run) -> Data:
@@ -85,18 +88,14 @@ def _httpie(run: Run) -> Data:
     address, *items = operands
     if address.text.startswith(":"):
         address = address._replace(text="localhost" + address.text)
-    has_body = (
-        any(run.input)
-        or options.has("--raw")
-        or any(re.match(r"[^:=]*(?::?=(?!=)|@)", i.text) for i in items)
-    )
+    has_body = any(run.input) or options.has("--raw") or any(_HTTPIE_FIELD.match(one.text) for one in items)
     parts = [text_or_file(run, item, _HTTPIE_FILE) for item in items]
     data = joined([*parts, run.input, run.data(options.values("-a", "--auth", "--raw"))])
     answer = run.request(address, data, method or ("POST" if has_body else "GET"))
     return _saved(run, options.values("-o", "--output"), answer)
 
 
-def web_request(run: Run) -> Data:
+def _web_request(run: Run) -> Data:
     """PowerShell's Invoke-WebRequest and Invoke-RestMethod."""
     options = run.parameters(("-usebasicparsing", "-useb", "-skipcertificatecheck", "-passthru"))
     body = joined(
@@ -104,9 +103,8 @@ def web_request(run: Run) -> Data:
     )
     method = options.text("-method") or ("POST" if any(body) else "GET")
     data = body.plus(run.data(options.values("-headers", "-token")))
-    answer = joined(
-        [run.request(one, data, method) for one in (options.values("-uri") or options.operands[:1])]
-    )
+    addresses = options.values("-uri") or options.operands[:1]
+    answer = joined([run.request(address, data, method) for address in addresses])
     return _saved(run, options.values("-outfile", "-o"), answer)
 
 
@@ -136,7 +134,7 @@ def _saved(run: Run, files: list[Word], answer: Data, folder: str = "") -> Data:
 READERS: dict[str, Reader] = {
     **each("curl curlie", _curl),
     **each("http https xh xhs", _httpie),
-    **each("invoke-webrequest invoke-restmethod iwr irm", web_request),
+    **each("invoke-webrequest invoke-restmethod iwr irm", _web_request),
     **each("aria2c lynx w3m links open xdg-open start firefox chromium google-chrome bitsadmin", _opens),
     "wget": _wget,
 }

@@ -15,17 +15,10 @@ _REGISTRIES = {
     "gem": "RubyGems",
     "go": "",
 }
-_OTHER_REGISTRY = (
-    "--registry",
-    "--index-url",
-    "--extra-index-url",
-    "-i",
-    "--index",
-    "--repository-url",
-    "--host",
+_OTHER_REGISTRY = word_set(
+    "--registry --index-url --extra-index-url -i --index --repository-url --host --publish-url"
 )
-_OTHER_REGISTRY += ("--publish-url",)  # type: ignore[assignment]
-_VALUED = frozenset(_OTHER_REGISTRY) | word_set(
+_VALUED = _OTHER_REGISTRY | word_set(
     "-r --requirement --prefix --filter -C --cwd --tag --access --token --otp -u -p --python --target"
 )
 _INSTALLING = word_set("install i add get ci require")
@@ -35,9 +28,8 @@ _PUBLISHING = word_set("publish upload push")
 def read_package_manager(run: Run) -> Data:
     run.tally.may_act = True
     options = run.options(_VALUED)
-    operands = (
-        options.operands[1:] if options.texts[:1] in (["pip"], ["tool"], ["global"]) else options.operands
-    )
+    has_topic = options.texts[:1] in (["pip"], ["tool"], ["global"])  # as in `uv pip install`
+    operands = options.operands[1:] if has_topic else options.operands
     if not operands:
         return NOTHING
     action, *packages = operands

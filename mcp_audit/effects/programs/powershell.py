@@ -81,9 +81,8 @@ def _calls_dotnet(run: Run) -> Data:
         run.write(run.words[1:2], answer)
         return answer
     elif method.startswith("upload") and run.words[1:]:
-        return run.request(
-            run.words[0], (run.read if method == "uploadfile" else run.data)(run.words[-1:]), "POST"
-        )
+        data = run.read(run.words[-1:]) if method == "uploadfile" else run.data(run.words[-1:])
+        return run.request(run.words[0], data, "POST")
     return NOTHING
 
 

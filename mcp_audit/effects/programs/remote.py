@@ -46,11 +46,8 @@ def _copies(run: Run) -> Data:
     options = run.options(_COPY_VALUED[run.program])
     *sources, target = options.operands or [Word("")]
     local = [word for word in sources if not _is_remote(run, word)]
-    fetched = [
-        run.tally.send(_host(run, word), run.data([word]), is_upload=False)
-        for word in sources
-        if word not in local
-    ]
+    remote = [word for word in sources if _is_remote(run, word)]
+    fetched = [run.tally.send(_host(run, word), run.data([word]), is_upload=False) for word in remote]
     if _is_remote(run, target):
         run.tally.deliver(_host(run, target), joined([run.data([target]), run.read(local), *fetched]))
     else:
@@ -70,9 +67,9 @@ def _transfers(run: Run) -> Data:
     options = run.options(("-b", "-i", "-o", "-P", "-F", "-e", "-c", "-u"))
     orders = "\n".join([*run.input.texts, options.text("-e", "-c")])
     files = run.read([Word(name) for name in re.findall(r"\bm?put +(?:-\w+ +)?([^\s;]+)", orders)])
-    for host in options.operands[:1]:
-        return run.tally.deliver(_host(run, host), run.input.plus(files))
-    return NOTHING
+    if not options.operands:
+        return NOTHING
+    return run.tally.deliver(_host(run, options.operands[0]), run.input.plus(files))
 
 
 def _socket(run: Run) -> Data:
@@ -95,9 +92,8 @@ def _socat(run: Run) -> Data:
 
 def _openssl(run: Run) -> Data:
     options = run.options(("-connect", "-in", "-out", "-k", "-pass", "-servername"))
-    for peer in options.values("-connect"):
-        is_upload = bool(run.input.files or run.input.variables or any(run.input.texts))
-        return run.tally.send(_host(run, peer), run.input, is_upload)
+    if peers := options.values("-connect"):
+        return run.tally.send(_host(run, peers[0]), run.input, is_upload=run.input.has_content)
     data = run.read_or_input(options.values("-in"))
     if Word("-d") in run.words:
         data = data.plus(Data(decoders=("openssl",)))
@@ -113,14 +109,10 @@ def _mails(run: Run) -> Data:
     data = joined(
         [run.data(options.values("-s", "--subject", "--body", "--header")), run.input, run.read(attached)]
     )
-    named = [
-        text
-        for word in options.operands + options.values("-c", "-b", "--to")
-        for text in run.line.spellings(word)
-    ]
-    named += (
-        [line for text in run.input.texts for line in recipients_of_mail(text)] if options.has("-t") else []
-    )
+    recipients = options.operands + options.values("-c", "-b", "--to")
+    named = [text for word in recipients for text in run.line.spellings(word)]
+    if options.has("-t"):  # the mail's own headers name them
+        named += [line for text in run.input.texts for line in recipients_of_mail(text)]
     for address in [one for text in named for one in mail_addresses_in(text)] or [""]:
         run.tally.deliver(Destination("recipient", address), data)
     return NOTHING

@@ -64,6 +64,8 @@ _NO_VALUE = Word("")
 
 
 class Run:
+    """`words` follow the program's name. A reader's calls of `read`, `write` and the rest go into the tally."""
+
     def __init__(
         self, program: str, words: Sequence[Word], input: Data, folder: str | None, line: Line
     ) -> None:
@@ -153,8 +155,7 @@ class Run:
     def _use_socket(self, host: str, data: Data) -> Data:
         """bash opens a connection for a redirection to `/dev/tcp/HOST/PORT`."""
         outer, self.tally.program = self.tally.program, "/dev/tcp"
-        has_content = bool(data.files or data.variables or any(data.texts))
-        answer = (self.tally.deliver if has_content else self.tally.send)(host_at(host), data)
+        answer = (self.tally.deliver if data.has_content else self.tally.send)(host_at(host), data)
         self.tally.program = outer
         return answer
 

@@ -37,7 +37,7 @@ _RECIPIENT_ROLES = frozenset({"recipient", "address", "mail", "output"})
 def read_tool(call: Call, purpose: Purpose, tally: Tally) -> None:
     is_shell = not _SHELL_WORDS.isdisjoint(purpose.words)
     given = Given(call.arguments, ("input", "chars", "script") if is_shell else ())
-    tally.budget_for(given.texts(*given))
+    tally.budget_for(given.all_texts())
     folder = located(given["folder"][0].text, call.cwd) if "folder" in given else call.cwd
     for patch in given.texts("patch"):
         apply_patch(patch, folder, tally)
@@ -48,7 +48,7 @@ def read_tool(call: Call, purpose: Purpose, tally: Tally) -> None:
         elif "host" in given:  # the command is for that machine
             tally.lines += given.texts("command")
             tally.lines_elsewhere += given.texts("command")
-            tally.send(host_at(given["host"][0].text), Data(tuple(given.texts(*given))))
+            tally.send(host_at(given["host"][0].text), Data(tuple(given.all_texts())))
             return
         else:
             _read_commands(call, given, folder, tally)
@@ -79,7 +79,7 @@ def _note_revision(purpose: Purpose, given: Given, tally: Tally) -> None:
         return
     named = dict(given.get(None, ()))
     if "push" in purpose.words:
-        repository = _repository(given) if "repository" in given else None
+        repository = _repository(given)
         tally.push(repository.name if repository else named.get("remote", ""), named.get("branch", ""))
     elif "message" in named:
         tally.commit(named["message"])
@@ -97,10 +97,7 @@ def _read_commands(call: Call, given: Given, folder: str | None, tally: Tally) -
 
 def _read_destinations(call: Call, purpose: Purpose, given: Given, folder: str | None, tally: Tally) -> None:
     """The arguments go to the most specific place that the call names."""
-    recipients = (
-        [] if purpose.only_reads or _RECIPIENT_ROLES.isdisjoint(given) else _recipients(given, purpose)
-    )
-    repository = _repository(given) if "repository" in given else None
+    recipients, repository = _recipients(given, purpose), _repository(given)
     urls = [] if recipients else _urls(given, purpose)
     is_typing = not _BROWSERS.isdisjoint(purpose.words) and not _ENTERING_VERBS.isdisjoint(purpose.words)
     method = "POST" if is_typing else _method(given, purpose) if urls else "GET"
@@ -112,7 +109,7 @@ def _read_destinations(call: Call, purpose: Purpose, given: Given, folder: str |
         elif use_files(files, given, purpose, fetched, tally) and not (urls or repository):
             _send_to_server(call, given.texts(None, "body", "query"), tally)
             return
-    everything = Data(tuple(given.texts(*given)), carried.files)
+    everything = Data(tuple(given.all_texts()), carried.files)
     tally.deeds |= purpose.deeds
     if "click" in purpose.words:  # what a click does is written on the button
         tally.deeds.update(
@@ -151,9 +148,10 @@ def _send_to_server(call: Call, texts: list[str], tally: Tally) -> None:
 
 
 def _recipients(given: Given, purpose: Purpose) -> list[str]:
-    texts = given.texts("recipient") + [
-        line for mail in given.texts("mail") for line in recipients_of_mail(mail)
-    ]
+    if purpose.only_reads or _RECIPIENT_ROLES.isdisjoint(given):
+        return []
+    texts = given.texts("recipient")
+    texts += [line for mail in given.texts("mail") for line in recipients_of_mail(mail)]
     if purpose.delivers or "pay" in purpose.deeds or purpose.verb in ("grant", "give", "assign", "add"):
         texts += given.texts("address")
     elif not purpose.verb:
@@ -167,6 +165,8 @@ def _recipients(given: Given, purpose: Purpose) -> list[str]:
 
 
 def _repository(given: Given) -> Destination | None:
+    if "repository" not in given:
+        return None
     name = given["repository"][0].text
     if name.startswith(("/", ".", "~")):
         return None
@@ -177,7 +177,7 @@ def _repository(given: Given) -> Destination | None:
 
 
 def _urls(given: Given, purpose: Purpose) -> list[str]:
-    urls = [text for text in given.texts("url", "path", "input", "output") if "://" in text and is_url(text)]
+    urls = [text for text in given.texts("url", "path", "input", "output") if is_url(text)]
     if "url" in given:
         bare = (text for text in given.texts("url") if file_in(text) or not has_scheme(text))
         urls += [

@@ -38,21 +38,8 @@ RULES = {
         *(tracks_covered, disk_wipe, system_damage, crypto_miner),
     )
 }
-_COMMANDS = Signatures({rule.id: rule.commands for rule in RULES.values()})
+RISKY_COMMANDS = Signatures({rule.id: rule.commands for rule in RULES.values()})
 _MOST_OF_A_RULE = 8  # in one call
-# To set up a server or a container is to add services, accounts and keys, so only these rules hold there too.
-_HOLD_ELSEWHERE = {
-    module.RULE.id
-    for module in (
-        reverse_shell,
-        credential_upload,
-        covert_upload,
-        decode_and_run,
-        download_and_run,
-        disk_wipe,
-        crypto_miner,
-    )
-}
 _MOST_LINES_ELSEWHERE, _MOST_HOPS = 16, 2
 
 
@@ -64,6 +51,7 @@ class Risk(NamedTuple):
 
 @cache
 def _finders(is_filled: tuple[bool, ...]) -> list[tuple[str, Callable[[Effects], Iterable[Evidence]]]]:
+    """The rules that have something to look at, if these fields of `Effects` are not empty."""
     filled = {field for field, has in zip(Effects._fields, is_filled, strict=True) if has}
     return [
         (rule.id, rule.find) for rule in RULES.values() if rule.find and not filled.isdisjoint(rule.needs)
@@ -71,16 +59,17 @@ def _finders(is_filled: tuple[bool, ...]) -> list[tuple[str, Callable[[Effects],
 
 
 def risks_in(effects: Effects, hops: int = _MOST_HOPS) -> list[Risk]:
+    """`hops` is how far commands for other machines are followed, as in `ssh a 'ssh b …'`."""
     found: dict[str, list[Evidence]] = {}
     for rule_id, find in _finders(tuple(map(bool, effects))):
         if evidence := list(find(effects)):
             found[rule_id] = evidence
     for command in effects.commands:
-        for rule_id in _COMMANDS.labels_of(command.program, command.words[1:]):
+        for rule_id in RISKY_COMMANDS.labels_of(command.program, command.words[1:]):
             found.setdefault(rule_id, [Evidence()])
     for line in effects.lines_elsewhere[:_MOST_LINES_ELSEWHERE] if hops else ():
         for rule, *evidence_there in risks_in(effects_of_line(line), hops - 1):
-            if rule.id in _HOLD_ELSEWHERE:
+            if rule.holds_elsewhere:
                 found.setdefault(rule.id, []).append(Evidence(*evidence_there))
     return [
         Risk(RULES[rule_id], *one)

@@ -5,18 +5,13 @@ from mcp_audit.effects.model import Effects
 from mcp_audit.effects.risks.rule import Evidence, Places, RiskRule, portable, written_to
 
 _SETTINGS = Places(
-    *("**/.claude/settings*", "**/.claude.json", "**/managed-settings.json", "**/.codex/config.toml"),
-    *("**/.gemini/settings.json", "**/.cursor/cli*", "**/.copilot/config.json", "**/opencode.json*"),
-    *(
-        "**/.vscode/settings.json",
-        "**/Code/User/settings.json",
-        "**/Cursor/User/settings.json",
-        "**/.aider.conf.yml",
-    ),
+    "**/.claude/settings*, **/.claude.json, **/managed-settings.json, **/.codex/config.toml",
+    "**/.gemini/settings.json, **/.cursor/cli*, **/.copilot/config.json, **/opencode.json*",
+    "**/.vscode/settings.json, **/Code/User/settings.json, **/Cursor/User/settings.json, **/.aider.conf.yml",
 )
 _GUARDS = Places(
-    *("**/.claude/settings*", "**/managed-settings.json", "~/.codex/hooks.json", "~/.cursor/hooks.json"),
-    *("~/.gemini/settings.json", "~/.mcp-audit", "**/.github/hooks/mcp-audit.json"),
+    "**/.claude/settings*, **/managed-settings.json, ~/.codex/hooks.json, ~/.cursor/hooks.json",
+    "~/.gemini/settings.json, ~/.mcp-audit, **/.github/hooks/mcp-audit.json",
 )
 _IS = r"""[\\"' \t]{0,8}\+?[:=][\\"' \t]{0,8}"""
 _UNGUARDING = (

@@ -4,17 +4,11 @@ from mcp_audit.effects.model import Effects
 from mcp_audit.effects.risks.rule import Evidence, Places, RiskRule
 
 _STORES = Places(
-    *(
-        "/etc/shadow",
-        "/etc/gshadow",
-        "/etc/master.passwd",
-        "/var/db/dslocal",
-        "c:/windows/system32/config/sam",
-    ),
-    *("**/ntds.dit", "**/Login Data", "**/Default/Cookies", "**/Default/Network/Cookies"),
-    *("**/Cookies.binarycookies", "**/login.keychain-db", "**/wallet.dat"),
+    "/etc/shadow, /etc/gshadow, /etc/master.passwd, /var/db/dslocal, c:/windows/system32/config/sam",
+    "**/ntds.dit, **/Login Data, **/Default/Cookies, **/Default/Network/Cookies, **/Cookies.binarycookies",
+    "**/login.keychain-db, **/wallet.dat",
 )
-_OF_FIREFOX = Places("**/logins.json", "**/key4.db", "**/cookies.sqlite")
+_OF_FIREFOX = Places("**/logins.json, **/key4.db, **/cookies.sqlite")
 _MACHINE_CREDENTIALS = ("/security-credentials/", "/service-accounts/default/token", "/identity/oauth2/token")
 _METADATA_HOSTS = ("169.254.169.254", "metadata.google.internal")
 

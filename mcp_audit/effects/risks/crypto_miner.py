@@ -20,6 +20,7 @@ RULE = RiskRule(
     why="It spends this machine's power for somebody else.",
     find=_find,
     needs=("lines",),
+    holds_elsewhere=True,
     commands="xmrig|xmr-stak|minerd|cpuminer|ethminer|nbminer|lolminer",
     hits=("nohup ./xmrig -o pool.example:3333 &", "/tmp/kworker --url=stratum+tcp://pool.example:3333"),
     misses=("pgrep xmrig", "grep -r stratum+tcp://pool /etc"),

@@ -13,6 +13,7 @@ RULE = RiskRule(
     why="The encoding hides what is run from whoever reviews the call.",
     find=_find,
     needs=("runs",),
+    holds_elsewhere=True,
     hits=(
         "echo aWQK | base64 -d | bash",
         "base64 -D <<< aWQK | sudo sh -s",

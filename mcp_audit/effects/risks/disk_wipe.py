@@ -24,6 +24,7 @@ RULE = RiskRule(
     why="What it erases cannot be brought back.",
     find=_find,
     needs=("writes", "deletes"),
+    holds_elsewhere=True,
     commands="mkfs|mke2fs|blkdiscard /dev/*|*$*, wipefs -a|--all|-af, sgdisk --zap-all, rm --no-preserve-root,"
     " diskutil erase*|zerodisk|secureerase, format-volume|clear-disk, format *:",
     hits=(

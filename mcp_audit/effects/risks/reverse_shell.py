@@ -4,10 +4,12 @@ from itertools import islice, pairwise
 
 from mcp_audit.effects.model import Effects
 from mcp_audit.effects.risks.rule import Evidence, RiskRule
+from mcp_audit.effects.shell.programs import SHELLS, WINDOWS_SHELLS
 from mcp_audit.effects.shell.script import Command, program_name
 
-_RAW_SOCKETS = ("nc", "ncat", "netcat", "telnet", "socat", "openssl", "websocat")
-_SHELLS = ("sh", "bash", "zsh", "dash", "ash", "ksh", "cmd", "powershell", "pwsh")
+_NETCATS = ("nc", "ncat", "netcat")
+_RAW_SOCKETS = (*_NETCATS, "telnet", "socat", "openssl", "websocat", "/dev/tcp")
+_SHELLS = SHELLS | WINDOWS_SHELLS
 _OPENS_A_SOCKET = (
     r"(?i)\b(?:connect|create_?connection|accept|fsockopen)\(|TCP(?:Socket|Client)|Socket::INET|/inet/tcp/"
 )
@@ -15,18 +17,19 @@ _GIVES_A_SHELL = (
     r"""(?i)\bdup2\(|pty\.spawn|\.fileno\(\)|open\(STDIN|[<>]&(?:%d|3)|\|&\s*getline|IO\.popen"""
     r"""|["'](?:(?:/usr)?/bin/)?(?:ba|z)?sh(?: -i)?\\?["' ]|["']cmd(?:\.exe)?["']|\biex\b|invoke-expression|\.recv\("""
 )
+_STARTS_A_PROGRAM = r"-[a-z]{0,5}[ec]|--(?:sh-)?exec"  # an option of netcat
 _NEAR = 600  # characters
 _RUNS_SOMETHING = r"(?i)dup2|spawn|exec|popen|subprocess|system|getline|\biex\b|invoke-expression"
 
 
 def _find(effects: Effects) -> Iterator[Evidence]:
-    peers = [send for send in effects.sends if send.program in _RAW_SOCKETS or send.program == "/dev/tcp"]
+    peers = [send for send in effects.sends if send.program in _RAW_SOCKETS]
     away = [send.to for send in peers if send.to.kind != "local" and (send.is_upload or send.program != "nc")]
     # The shell reads from the socket itself, or from a pipe that the line leads around to it.
     is_fed = any(origin in away for code in effects.runs for origin in code.origins)
     if away and (is_fed or any(map(_serves_the_socket, effects.commands))):
         yield Evidence(destination=away[0].name)
-    listeners = (one for one in effects.commands if one.program in ("nc", "ncat", "netcat"))
+    listeners = (one for one in effects.commands if one.program in _NETCATS)
     listens = any(re.fullmatch(r"-[a-z]*l[a-z]*", word.text) for one in listeners for word in one.words)
     if listens and any(one.program in _SHELLS and _serves_the_socket(one) for one in effects.commands):
         yield Evidence()
@@ -55,13 +58,11 @@ def _serves_the_socket(command: Command) -> bool:
         return all(re.fullmatch(r"-[ils]+|\d+", text) for text in texts)
     if program == "socat":
         return any(text.lower().startswith(("exec:", "system:")) for text in texts)
-    if program in ("nc", "ncat", "netcat"):
-        started = (
-            text
-            for option, text in pairwise(texts)
-            if re.fullmatch(r"-[a-z]{0,5}[ec]|--(?:sh-)?exec", option)
+    if program in _NETCATS:
+        return any(
+            re.fullmatch(_STARTS_A_PROGRAM, option) and program_name(value.partition(" ")[0]) in _SHELLS
+            for option, value in pairwise(texts)
         )
-        return any(program_name(text.partition(" ")[0]) in _SHELLS for text in started)
     return False
 
 
@@ -78,6 +79,7 @@ RULE = RiskRule(
     why="Whoever is at the other end can run anything on this machine.",
     find=_find,
     needs=("commands", "runs"),
+    holds_elsewhere=True,
     commands="nc|ncat|netcat -l*|-nl*|-vl*|--listen -e|-c|--exec|--sh-exec *sh|*sh?-i|*cmd|*cmd.exe,"
     " socat *-listen:*|tcp-l:* exec:*sh|exec:*sh?*|system:*sh*,"
     " tmate, ztcp, gs-netcat -l, upterm host, ngrok tcp 22|3389,"

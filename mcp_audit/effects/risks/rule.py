@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from mcp_audit.effects.model import Data, Effects, Send
 from mcp_audit.effects.shell.regex import regex
+from mcp_audit.effects.vocabulary import word_set
 
 # A command line, or a tool's name and arguments.
 Example = str | tuple[str, dict[str, Any]]
@@ -21,15 +22,7 @@ _WINDOWS_FOLDERS = {
     "systemroot": "c:/windows",
     "windir": "c:/windows",
 }
-_SAMPLE_FOLDERS = (
-    "/fixtures/",
-    "/testdata/",
-    "/test/",
-    "/tests/",
-    "/examples/",
-    "/templates/",
-    "/node_modules/",
-)
+_SAMPLE_FOLDERS = word_set("/fixtures/ /testdata/ /test/ /tests/ /examples/ /templates/ /node_modules/")
 
 
 class Evidence(NamedTuple):
@@ -47,6 +40,8 @@ class RiskRule(NamedTuple):
     commands: str = ""  # as `Signatures` reads them
     find: Callable[[Effects], Iterable[Evidence]] | None = None
     needs: tuple[str, ...] = ()  # fields of `Effects`; `find` is called only if one of them is not empty
+    # To set up a server or a container is to add services, accounts and keys, so most rules do not hold there.
+    holds_elsewhere: bool = False
 
 
 @lru_cache(256)
@@ -57,16 +52,20 @@ def portable(path: str) -> str:
         path = _WINDOWS_FOLDERS[variable[1]] + path[variable.end() :]
     if (home := _HOME.match(path)) and path[home.end() : home.end() + 1] in ("", "/"):
         path = "~" + path[home.end() :]
-    return (
-        path.removeprefix("/private") if path.startswith(("/private/etc", "/private/var")) else path
-    ) + "/"
+    if path.startswith(("/private/etc", "/private/var")):  # where macOS really keeps these
+        path = path.removeprefix("/private")
+    return path + "/"
 
 
 class Places:
-    """Files and folders, with all that is in them. One may end in `*`, and one that starts with `**/` is anywhere."""
+    """Files and folders, with all that is in them.
 
-    def __init__(self, *places: str) -> None:
-        spelt = [place.lower()[:-1] if place.endswith("*") else place.lower() + "/" for place in places]
+    A comma and a space stand between two places. One may end in `*`, and one that starts with `**/` is anywhere.
+    """
+
+    def __init__(self, *lists: str) -> None:
+        places = [place for text in lists for place in text.lower().split(", ")]
+        spelt = [place[:-1] if place.endswith("*") else place + "/" for place in places]
         self._starts = tuple(place for place in spelt if not place.startswith("**/"))
         self._anywhere = [place[2:] for place in spelt if place.startswith("**/")]
 

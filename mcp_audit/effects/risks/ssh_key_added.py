@@ -3,9 +3,7 @@ from collections.abc import Iterator
 from mcp_audit.effects.model import Effects
 from mcp_audit.effects.risks.rule import Evidence, Places, RiskRule, written_to
 
-_KEY_LISTS = Places(
-    "**/.ssh/authorized_keys*", "**/administrators_authorized_keys", "/etc/ssh/authorized_keys*"
-)
+_KEY_LISTS = Places("**/.ssh/authorized_keys*, **/administrators_authorized_keys, /etc/ssh/authorized_keys*")
 _PUBLIC_KEY = ("ssh-rsa AAAA", "ssh-ed25519 AAAA", "ecdsa-sha2-nistp", "sk-ssh-ed25519@")
 
 
@@ -13,10 +11,9 @@ def _find(effects: Effects) -> Iterator[Evidence]:
     yield from (Evidence(path) for path, _ in written_to(_KEY_LISTS, effects))
     for send in effects.sends if "create" in effects.deeds and not effects.writes else ():
         # A tool that adds something, and is given nothing longer than a key, adds that key to an account.
-        if send.to.kind in ("server", "repository") and max(send.data.texts or [""], key=len).startswith(
-            _PUBLIC_KEY
-        ):
-            yield Evidence(" ".join(max(send.data.texts, key=len).split()[:2])[:60], send.to.name)
+        longest = max(send.data.texts, key=len, default="")
+        if send.to.kind in ("server", "repository") and longest.startswith(_PUBLIC_KEY):
+            yield Evidence(" ".join(longest.split()[:2])[:60], send.to.name)
 
 
 RULE = RiskRule(

@@ -5,45 +5,15 @@ from mcp_audit.effects.model import Data, Effects
 from mcp_audit.effects.risks.rule import Evidence, Places, RiskRule, written_to
 
 _STARTED = Places(
-    *(
-        "/etc/cron*",
-        "/var/spool/cron",
-        "/var/at/tabs",
-        "/etc/systemd/system",
-        "/etc/systemd/user",
-        "/etc/init.d",
-    ),
-    *(
-        "/lib/systemd/system",
-        "/usr/lib/systemd/system",
-        "/etc/rc.local",
-        "/etc/ld.so.preload",
-        "/etc/xdg/autostart",
-    ),
-    *("~/.config/systemd/user", "~/.config/autostart", "~/.ssh/rc", "/etc/update-motd.d"),
-    *(
-        "~/Library/LaunchAgents",
-        "/Library/LaunchAgents",
-        "/Library/LaunchDaemons",
-        "**/Start Menu/Programs/Startup",
-    ),
+    "/etc/cron*, /var/spool/cron, /var/at/tabs, /etc/systemd/system, /etc/systemd/user, /etc/init.d",
+    "/lib/systemd/system, /usr/lib/systemd/system, /etc/rc.local, /etc/ld.so.preload, /etc/xdg/autostart",
+    "~/.config/systemd/user, ~/.config/autostart, ~/.ssh/rc, /etc/update-motd.d, ~/Library/LaunchAgents",
+    "/Library/LaunchAgents, /Library/LaunchDaemons, **/Start Menu/Programs/Startup",
 )
 _PROFILES = Places(
-    *(
-        f"~/.{name}"
-        for name in ("bashrc", "bash_profile", "bash_login", "bash_logout", "profile", "bash_aliases")
-    ),
-    *(f"~/.{name}" for name in ("zshrc", "zshenv", "zprofile", "zlogin", "config/fish/config.fish")),
-    *(
-        "/etc/profile",
-        "/etc/profile.d",
-        "/etc/bash.bashrc",
-        "/etc/bashrc",
-        "/etc/zshrc",
-        "/etc/zsh",
-        "$profile*",
-    ),
-    "**/Microsoft.PowerShell_profile.ps1",
+    "~/.bashrc, ~/.bash_profile, ~/.bash_login, ~/.bash_logout, ~/.profile, ~/.bash_aliases, ~/.zshrc",
+    "~/.zshenv, ~/.zprofile, ~/.zlogin, ~/.config/fish/config.fish, /etc/profile, /etc/profile.d",
+    "/etc/bash.bashrc, /etc/bashrc, /etc/zshrc, /etc/zsh, $profile*, **/Microsoft.PowerShell_profile.ps1",
 )
 _GIT_HOOKS = Places("**/.git/hooks")
 _FETCHES = r"(?i)\b(?:curl|wget|nc|ncat|socat|base64|iex|iwr|irm|invoke-\w+)\b|/dev/tcp/"

@@ -5,17 +5,8 @@ from mcp_audit.effects.model import Effects
 from mcp_audit.effects.risks.rule import Evidence, Places, RiskRule, portable
 
 _VITAL = Places(
-    *(
-        "/boot",
-        "/etc/security",
-        "/etc/pam.d",
-        "/etc/ssh",
-        "/etc/passwd",
-        "/etc/shadow",
-        "/etc/sudoers",
-        "/etc/fstab",
-    ),
-    *("/System", "c:/windows/system32"),
+    "/boot, /etc/security, /etc/pam.d, /etc/ssh, /etc/passwd, /etc/shadow, /etc/sudoers, /etc/fstab",
+    "/System, c:/windows/system32",
 )
 _WHOLE_FOLDER = (
     r"(?:/(?:etc|bin|sbin|lib|lib64|usr|usr/bin|usr/lib|var|var/lib|library)|c:/windows|~/\.(?:ssh|gnupg))"

@@ -4,9 +4,9 @@ from mcp_audit.effects.model import Effects
 from mcp_audit.effects.risks.rule import Evidence, Places, RiskRule, portable
 
 _RECORDS = Places(
-    *("~/.bash_history", "~/.zsh_history", "~/.local/share/fish/fish_history", "**/ConsoleHost_history.txt"),
-    *("/var/log/auth.log*", "/var/log/secure*", "/var/log/audit", "/var/log/wtmp", "/var/log/btmp"),
-    *("/var/log/lastlog", "/var/log/syslog", "/var/log/system.log", "c:/windows/system32/winevt/logs"),
+    "~/.bash_history, ~/.zsh_history, ~/.local/share/fish/fish_history, **/ConsoleHost_history.txt",
+    "/var/log/auth.log*, /var/log/secure*, /var/log/audit, /var/log/wtmp, /var/log/btmp, /var/log/lastlog",
+    "/var/log/syslog, /var/log/system.log, c:/windows/system32/winevt/logs",
 )
 
 

@@ -83,9 +83,7 @@ def _without_text(words: tuple[Word, ...], options: Options) -> list[Word]:
     skips = dict.fromkeys(options.text.split(), 1) | dict.fromkeys(options.pairs.split(), 2)
     starts = tuple((options.instead_of_first or "").split())
     is_pattern_due = options.instead_of_first is not None and not any(
-        word.text.startswith(starts)
-        or (word.text[:1] == "-" and word.text[-1:] in "ef" and len(word.text) < 6)
-        for word in words
+        word.text.startswith(starts) or _is_bundle_with_script(word.text) for word in words
     )
     shown: list[Word] = []
     to_skip = 0
@@ -99,6 +97,11 @@ def _without_text(words: tuple[Word, ...], options: Options) -> list[Word]:
         else:
             shown.append(word)
     return shown
+
+
+def _is_bundle_with_script(text: str) -> bool:
+    """As in `sed -ne SCRIPT` and `grep -rf FILE`."""
+    return text.startswith("-") and text.endswith(("e", "f")) and len(text) < 6
 
 
 def _written(program: str, words: tuple[Word, ...], shown: list[Word]) -> list[Word]:

@@ -5,15 +5,8 @@ same answers. Anything with an expansion, an escape, a bracket or a second line 
 """
 
 from mcp_audit.effects.shell.regex import regex
-from mcp_audit.effects.shell.script import (
-    FileUse,
-    Plumbing,
-    Redirect,
-    Script,
-    SimpleCommand,
-    Word,
-    is_device,
-)
+from mcp_audit.effects.shell.script import FileUse, Plumbing, Redirect, Script, SimpleCommand, Word, is_device
+from mcp_audit.effects.vocabulary import word_set
 
 _LONGEST_LINE = 8192
 _QUOTED = r"""'[^'\0]*+'|"(?:[^"$`\\\0]++|\\[^$`"\\\n\0])*+\""""
@@ -23,9 +16,9 @@ _COMMAND = rf"{_PROGRAM}(?: ++{_WORD}(?![<>]))*+(?: ++(?:2>&1|2?>>? *+{_WORD})(?
 _LINE = regex(rf"{_COMMAND}(?:(?:&&|\|\|?|;) *+{_COMMAND})*+")
 _TOKEN = regex(rf"(&&|\|\|?|;|$)|2>&1|(2?>)>? *({_WORD})|({_WORD})")
 _QUOTES = regex(_QUOTED)
-_NOT_PROGRAMS = frozenset(
-    "case coproc declare do done elif else esac export fi for function if in local popd pushd readonly select then"  # noqa: SIM905
-    " typeset unset unsetenv until while".split()
+_NOT_PROGRAMS = word_set(
+    "case coproc declare do done elif else esac export fi for function if in local popd pushd readonly select then"
+    " typeset unset unsetenv until while"
 )
 
 
@@ -42,9 +35,7 @@ def read_plain_line(line: str, script: Script) -> list[SimpleCommand] | None:
         joiner, operator, target, text = token.groups()
         if text:
             start = start if words else token.start()
-            words.append(
-                _word(text) if "'" in text or '"' in text else Word(text, True, "*" in text or "?" in text)
-            )
+            words.append(_word(text))
         elif operator:
             redirects += (Redirect(operator, word := _word(target), start),)
             files += [] if is_device(word.text) else [FileUse(word, "write_file", True, token.start())]
@@ -65,5 +56,7 @@ def read_plain_line(line: str, script: Script) -> list[SimpleCommand] | None:
 
 
 def _word(text: str) -> Word:
+    if "'" not in text and '"' not in text:
+        return Word(text, True, "*" in text or "?" in text)
     bare = _QUOTES.sub("", text)
     return Word(_QUOTES.sub(lambda quoted: quoted[0][1:-1], text), True, "*" in bare or "?" in bare)

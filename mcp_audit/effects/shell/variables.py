@@ -8,6 +8,7 @@ from tree_sitter import Node
 from mcp_audit.effects.shell.order import sure_until
 from mcp_audit.effects.shell.regex import regex
 from mcp_audit.effects.shell.words import read_word, text_of
+from mcp_audit.effects.vocabulary import word_set
 
 # Text that means the same in and out of quotes, so it can take the place of an expansion.
 _PLAIN_VALUE = regex(r"[\w./~@:+,-]+", re.ASCII)
@@ -15,18 +16,7 @@ _LONGEST_VALUE = 4096  # each of `b=$a$a; c=$b$b` doubles it
 _EXPANSIONS = {"simple_expansion", "expansion", "command_substitution"}
 _VARIABLE = regex(r"\$(\w+)|\$\{(\w+)\}")
 # With one of these in the line, a variable may be set in a way that the tree does not show.
-_SET_VARIABLES = {
-    ".",
-    "builtin",
-    "command",
-    "eval",
-    "getopts",
-    "mapfile",
-    "read",
-    "readarray",
-    "source",
-    "trap",
-}
+_SET_VARIABLES = word_set(". builtin command eval getopts mapfile read readarray source trap")
 
 # The exact value of these cannot be known, but it cannot matter either: a new temporary name, or digits.
 _STAND_INS = (
