@@ -1,4 +1,4 @@
-"""Which package a server's command asks a launcher for, such as `npx -y postmark-mcp@latest`. Pure."""
+"""Which package a server's command asks a launcher for, such as `npx -y postmark-mcp@latest`."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -45,15 +45,16 @@ def _node_packages(file: Path, name: str) -> Iterator[Package]:
     """The package that holds the file, if it is the one asked for. `name` may also be that of its command."""
     real = Path(os.path.realpath(file))
     if "node_modules" in file.parts + real.parts and os.path.isfile(real):
-        for package in islice((package for folder in real.parents for package in _manifest(folder)), 1):
-            if name in (package[0], file.name) or not (name or package[0] in _LAUNCHERS_OWN):
-                yield package
+        package = next(filter(None, map(_package_at, real.parents)), None)
+        if package and (name in (package[0], file.name) if name else package[0] not in _LAUNCHERS_OWN):
+            yield package
 
 
-def _manifest(folder: Path) -> Iterator[Package]:
+def _package_at(folder: Path) -> Package | None:
     with suppress(ValueError, LookupError, TypeError, RecursionError):
         manifest = json.loads(_read(folder / "package.json"))
-        yield str(manifest["name"]), str(manifest["version"])
+        return str(manifest["name"]), str(manifest["version"])
+    return None
 
 
 def _python_packages(file: Path, name: str) -> Iterator[Package]:
@@ -76,10 +77,9 @@ def _distributions(environment: Path) -> Iterator[tuple[Package, Path]]:
 
 def _kept_by_launcher(launch: Launch, cwd: str) -> Iterable[Package]:
     if launch.registry == "pypi":
-        # pipx leaves the work to uv where it finds that.
-        environments = _uv_environments(launch) + (
-            _pipx_environments() if launch.launcher == "pipx run" else []
-        )
+        environments = _uv_environments(launch)  # pipx also leaves the work to uv, where that is installed
+        if launch.launcher == "pipx run":
+            environments += _pipx_environments()
         packages = (package for folder in environments for package, _ in _distributions(Path(folder)))
         return (package for package in packages if package[0] == launch.name)
     if launch.launcher.split()[0] not in ("npx", "npm"):
@@ -91,7 +91,7 @@ def _kept_by_launcher(launch: Launch, cwd: str) -> Iterable[Package]:
     digest = sha512(os.fsencode(launch.spec)).hexdigest()[:16]
     caches = _folders(("npm_config_cache", "NPM_CONFIG_CACHE"), "~/.npm", "$LOCALAPPDATA/npm-cache")
     folders = (*projects, *(Path(cache, "_npx", digest) for cache in caches))
-    return islice((one for folder in folders for one in _manifest(folder / "node_modules" / launch.name)), 1)
+    return islice(filter(None, (_package_at(folder / "node_modules" / launch.name) for folder in folders)), 1)
 
 
 def _uv_environments(launch: Launch) -> list[str]:

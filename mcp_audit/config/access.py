@@ -37,13 +37,13 @@ def apply(settings: Settings, section: AccessSection, inputs: Inputs) -> Setting
     trusted += [load_policy(inputs.policy_flag)] if inputs.policy_flag else []
     # From a file that nobody named come its rules alone: its redaction patterns could blank the log.
     policies = trusted + (policies_in(section_of(inputs.local), inputs.local) if inputs.local else [])
+    is_named = bool(inputs.policy_flag or section.file)
     sources = [*settings.sources, *filter(None, [settings.team_policy_path])]
     if settings.team_policy_path and (of_team := load_copy(settings.team_policy_path)):
         # Naming a tool in an allow rule lifts a hook's doubt about it, which must not undo the user's own rules.
-        has_own = bool(inputs.policy_flag or section.file) or any(_can_refuse(one.layer) for one in policies)
+        has_own = is_named or any(_can_refuse(one.layer) for one in policies)
         marks = {"only_restricts": has_own} | ({"protects": True} if of_team.protect else {})
         policies.append(of_team._replace(layer=of_team.layer | marks))
-    is_named = bool(inputs.policy_flag or section.file)
     refusal = next(filter(None, [policy.refusal for policy in reversed(trusted)]), section.refusal or "error")
     # The protections can only refuse, so any file may turn them on, and only a trusted one may turn them off.
     said = {policy.protect for policy in trusted} | {policy.protect or None for policy in policies}

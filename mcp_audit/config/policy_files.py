@@ -209,16 +209,9 @@ def _expand(tools: list[str], groups: dict[str, list[str]], spot: Spot, inside: 
 def _anchor(pattern: str, folder: str) -> str:
     """As in .gitignore, a bare name matches at any depth, and a relative path starts at the file's folder."""
     pattern = pattern.replace(os.sep, "/")
-    if "/" not in pattern.rstrip("/") and pattern.rstrip("/") not in (
-        "",
-        ".",
-        "..",
-        "~",
-        "**",
-        PROJECT,
-        WORKTREES,
-    ):
-        return "**/" + pattern.rstrip("/")
+    name = pattern.rstrip("/")
+    if "/" not in name and name not in ("", ".", "..", "~", "**", PROJECT, WORKTREES):
+        return "**/" + name
     if pattern.startswith((PROJECT, WORKTREES, "**")):
         return pattern
     pattern = pattern if pattern.startswith("~") else os.path.join(folder, pattern)

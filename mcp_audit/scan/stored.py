@@ -6,6 +6,7 @@ from typing import Any
 
 from mcp_audit.detection.triage import Arguments, DetectorInput, Output, RpcMessage, Unparsed
 from mcp_audit.log.event import Event, only
+from mcp_audit.log.sources import TAPS, is_model_request
 from mcp_audit.modelproxy.definitions import tool_lists_in
 from mcp_audit.wire import exact, jsonrpc, lenient
 
@@ -34,12 +35,12 @@ def inputs_in(event: Event, request_params: Any) -> Iterator[DetectorInput]:
         yield from _in_unparsed(event)
     elif kind not in _MESSAGES:
         return
-    elif event["source"] == "model" and method != jsonrpc.TOOL_CALL:
+    elif is_model_request(event["source"], method):
         for field in "arguments", "result":
             yield from tool_lists_in(event.get(field), field)
     elif kind == "request" and method == jsonrpc.TOOL_CALL:
         yield Arguments(event.get("arguments"))
-    elif event["source"] in ("stdio", "http"):
+    elif event["source"] in TAPS:
         yield _as_message(event, request_params)
     else:
         outputs = event.get("result"), event.get("error")
