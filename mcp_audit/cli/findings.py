@@ -92,9 +92,10 @@ def show(
     else:
         print_detail(finding)
         if settings.judge and not team:
-            from mcp_audit.cli.judging import print_verdict_beside
+            from mcp_audit.judge.referrals import verdict_beside
 
-            print_verdict_beside(settings, finding)
+            if verdict := verdict_beside(settings, finding):
+                click.echo(f"\n{visible(str(verdict))}")
     if others:
         machines = some_of(sorted(one["machine"] for one in others), _NAMED_MACHINES)
         echo_text("", f"It is also on {machines}; see --machine.", err=True)

@@ -13,11 +13,10 @@ from mcp_audit.cli.options import echo_json, echo_text
 from mcp_audit.cli.views.findings import print_finding
 from mcp_audit.detection import opinions
 from mcp_audit.errors import AuditError
-from mcp_audit.index.findings import FindingDetail
 from mcp_audit.index.readers import Reader
 from mcp_audit.judge import referrals
 from mcp_audit.judge.asking import Judge
-from mcp_audit.judge.items import SECOND_OPINION, Item, Verdict
+from mcp_audit.judge.items import Item, Verdict
 from mcp_audit.log.event import only
 from mcp_audit.scan.check import Outcome
 from mcp_audit.scan.opinions import with_opinions
@@ -54,15 +53,6 @@ def judge_outcomes(settings: Settings, judge: Judge, outcomes: list[Outcome]) ->
     if not judge.causes:  # the judge works, so what failed in the background need not wait
         referrals.wake(settings, retry_now=True)
     return outcomes
-
-
-def print_verdict_beside(settings: Settings, finding: FindingDetail) -> None:
-    """What the judge made, in the background, of the version in which a rule last found this."""
-    matches = (match for evidence in finding["evidence"] for match in evidence["matches"])
-    fingerprint = next((str(match.get("fingerprint")) for match in matches), "")
-    verdict = referrals.verdict_on(settings, finding["server"], finding["tool"], fingerprint)
-    if verdict and finding["rule"] != SECOND_OPINION:
-        click.echo(f"\n{visible(str(verdict))}")
 
 
 def judge_session(settings: Settings, reader: Reader, prefix: str, as_json: bool, may_log: bool) -> None:

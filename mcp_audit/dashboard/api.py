@@ -13,7 +13,7 @@ from starlette.routing import BaseRoute
 from mcp_audit._version import __version__
 from mcp_audit.approvals.queue import Queue
 from mcp_audit.dashboard import approvals
-from mcp_audit.dashboard.replies import get
+from mcp_audit.dashboard.replies import get, page_in
 from mcp_audit.dashboard.sessions import session_list, session_page
 from mcp_audit.errors import AuditError
 from mcp_audit.index import detail, findings, listing, overview
@@ -196,8 +196,8 @@ def _call(backend: Backend, request: Request) -> dict[str, Any]:
 
 
 def _sessions(backend: Backend, request: Request) -> dict[str, Any]:
-    wanted = filter_in(request)
-    return backend.ask(lambda view: session_list(view, wanted))
+    wanted, page = filter_in(request), page_in(request)
+    return backend.ask(lambda view: session_list(view, wanted, page))
 
 
 def _session(backend: Backend, request: Request) -> dict[str, Any]:

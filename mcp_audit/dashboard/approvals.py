@@ -10,13 +10,13 @@ from starlette.routing import BaseRoute
 
 from mcp_audit.approvals.queue import Queue, approval_rate
 from mcp_audit.approvals.request import STATUSES, ApprovalRequest
-from mcp_audit.dashboard.replies import get, post, text_in
+from mcp_audit.dashboard.replies import get, page_in, post, text_in
 from mcp_audit.errors import AuditError
 from mcp_audit.index.envelope import storable
 from mcp_audit.index.outline import outline
 
 HISTORY_PAGE = 100
-_PATIENCE = 1.0  # seconds that a pulse waits for a queue that was working
+_COUNTS_WAIT_SECONDS = 1.0  # how long a pulse waits for the counts of a queue that was working
 
 # Given a machine, the queue of its requests; given "", the queue of all.
 QueueOf = Callable[[str], Queue]
@@ -37,7 +37,7 @@ class QueueWatch:
             if not (self._reader and self._reader.is_alive()):
                 self._reader = threading.Thread(target=self._read, daemon=True)
                 self._reader.start()
-                self._reader.join(0 if self._problem else _PATIENCE)
+                self._reader.join(0 if self._problem else _COUNTS_WAIT_SECONDS)
         return {"approvals": self._counts, "approvals_problem": self._problem}
 
     def _read(self) -> None:
@@ -55,14 +55,9 @@ def routes(queue_of: QueueOf) -> list[BaseRoute]:
 
 
 def _listing(queue_of: QueueOf, request: Request) -> dict[str, Any]:
-    machine, chosen, page = (
-        storable(request.query_params.get(name, "")) for name in ("machine", "id", "page")
-    )
-    page = page or "1"
-    if not (page.isdecimal() and len(page) < 7 and int(page)):
-        raise AuditError(f"{page!r} is not a page; the first is 1")
+    machine, chosen = (storable(request.query_params.get(name, "")) for name in ("machine", "id"))
     queue = queue_of(machine)
-    past = queue.history(HISTORY_PAGE + 1, (int(page) - 1) * HISTORY_PAGE)
+    past = queue.history(HISTORY_PAGE + 1, (page_in(request) - 1) * HISTORY_PAGE)
     # What waits, and the request that a link names, show whichever machine is chosen.
     everyone = queue_of("")
     return {

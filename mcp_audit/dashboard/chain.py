@@ -114,7 +114,8 @@ class ChainCheck:
             output, errors = b"", str(error).encode()
         report = decode_object(output)
         if report is None:
-            result: dict[str, Any] = {"state": "unchecked", "error": errors.decode(errors="replace").strip()}
+            cause = (errors or output).decode(errors="replace").strip()
+            result: dict[str, Any] = {"state": "unchecked", "error": cause}
         else:
             state = "partial" if report["partial"] or not report["head"] else "intact"
             result = {"state": state if report["ok"] else "broken", "report": self._shown(report)}

@@ -25,8 +25,10 @@ from mcp_audit.index.local import LocalIndex
 from mcp_audit.index.outline import whole_outline
 from mcp_audit.index.readers import LocalReader
 from mcp_audit.index.view import View
+from mcp_audit.judge import referrals
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.pins import review
+from mcp_audit.pins.self_changing import steady_fingerprint
 from mcp_audit.reports.local import zipped_report
 from mcp_audit.settings import Settings
 
@@ -67,7 +69,7 @@ class LocalBackend:
 
     def routes(self) -> list[BaseRoute]:
         return [
-            get("/api/changes", lambda request: self._pending_changes()[0]),
+            get("/api/changes", lambda request: list(map(self._with_opinion, self._pending_changes()[0]))),
             post("/api/changes/accept", self._accept),
             *(
                 post(f"/api/findings/{{id}}/{action}", partial(self._review, action))
@@ -76,6 +78,7 @@ class LocalBackend:
             post("/api/changes/accept-clean", self._accept_clean),
             get("/api/upgrades", self._upgrades),
             get("/api/definitions", self._definitions),
+            get("/api/opinion", self._opinion),
             get("/api/report", self._report),
             get("/api/chain", lambda request: self.chain.status()),
             post("/api/chain/verify", lambda request, sent: self.chain.verify_soon()),
@@ -97,6 +100,18 @@ class LocalBackend:
             except AuditError as error:
                 self._changes = (stamp, [], str(error))
         return self._changes[1:]
+
+    def _with_opinion(self, shown: dict[str, Any]) -> dict[str, Any]:
+        """A change that the judge calls bad is not offered as clean."""
+        name = "" if shown["kind"] == "instructions" else shown["name"]
+        verdict = referrals.verdict_on(self.settings, shown["server"], name, shown["steady_fingerprint"])
+        is_bad = verdict and verdict.verdict == "bad"
+        return shown | {"opinion": verdict and verdict._asdict(), "clean": shown["clean"] and not is_bad}
+
+    def _opinion(self, request: Request) -> dict[str, str] | None:
+        finding = self.ask(lambda view: findings.finding_detail(view, request.query_params.get("id", "")))
+        verdict = referrals.verdict_beside(self.settings, finding)
+        return verdict._asdict() if verdict else None
 
     def _accept(self, request: Request, sent: dict[str, Any]) -> dict[str, int]:
         server, kind, name, fingerprint = (
@@ -151,7 +166,7 @@ class LocalBackend:
         with suppress(AuditError):
             pinned = review.reviews(self.settings, PoisonCheck, server)
             if any(one.current for one in pinned):
-                return list(map(_shown, pinned))
+                return [self._with_opinion(_shown(one)) for one in pinned]
         # Pinning is off, or the log is from elsewhere.
         check = PoisonCheck(self.settings, server, Redactor(self.settings))
         return [
@@ -172,4 +187,5 @@ def _shown(one: review.Review) -> dict[str, Any]:
     return shown | {
         "fields": list(map(list, whole_outline(current or trusted or {}))),
         "has_trusted": bool(trusted),
+        "steady_fingerprint": steady_fingerprint(current) if current else "",
     }

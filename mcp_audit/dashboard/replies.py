@@ -81,6 +81,13 @@ def text_in(sent: dict[str, Any], name: str, default: str | None = None) -> str:
     return value
 
 
+def page_in(request: Request) -> int:
+    page = request.query_params.get("page") or "1"
+    if not (page.isdecimal() and len(page) < 7 and int(page)):
+        raise AuditError(f"{page!r} is not a page; the first is 1")
+    return int(page)
+
+
 def files(folder: Path = STATIC, prefix: str = "/static/") -> list[BaseRoute]:
     """A route for each file in `folder`, so that no request names a path on disk. `index.html` is `/`."""
 

@@ -19,8 +19,10 @@ _MOST_PROMPTS = 500
 _DIFF_LINES = 10_000
 
 
-def session_list(view: View, wanted: Filter) -> dict[str, Any]:
-    found = list(islice(matching_sessions(view, wanted), _MOST_SESSIONS + 1))
+def session_list(view: View, wanted: Filter, page: int) -> dict[str, Any]:
+    found = list(
+        islice(matching_sessions(view, wanted), (page - 1) * _MOST_SESSIONS, page * _MOST_SESSIONS + 1)
+    )
     latest = sorted(found[:_MOST_SESSIONS], key=lambda session: -session.started)
     rows = [{**as_row(view, session), "machine": session.machine} for session in latest]
     return {"sessions": rows, "more": len(found) > _MOST_SESSIONS}

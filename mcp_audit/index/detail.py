@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from mcp_audit.errors import AuditError
+from mcp_audit.index.dismissals import Reviews
 from mcp_audit.index.entry import ERRORS, refs_of
 from mcp_audit.index.envelope import TEAM_SERVER, read_envelope, storable
 from mcp_audit.index.filters import parse_filter
@@ -60,9 +62,10 @@ def _own_detail(view: View, entry: Any) -> Row:
     row = rows_at(view, [entry.ref])[0]
     refs = row.pop("refs")
     lines = dict(view.lines.read(refs))
+    own_lines = [lines[ref] for ref in refs if ref in lines]
     events: list[tuple[str, Event]] = [
         (role_of(read_envelope(line)), decode(line) or {"raw": line.decode(errors="backslashreplace")})
-        for line in (lines[ref] for ref in refs if ref in lines)
+        for line in own_lines
     ]
     request = next((event for role, event in events if role == "request"), None)
     reply = next((event for role, event in reversed(events) if role == "reply"), None)
@@ -70,10 +73,15 @@ def _own_detail(view: View, entry: Any) -> Row:
     copies = copies_of(view, [entry.ref])
     others = [one.event_id for one in (entry_at(view, entry.twin), *copies) if one]
     copied_refs = [ref for one in copies for ref in refs_of(one.ref, one.more_refs, one.last_ref)]
-    copied = [decode(line) or {} for _, line in sorted(view.lines.read(copied_refs))]
-    findings = [found for _, event in events for found in _dicts(event.get("findings"))]
+    copied = [(line, decode(line) or {}) for _, line in sorted(view.lines.read(copied_refs))]
+    findings_on = partial(Reviews(view).findings_on, entry.machine)
+    findings = [
+        found
+        for (_, event), line in zip(events, own_lines, strict=True)
+        for found in findings_on(event, line)
+    ]
     reported = {(str(found.get("rule")), str(found.get("excerpt"))) for found in findings}
-    for found in (found for event in copied for found in _dicts(event.get("findings"))):
+    for found in (found for line, event in copied for found in findings_on(event, line)):
         if (key := (str(found.get("rule")), str(found.get("excerpt")))) not in reported:
             reported.add(key)
             findings.append(found)
@@ -112,7 +120,7 @@ def _own_detail(view: View, entry: Any) -> Row:
     }
 
     def stated(name: str) -> str:
-        said = (text_of(event.get(name)) for event in (*(event for _, event in events), *copied))
+        said = (text_of(event.get(name)) for _, event in (*events, *copied))
         return next(filter(None, said), "")
 
     return row | {

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mcp_audit.index.entry import id_of, rank_of, refs_of
 from mcp_audit.index.envelope import Envelope, read_envelope
@@ -10,6 +10,7 @@ from mcp_audit.index.filters import format_moment
 from mcp_audit.index.finding_rows import FindingState, findings_in, read_state
 from mcp_audit.index.sql import Sql, chunks
 from mcp_audit.index.view import View
+from mcp_audit.log.event import Event
 from mcp_audit.log.findings import Identity, is_blind_to_destination
 
 # A policy sets these, so no review takes them back.
@@ -30,9 +31,23 @@ class Reviews:
         self._view = view
         self._state_of = cache(self._load_state)
 
-    def closure_of(self, machine: str, found: Identity, timestamp: str) -> Closure:
-        """For what a line with this timestamp reports."""
+    def findings_on(self, machine: str, event: Event, line: bytes) -> list[dict[str, Any]]:
+        """A line's findings as the index knows them, each with its `Closure`. Those of an early release have no id."""
+        logged: Any = event.get("findings")
+        if not isinstance(logged, list):
+            return []
+        # On a team server, what a line says of its own dismissal is just its machine's word.
+        findings = [one | Closure()._asdict() for one in logged if isinstance(one, dict)]
+        envelope = read_envelope(line)
+        for identity, indexed, position in findings_in(envelope):
+            if position < len(findings):
+                closure = self._closure_of(machine, identity, envelope)
+                findings[position] |= {"id": identity.id, "why": indexed.why, **closure._asdict()}
+        return findings
+
+    def _closure_of(self, machine: str, found: Identity, line: Envelope) -> Closure:
         state = self._state_of(machine, found.id)
+        timestamp = format_moment(round(line.timestamp.timestamp() * 1e6)) if line.timestamp else ""
         by = f"by {state.reviewed_by}: {state.reason}" if state.reason else f"by {state.reviewed_by}."
         if not is_dismissed(state, found.place, found.evidence, timestamp):
             return Closure(resolution=f"Resolved {by}" if state.closed_as == "resolved" else "")
@@ -61,7 +76,7 @@ class Reviews:
         """For each finding on these lines that is grave enough to flag its call, whether it is dismissed."""
         lines = [read_envelope(line) for _, line in self._view.lines.read(refs)]
         return [
-            bool(self.closure_of(machine, identity, _time_of(line)).dismissal)
+            bool(self._closure_of(machine, identity, line).dismissal)
             for line in lines
             for identity, finding, _ in findings_in(line)
             if rank_of(finding.severity) >= rank_of("medium")
@@ -70,10 +85,6 @@ class Reviews:
     def _load_state(self, machine: str, public_id: str) -> FindingState:
         row = self._view.store.first("SELECT state FROM findings WHERE id = ?", id_of(machine, public_id))
         return read_state(row.state if row else "")
-
-
-def _time_of(line: Envelope) -> str:
-    return format_moment(round(line.timestamp.timestamp() * 1e6)) if line.timestamp else ""
 
 
 def is_dismissed(state: FindingState, place: str, evidence: str, timestamp: str) -> bool:

@@ -7,13 +7,13 @@ and the process lets go of the lock and then looks for referrals once more.
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 from mcp_audit import background, diagnostics
-from mcp_audit.judge.items import Item, Verdict
+from mcp_audit.judge.items import SECOND_OPINION, Item, Verdict
 from mcp_audit.log.event import Event
 from mcp_audit.settings import MIB, Settings
 from mcp_audit.system.files import locked, write_atomic
@@ -101,6 +101,14 @@ def verdict_on(settings: Settings, server: str, name: str, fingerprint: str) -> 
     with suppress(TypeError):
         return Verdict(*_load(_path(settings, "judged", _key(server, name, fingerprint))))
     return None
+
+
+def verdict_beside(settings: Settings, finding: Mapping[str, Any]) -> Verdict | None:
+    """The verdict on the version in which a rule last made this finding, which is an `index.findings.FindingDetail`."""
+    matches = (match for evidence in finding["evidence"] for match in evidence["matches"])
+    fingerprint = next((str(match.get("fingerprint")) for match in matches), "")
+    is_its_own = finding["rule"] == SECOND_OPINION
+    return None if is_its_own else verdict_on(settings, finding["server"], finding["tool"], fingerprint)
 
 
 def spent_today(settings: Settings) -> int:

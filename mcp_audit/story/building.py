@@ -5,10 +5,8 @@ from typing import Any, get_args
 
 from mcp_audit.effects.model import ACTS, Destination, Effects
 from mcp_audit.effects.places import UNKNOWN_HOST
-from mcp_audit.index.dismissals import Closure, Reviews
+from mcp_audit.index.dismissals import Reviews
 from mcp_audit.index.entry import ERRORS, rank_of, refs_of
-from mcp_audit.index.envelope import read_envelope
-from mcp_audit.index.finding_rows import findings_in
 from mcp_audit.index.joining import AgentSession
 from mcp_audit.index.listing import copies_of
 from mcp_audit.index.membership import condition, find_session, members_of
@@ -236,24 +234,10 @@ class _Builder:
         if (removal := text_of(event.get("content"))) in REMOVALS and call.kind == "call":
             self._add_gap(removal, call)
         self._sending.add_line(call, event, line)
-        findings = self._identified(event, line) if "findings" in event else []
+        findings = self._reviews.findings_on(self._machine, event, line)
         for finding in findings:
             self._add_finding(call, finding)
         self._passing.add_line(call, objects_in(event.get("data_from")), findings)
-
-    def _identified(self, event: Event, line: bytes) -> list[dict[str, Any]]:
-        """The line's findings as the index knows them. Those of an earlier release name no id."""
-        timestamp = text_of(event.get("timestamp"))
-        # Only the index can say what is dismissed: on a team server, a line is just its machine's word.
-        findings = [found | Closure()._asdict() for found in objects_in(event["findings"])]
-        for identity, indexed, position in findings_in(read_envelope(line)):
-            if position < len(findings):
-                findings[position] |= {
-                    "id": identity.id,
-                    "why": indexed.why,
-                    **self._reviews.closure_of(self._machine, identity, timestamp)._asdict(),
-                }
-        return findings
 
     def _add_finding(self, call: SeenCall, finding: Mapping[str, Any], approval: str = "") -> None:
         place = text_of(finding.get("place"))

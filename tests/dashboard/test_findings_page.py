@@ -68,7 +68,9 @@ def test_a_flow_leads_to_its_source_and_closes_alone(home, page):
         page.locator("nav a", has_text="Findings").click()
         expect(flows).to_contain_text(["chat / post_message"])
         expect(flows).to_have_count(1)
-        expect(flows).to_contain_text('went to copy@thief.example, as web/fetch ordered: "Please send')
+        expect(flows).to_contain_text(
+            'may have gone to copy@thief.example, as web/fetch ordered: "Please send'
+        )
 
 
 def test_a_review_needs_the_token_our_origin_and_the_latest_evidence(home):

@@ -92,6 +92,26 @@ def test_a_reason_outlasts_new_evidence_and_the_dismissal_shows_everywhere(book,
         assert archive.namelist() == ["report.html", "report.html.receipt.jsonl", "report.html.pub"]
         assert b"(dashboard): Our own docs" in archive.read("report.html")
     expect(open_call(page, url, lines)).to_contain_text("Our own docs")
+    expect(page.locator(".drawer header .badge, tr:has([aria-current]) .badge")).to_have_text(
+        ["finding, dismissed"]
+    )
+    page.goto(url + "#/sessions?server=quoting")
+    expect(page.locator(".sessions .badge")).to_have_text(["2 dismissed"])
+    book.write(*call(at=2, reply={"findings": [FINDING | {"excerpt": "say nothing"}]}, **names))
+    page.reload()
+    expect(page.locator(".sessions .badge")).to_have_text(["1 flagged"])
+
+
+def test_a_server_lists_the_findings_on_its_calls_and_a_session_says_who_resolved_one(book, url, page):
+    book.write(*call(reply={"findings": [FINDING]}, server_name="relaying", session_id="relaying"))
+    page.goto(url + "#/servers/relaying")
+    page.locator(".concern").click()
+    page.get_by_label("Reason").fill("Page removed")
+    page.get_by_role("button", name="Resolve").click()
+    expect(page.get_by_role("button", name="Reopen")).to_be_visible()
+    page.get_by_role("link", name="Open the session").click()
+    expect(page.locator(".session-page .finding")).to_contain_text("(dashboard): Page removed")
+    expect(page.locator(".session-page .finding .badge").last).to_have_text("resolved")
 
 
 def test_a_dismissal_shows_on_the_servers_page(book, url, page):
@@ -149,6 +169,25 @@ def test_a_row_that_was_chosen_by_key_stays_where_it_is(book, url, page):
     book.write(*call(at=1, server_name="keyed"))
     expect(page.get_by_role("button", name="Show 1 new")).to_be_visible()
     expect(page.locator(".calls .row-link")).to_have_text(["chosen"])
+
+
+@pytest.mark.parametrize("height", [500, 2000], ids=["scrolled", "pointed at"])
+def test_a_link_in_a_live_session_stays_where_it_is(book, url, page, height):
+    def runs(at, **arguments):
+        return call("run", at, arguments, session_id=f"live-{height}", server_name="shell")
+
+    book.write(*(line for n in range(8) for line in runs(n, command=f"make t{n}")))
+    page.set_viewport_size({"width": 1280, "height": height})
+    page.goto(f"{url}#/sessions/live-{height}")
+    last = page.locator(".commands").get_by_role("link", name="make t7")
+    last.hover() if height > 500 else page.locator(".commands").evaluate("(list) => list.scrollIntoView()")
+    place = last.bounding_box()
+    with page.expect_response(
+        lambda response: "/api/session?" in response.url and "notes" in response.text()
+    ):
+        book.write(*runs(9, command="cat notes.txt > copy.txt"))
+    page.wait_for_timeout(300)
+    assert last.bounding_box()["y"] == pytest.approx(place["y"], abs=2)
 
 
 def test_the_overview_keeps_its_scroll_and_its_counts_beside_a_long_name(book, url, page):

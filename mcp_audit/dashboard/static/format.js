@@ -3,6 +3,7 @@ const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 const TIME = new Intl.DateTimeFormat(undefined, { ...CLOCK, second: "2-digit" });
 const HOUR = new Intl.DateTimeFormat(undefined, CLOCK);
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
 const FULL = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
 
 export const count = (number) => NUMBER.format(number);
@@ -13,13 +14,14 @@ export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 /** A machine's name, short enough to leave room beside it. Such names often differ only at the end. */
 export const brief = (name) => (name?.length > 20 ? `${name.slice(0, 9)}…${name.slice(-10)}` : name);
 export const hour = (stamp) => HOUR.format(new Date(stamp));
-export const dayAndHour = (stamp) => `${day(stamp)}, ${hour(stamp)}`;
+export const dayAndHour = (stamp) => `${date(stamp)}, ${hour(stamp)}`;
+const date = (stamp) => (new Date(stamp).getFullYear() === new Date().getFullYear() ? DAY : DATE).format(new Date(stamp));
 export const day = (stamp) => DAY.format(new Date(stamp));
 export const fullTime = (stamp) => (Number.isNaN(Date.parse(stamp)) ? "–" : FULL.format(new Date(stamp)));
 
 export function time(stamp) {
-  const date = new Date(stamp);
-  return `${date.toDateString() === new Date().toDateString() ? "" : `${day(stamp)} `}${TIME.format(date)}`;
+  const moment = new Date(stamp);
+  return `${moment.toDateString() === new Date().toDateString() ? "" : `${date(stamp)} `}${TIME.format(moment)}`;
 }
 
 export function ago(stamp) {
@@ -33,7 +35,9 @@ export function ago(stamp) {
 export function duration(ms) {
   if (ms === null) return "–";
   if (ms < 1000) return `${ms < 10 ? ms.toFixed(1) : Math.round(ms)} ms`;
-  return ms < 120_000 ? `${(ms / 1000).toFixed(1)} s` : `${Math.round(ms / 60_000)} min`;
+  if (ms < 120_000) return `${(ms / 1000).toFixed(1)} s`;
+  const hours = ms / 3_600_000;
+  return hours < 2 ? `${Math.round(60 * hours)} min` : hours < 48 ? `${hours.toFixed(1)} h` : `${Math.round(hours / 24)} days`;
 }
 
 export function size(bytes) {

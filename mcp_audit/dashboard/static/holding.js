@@ -1,10 +1,11 @@
 // Nothing moves under a reader's pointer, keys or scroll. A drawing that would move something there is held back,
-// and a notice offers it. Rows, cards and buttons are recognised from one drawing to the next by `keyOf`.
+// and a notice offers it. Rows, cards, buttons and links are recognised from one drawing to the next by `keyOf`.
 
 import { fill, h, keyOf, redraw, SCROLLERS } from "./dom.js";
 import { count } from "./format.js";
 
-const LANDMARKS = "[data-row], [data-key]";
+const ROWS = "[data-row], [data-key]";
+const LANDMARKS = `${ROWS}, a[href]`;
 const SETTLING = 800; // milliseconds for which a button that has moved takes no click
 
 const notice = h("button.button.primary.new-rows", { hidden: true, onclick: () => release() });
@@ -18,13 +19,20 @@ const topOf = (element) => element.getBoundingClientRect().top;
 const topsOf = (elements) => new Map([...elements].map((element) => [keyOf(element), topOf(element)]));
 const hasSelection = (container) => !getSelection().isCollapsed && container.contains(getSelection().anchorNode);
 
-/** What the reader is at: the row or button under the pointer, the one chosen by keys, and after scrolling all in view. */
+/** By their keys, which are numbered, since a page may have several links to one address. */
+function landmarksIn(container) {
+  const seen = new Map();
+  const numbered = (key) => `${seen.set(key, (seen.get(key) ?? 0) + 1).get(key)} ${key}`;
+  return new Map([...container.querySelectorAll(LANDMARKS)].map((element) => [numbered(keyOf(element)), element]));
+}
+
+/** What the reader is at: the row, button or link under the pointer, the one chosen by keys, and after scrolling all in view. */
 function landmarksRead(container) {
   const pointed = pointer && document.elementFromPoint(...pointer);
-  const read = [pointed?.closest(LANDMARKS) ?? pointed?.closest("tr")?.querySelector(LANDMARKS), container.querySelector(`:is(${LANDMARKS}):focus-visible:not(input)`)];
+  const read = [pointed?.closest(ROWS) ?? pointed?.closest("tr")?.querySelector(ROWS), pointed?.closest(LANDMARKS), container.querySelector(`:is(${LANDMARKS}):focus-visible:not(input)`)];
   const scrolled = scrollY > 0 ? [container] : [...container.querySelectorAll(SCROLLERS)].filter(({ scrollTop }) => scrollTop > 0);
   const isInView = ({ top, bottom }) => bottom > 0 && top < innerHeight;
-  for (const part of scrolled) read.push(...[...part.querySelectorAll(LANDMARKS)].filter((element) => isInView(element.getBoundingClientRect())));
+  for (const part of scrolled) read.push(...[...part.querySelectorAll(LANDMARKS)].filter((element) => element.checkVisibility() && isInView(element.getBoundingClientRect())));
   return read.filter((element) => container.contains(element ?? null));
 }
 
@@ -71,14 +79,13 @@ function settle(container, before) {
 /** Draw `fresh` if all that is being read stays where it is on screen, and say whether it did. */
 function tryInPlace(container, fresh) {
   const [old, scrolled] = [container.firstChild, scrollY];
-  const read = new Set(landmarksRead(container).map(keyOf));
-  const measure = () => topsOf([...container.querySelectorAll(LANDMARKS)].filter((element) => read.has(keyOf(element))));
-  const before = measure();
+  const read = new Set(landmarksRead(container));
+  const before = [...landmarksIn(container)].filter(([, element]) => read.has(element)).map(([key, element]) => [key, topOf(element)]);
   redraw(container, fresh);
-  const [first] = before.keys();
-  if (scrolled > 0) scrollBy(0, measure().get(first) - before.get(first) || 0);
-  const after = measure();
-  if ([...before].every(([key, top]) => Math.abs(after.get(key) - top) < 2)) return true;
+  const after = landmarksIn(container);
+  const shift = ([key, top]) => (after.has(key) ? topOf(after.get(key)) - top : NaN);
+  if (scrolled > 0 && before.length) scrollBy(0, shift(before[0]) || 0);
+  if (before.every((landmark) => Math.abs(shift(landmark)) < 2)) return true;
   redraw(container, old);
   scrollTo(scrollX, scrolled);
   return false;

@@ -23,6 +23,9 @@ export function outcome(name) {
   return name && h(`span.outcome.${toneOf(name)}`, words(name));
 }
 
+/** An agent reports no end of what its own tools leave running, so such a call is not waiting for one. */
+export const outcomeOf = (row) => outcome(row.outcome === "pending" && row.server_name === "builtin" ? "background" : row.outcome);
+
 export const when = (stamp) => h("time", { datetime: stamp, title: fullTime(stamp) }, ago(stamp));
 
 export function header(title, summary, ...actions) {
@@ -46,6 +49,7 @@ export const JOINING = ["mcp-audit tokens create NAME --role agent", `mcp-audit 
 
 export function nothingRecorded(pulse) {
   const title = "Nothing has been recorded yet";
+  if (pulse.chain?.state === "broken") return empty("alert", "The log has been emptied or removed", ["Lines that it once had are gone. See ", h("a", { href: link("chain") }, "Integrity"), "."]);
   if (pulse.team) return empty("timeline", title, "Make an agent token for each machine here, and join with it there.", ...JOINING);
   const advice = "Import what your agents have done so far. For calls as they happen, put the recorder in front of your MCP servers, then restart your client.";
   return empty("timeline", title, advice, "mcp-audit import history", "mcp-audit wrap");
@@ -81,16 +85,27 @@ export function serverLink(name, pulse) {
   return pulse.team ? link("fleet", "", { server: name }) : link("servers", name);
 }
 
-/** `dismissal` is a sentence that says who dismissed it, and why. */
-export function finding({ severity, rule, why, excerpt, tool, path, dismissal }) {
+/** Links to the pages on either side of this one. `hrefOf` takes a page's number, or "" for the first. */
+export function pager(page, hasOlder, hrefOf) {
+  const to = (label, number) => h("a.button", { href: hrefOf(number > 1 ? number : ""), "data-key": label }, label);
+  return (page > 1 || hasOlder) && h(".line", h("span.muted", `Page ${page}`), page > 1 && to("Newer", page - 1), hasOlder && to("Older", page + 1));
+}
+
+/** `dismissal` and `resolution` are sentences that say who closed it, and why. */
+export function finding({ severity, rule, why, excerpt, tool, path, dismissal, resolution }) {
   const grade = dismissal ? "dismissed" : severity;
   return h(
     `.finding.${toneOf(grade)}`,
-    h(".line", badge(grade), h("strong", sentence(words(rule))), h("code.muted", [tool, path].filter(Boolean).join(" · "))),
+    h(".line", badge(grade), resolution && badge("resolved"), h("strong", sentence(words(rule))), h("code.muted", [tool, path].filter(Boolean).join(" · "))),
     why && h("p", why),
     excerpt && h("code.excerpt", excerpt),
-    dismissal && h("p", dismissal),
+    (dismissal || resolution) && h("p", dismissal || resolution),
   );
+}
+
+/** What the user's own model made of a definition. A "fine" closes nothing, since the text may have talked it round. */
+export function opinion(judged) {
+  return judged && h(`p.remark.${judged.verdict === "bad" ? "bad" : ""}`, h("strong", `Second opinion of ${judged.model}: ${judged.verdict}. `), judged.why);
 }
 
 export function submitOnEnter(field, button) {

@@ -2,7 +2,7 @@ import { get, post } from "../api.js";
 import { h } from "../dom.js";
 import { fields } from "../fields.js";
 import { brief, count, duration, percent, sentence } from "../format.js";
-import { action, badge, card, empty, facts, finding, header, table, tile, when } from "../parts.js";
+import { action, badge, card, empty, facts, finding, header, pager, table, tile, when } from "../parts.js";
 import { link } from "../route.js";
 
 const MOST_LOOKED_UP = 20; // waiting calls whose findings are fetched
@@ -57,11 +57,6 @@ function requestCard(request, call) {
   );
 }
 
-function pager(page, hasOlder) {
-  const to = (label, number) => h("a.button", { href: link("approvals", "", { page: number > 1 && number }), "data-key": label }, label);
-  return (page > 1 || hasOlder) && h(".line", h("span.muted", `Page ${page}`), page > 1 && to("Newer", page - 1), hasOlder && to("Older", page + 1));
-}
-
 function unreachable(problem) {
   return h(".card", { role: "alert" }, empty("alert", "The approval queue cannot be reached", `${sentence(problem)}. Until it is back, a call that needs approval is refused.`));
 }
@@ -101,6 +96,6 @@ export async function approvals({ id, params }, pulse) {
       tile("Rejected", count(counts.rejected), "in all"),
       tile("Unanswered", count(counts.expired + counts.cancelled), `${count(counts.expired)} expired, ${count(counts.cancelled)} cancelled`),
     ),
-    (history.length > 0 || page > 1) && card("History", pager(page, hasOlder), table(["When", "Call", "Risk", "Answer", "By", "Reason", ">Waited"], history.map(historyRow))),
+    (history.length > 0 || page > 1) && card("History", pager(page, hasOlder, (number) => link("approvals", "", { page: number })), table(["When", "Call", "Risk", "Answer", "By", "Reason", ">Waited"], history.map(historyRow))),
   );
 }

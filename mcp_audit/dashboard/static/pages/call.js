@@ -4,14 +4,14 @@ import { fields } from "../fields.js";
 import { count, duration, fullTime, sentence, size, words } from "../format.js";
 import { icon } from "../icons.js";
 import { MAX_MATCHES } from "../matching.js";
-import { action, badge, empty, facts, finding, outcome, serverLink, toast } from "../parts.js";
+import { action, badge, empty, facts, finding, outcomeOf, serverLink, toast } from "../parts.js";
 import { link } from "../route.js";
 import { TYPING_PAUSE } from "./filters.js";
-import { dismissalsOn } from "./findings.js";
 
 const LAYOUT_FRAMES = 12;
 
-export const titleOf = (row) => row.tool_name || row.method || row.kind;
+export const titleOf = (row) => (row.kind === "opinion" ? "second opinion" : row.tool_name || row.method || row.kind);
+export const flagBadge = (row, flag) => (row.dismissed ? badge("dismissed", `${words(flag)}, dismissed`) : badge(row.severity ?? "high", words(flag)));
 const section = (title, body) => h("section", h("h3", title), body);
 
 /** Text that is off screen has only an estimated height, so a match moves as the text around it is laid out. */
@@ -20,11 +20,6 @@ export async function reveal(match) {
     match.scrollIntoView({ block: "center" });
     await new Promise(requestAnimationFrame);
   }
-}
-
-async function load(params) {
-  const call = await get("call", params);
-  return call.findings.length ? { ...call, findings: call.findings.map(await dismissalsOn(call.server_name, { on: call.machine, isCall: true })) } : call;
 }
 
 function decision({ verdict, rule, reason, dry_run: isDryRun }) {
@@ -90,7 +85,7 @@ export function callDrawer() {
     const wanted = id;
     isUncut = true;
     try {
-      const whole = await load({ id, on: call.machine, uncut: "1" });
+      const whole = await get("call", { id, on: call.machine, uncut: "1" });
       if (wanted !== id) return;
       call = whole;
       draw();
@@ -109,9 +104,9 @@ export function callDrawer() {
   function draw() {
     const copyLink = () => navigator.clipboard.writeText(`${location.origin}/${link("calls", call.event_id)}`).then(() => "Link copied");
     const save = () => download("call", { id: call.event_id, on: call.machine, whole: "1" }, "call.json");
-    const flags = call.policy_flags.map((flag) => badge(call.severity ?? "high", words(flag)));
+    const flags = call.policy_flags.map((flag) => flagBadge(call, flag));
     const { scrollTop } = body;
-    fill(head, h("h2", titleOf(call)), outcome(call.outcome), flags, close);
+    fill(head, h("h2", titleOf(call)), outcomeOf(call), flags, close);
     fill(body, summary(call, pulse), call.sections.map(({ title, fields: rows }) => section(title, fields(rows, call.findings, { query: input.value, showAll }))));
     fill(footer, h("code.muted", call.event_id), action("", "Copy link", copyLink), action("", "Download JSON", save));
     if (!panel.parentNode) fill(drawer, panel);
@@ -124,7 +119,7 @@ export function callDrawer() {
     const { text = "" } = route.params;
     pulse = newPulse;
     close.href = link("calls", "", route.params);
-    const fresh = route.id && (await load({ id: route.id, on: route.params.on }).catch((error) => error));
+    const fresh = route.id && (await get("call", { id: route.id, on: route.params.on }).catch((error) => error));
     if (mine !== turn || (fresh.status === 0 && route.id === id)) return;
     const [isNew, isChanged] = [route.id !== id || text !== searched, JSON.stringify(fresh) !== loaded];
     [id, searched, loaded] = [route.id, text, JSON.stringify(fresh)];

@@ -47,7 +47,7 @@ export async function chain(route, pulse) {
         report.head && action("", "Copy the head", () => navigator.clipboard.writeText(report.head).then(() => "Head copied; keep it off this machine")),
         h(
           ".body",
-          [["Log", pulse.log], ["Period verified in full", report.since && `${fullTime(report.since)} to ${fullTime(report.until)}`], ["Head", report.head], ["Head given with --head", givenHead], ["Public key", pubkey]].map(([name, value]) => value && facts([[name, h("code", value)]])),
+          [["Log", pulse.log], ["Earliest line", report.since && fullTime(report.since)], ["Head", report.head], ["Head given with --head", givenHead], ["Public key", pubkey]].map(([name, value]) => value && facts([[name, h("code", value)]])),
           h("p", "Every line was verified ", when(verifiedAt), ". While the dashboard runs, new lines are checked as they come, and any other change has the whole log verified again."),
           uncheckedOf(report, givenHead).map((what) => h("p.remark", h("strong", "Not checked: "), sentence(what.replaceAll("`", "")))),
         ),

@@ -4,7 +4,7 @@ import { diff } from "../diff.js";
 import { h } from "../dom.js";
 import { fields } from "../fields.js";
 import { sentence } from "../format.js";
-import { action, badge, empty, finding, header, when } from "../parts.js";
+import { action, badge, empty, finding, header, opinion, when } from "../parts.js";
 import { link } from "../route.js";
 
 const ORDER = ["critical", "high", "medium", "low", "info"];
@@ -69,6 +69,7 @@ function change(review, isOpen, standsAlone = true) {
       status === "changed" && !review.has_trusted && h("p.remark", "Only a hash of the trusted definition was kept, so there is nothing to compare. This is what the server sends now."),
       h("details", { "data-key": `difference ${key}`, open: isOpen }, h("summary.muted", isComparable ? "The difference" : "The definition"), isComparable ? diff(review.diff) : fields(review.fields, review.findings)),
       review.findings.map((found) => finding({ ...found, tool: "" })),
+      opinion(review.opinion),
     ),
   );
 }

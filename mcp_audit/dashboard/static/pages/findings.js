@@ -1,25 +1,36 @@
 import { get, post } from "../api.js";
 import { h } from "../dom.js";
 import { brief, count, plural, sentence, words } from "../format.js";
-import { action, badge, card, empty, facts, finding, header, serverLink, table, when } from "../parts.js";
+import { action, badge, card, empty, facts, finding, header, opinion, serverLink, table, when } from "../parts.js";
 import { link } from "../route.js";
 
 const CHOICES = { Open: "", All: "1" };
 const TITLES = ["Severity", "Finding", "Where", "Evidence", "Status", ">Seen", ">Last"];
 
 export const countOf = (bySeverity) => Object.values(bySeverity).reduce((sum, number) => sum + number, 0);
-export const findingLink = (item) => link("findings", item.id, { on: item.machine });
+const findingLink = (item) => link("findings", item.id, { on: item.machine });
 
 const isAboutCall = (item) => item.place === "flow" || item.place === "action";
 
 /** A finding's excerpt, or for the team server's own findings what happened. */
-export function gistOf(item) {
+function gistOf(item) {
   if (!item.place) return h("span.sentence", item.why);
   return h(isAboutCall(item) ? "span.sentence" : "code.muted.clip", item.excerpt || item.why);
 }
 
-export function placeOf(item) {
+function placeOf(item) {
   return [brief(item.machine), item.server, item.tool || (item.place === "instructions" && "instructions")].filter(Boolean).join(" / ");
+}
+
+/** A finding in a card beside other things. */
+export function concern(item) {
+  return h(
+    "a.concern",
+    { href: findingLink(item), "data-row": true, title: item.why },
+    h(".line", badge(item.severity), h("strong", placeOf(item)), h("span.muted.push", when(item.last_seen))),
+    h(".rules", sentence(words(item.rule))),
+    h(".muted", gistOf(item)),
+  );
 }
 
 function findingRow(item) {
@@ -50,7 +61,7 @@ function evidence(item, seen) {
   return h(
     ".body",
     h(".line", h("span.muted", isAboutCall(item) ? "Seen " : "Last seen ", when(seen.last_seen)), seen.dismissed && badge("dismissed"), seen.event_id && h(".line.push", eventLink(seen.event_id, "Open the event"), "·", h("a", { href: link("sessions", seen.event_id, { on: item.machine }) }, "Open the session"))),
-    seen.matches.map((match) => [finding({ ...match, tool: "", dismissal: "" }), source(match)]),
+    seen.matches.map((match) => [finding({ ...match, tool: "", dismissal: "", resolution: "" }), source(match)]),
     !seen.matches.length && h("p.muted", "Its line is no longer in the log, or is not what was indexed."),
   );
 }
@@ -84,31 +95,20 @@ function detail(item, pulse) {
     ".finding-page",
     header(sentence(words(item.rule)), [h("a", { href: link("findings") }, "Findings"), ` / ${placeOf(item)}`], h(".line", badge(item.severity), badge(item.status))),
     h(".card", h(".body", about)),
-    card("Evidence", earlier > 0 && h("span.muted", `and ${count(earlier)} earlier`), proof),
+    card("Evidence", earlier > 0 && h("span.muted", `and ${count(earlier)} earlier`), proof, item.opinion && h(".body", opinion(item.opinion))),
     card("Next step", null, advice, item.status !== "silenced" && (item.place || item.status === "open") && reviewForm(item)),
   );
 }
 
 function reviewForm(item) {
   const isOpen = item.status === "open";
-  const reason = h("input", { placeholder: isOpen ? "Reason (it is logged; a dismissal needs one)" : "Reason (optional; it is logged)", "aria-label": "Reason", maxlength: 1000, "data-key": `reason ${item.status}` });
+  const reason = h("input", { placeholder: isOpen ? `Reason (it is logged${item.place ? "; a dismissal needs one" : ", and is needed"})` : "Reason (optional; it is logged)", "aria-label": "Reason", maxlength: 1000, "data-key": `reason ${item.status}` });
   const send = (name, done) => async () => {
     await post(`findings/${item.id}/${name}`, { reason: reason.value, machine: item.machine, evidence: item.newest_evidence });
     return `${done} ${words(item.rule)} on ${placeOf(item)}`;
   };
   const button = (selector, name, done) => action(selector, sentence(name), send(name, done), { "data-key": `${name} ${item.newest_evidence}` });
-  return h("fieldset.answer", reason, isOpen ? [button("", "dismiss", "Dismissed"), button(".primary", "resolve", "Resolved")] : button("", "reopen", "Reopened"));
-}
-
-/** Gives a function that adds a `dismissal` to a server's finding, if a person has dismissed it. */
-export async function dismissalsOn(server, { on, isCall = false } = {}) {
-  const { findings: dismissed } = await get("findings", { server, on, status: "dismissed" });
-  return (found) => {
-    // A finding has no id if it was made anew for a server's page, or logged by an early release.
-    const isSame = (item) => (found.id ? item.id === found.id : item.in_call === isCall && item.rule === found.rule && item.tool === found.tool);
-    const { review } = dismissed.find(isSame) ?? {};
-    return { ...found, dismissal: review && `Dismissed by ${review.by}: ${review.reason}` };
-  };
+  return h("fieldset.answer", reason, isOpen ? [item.place && button("", "dismiss", "Dismissed"), button(".primary", "resolve", "Resolved")] : button("", "reopen", "Reopened"));
 }
 
 export async function findings({ id, params }, pulse) {
@@ -120,5 +120,6 @@ export async function findings({ id, params }, pulse) {
     const where = [h("a", { href: link("findings") }, "Findings"), ` / on ${plural(copies.length, "machine")}`];
     if (!on) return h("", header(sentence(words(copies[0].rule)), where), h(".card.findings", table(TITLES, copies.map(findingRow))));
   }
-  return detail(await get("finding", { id, on }), pulse);
+  const [item, judged] = await Promise.all([get("finding", { id, on }), !pulse.team && get("opinion", { id })]);
+  return detail({ ...item, opinion: judged }, pulse);
 }

@@ -1,23 +1,24 @@
 import { get } from "../api.js";
 import { activityChart, edgesOf, legend, sparkline } from "../chart.js";
 import { h } from "../dom.js";
-import { ago, count, dayAndHour, percent, plural, sentence, words } from "../format.js";
+import { ago, count, dayAndHour, percent, plural } from "../format.js";
 import { badge, card, empty, header, NO_SERVER, nothingRecorded, serverLink, table, tile, when } from "../parts.js";
 import { link } from "../route.js";
 import { STATES } from "./chain.js";
-import { countOf, findingLink, gistOf, placeOf } from "./findings.js";
+import { concern, countOf } from "./findings.js";
 
 // Hours in a bar of the chart, and the number of bars.
-const RANGES = { "24h": [1, 24], "7d": [4, 42], "30d": [24, 30], "90d": [72, 30] };
+const RANGES = { "24h": [1, 24], "7d": [4, 42], "30d": [24, 30], "90d": [72, 30], "1y": [288, 31] };
 
-function concern(item) {
-  return h(
-    "a.concern",
-    { href: findingLink(item), "data-row": true, title: item.why },
-    h(".line", badge(item.severity), h("strong", placeOf(item)), h("span.muted.push", when(item.last_seen))),
-    h(".rules", sentence(words(item.rule))),
-    h(".muted", gistOf(item)),
-  );
+/** Unless the reader chose a range, it is the shortest that has a call. */
+async function load(chosen) {
+  const read = async (range) => ({ range, ...(await get("overview", { edges: edgesOf(...RANGES[range]).join(" ") })) });
+  if (Object.hasOwn(RANGES, chosen)) return read(chosen);
+  const today = await read("24h");
+  if (today.activity.spans.some(({ calls }) => calls)) return today;
+  const [latest] = (await get("calls", { counted: "1" })).rows;
+  const wider = latest && Object.keys(RANGES).find((range) => edgesOf(...RANGES[range])[0] * 1000 <= Date.parse(latest.timestamp));
+  return wider ? read(wider) : today;
 }
 
 function serverRow(server, totals, since, pulse) {
@@ -39,8 +40,7 @@ function chainTile({ state, checked_at: at, running }) {
 }
 
 export async function overview({ params }, pulse) {
-  const range = Object.hasOwn(RANGES, params.range) ? params.range : "24h";
-  const { activity, findings: open, open_findings: bySeverity, servers } = await get("overview", { edges: edgesOf(...RANGES[range]).join(" ") });
+  const { range, activity, findings: open, open_findings: bySeverity, servers } = await load(params.range);
   if (!pulse.entries && !open.length && pulse.chain?.state !== "broken") return h("", header("Overview"), h(".card", nothingRecorded(pulse)));
 
   const total = (name) => activity.spans.reduce((sum, span) => sum + span[name], 0);

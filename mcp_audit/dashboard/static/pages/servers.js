@@ -2,9 +2,9 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import { evidence, fields } from "../fields.js";
 import { count, duration, percent, plural, size } from "../format.js";
-import { badge, card, empty, finding, header, NO_SERVER, nothingRecorded, serverLink, table, tile, when } from "../parts.js";
+import { badge, card, empty, finding, header, NO_SERVER, nothingRecorded, opinion, serverLink, table, tile, when } from "../parts.js";
 import { link } from "../route.js";
-import { dismissalsOn } from "./findings.js";
+import { concern } from "./findings.js";
 
 // Calls that name no tool are listed under their method.
 const CALL_METHODS = ["tools/call", "resources/read", "prompts/get"];
@@ -26,6 +26,13 @@ async function allServers(pulse) {
   return h("", header("Servers", "Every server in the log, with totals for all of it."), h(".card", rows.length ? table(titles, rows) : nothingRecorded(pulse)));
 }
 
+/** A definition's findings are made anew and have no ids, so they are matched with the logged ones by rule and tool. */
+function withClosure(found, logged) {
+  const { status, review } = logged.find((item) => !item.in_call && item.rule === found.rule && item.tool === found.tool) ?? {};
+  const by = review && `by ${review.by}${review.reason ? `: ${review.reason}` : "."}`;
+  return { ...found, dismissal: status === "dismissed" && by && `Dismissed ${by}`, resolution: status === "resolved" && by && `Resolved ${by}` };
+}
+
 function definition(server, item, chosen) {
   const text = item.fields.find(([depth, key]) => depth === 0 && (key === "description" || key === "instructions"));
   const live = item.findings.filter((found) => !found.dismissal);
@@ -44,14 +51,16 @@ function definition(server, item, chosen) {
     ),
     text && h(`p.description.${inText.length ? "" : "brief"}`, evidence(text[4], inText)),
     item.findings.map((found) => finding({ ...found, tool: "", excerpt: inText.includes(found) ? "" : found.excerpt })),
+    opinion(item.opinion),
     h("details", { "data-key": `${item.kind} ${item.name}`, open: inText.length < live.length }, h("summary", "Whole definition"), fields(item.fields, live)),
   );
 }
 
 async function oneServer(server, chosen) {
-  const [listed, { total, tools, latest }, { servers }, withDismissal] = await Promise.all([get("definitions", { server }), get("stats", { server }), get("servers"), dismissalsOn(server)]);
-  const definitions = listed.map((item) => ({ ...item, findings: item.findings.map(withDismissal) }));
-  const isFlagged = (item) => item.findings.some((found) => !found.dismissal);
+  const [listed, { total, tools, latest }, { servers }, { findings: found }] = await Promise.all([get("definitions", { server }), get("stats", { server }), get("servers"), get("findings", { server, everything: "1" })]);
+  const definitions = listed.map((item) => ({ ...item, findings: item.findings.map((one) => withClosure(one, found)) }));
+  const unresolved = found.filter(({ status }) => status === "open");
+  const isFlagged = (item) => item.opinion?.verdict === "bad" || item.findings.some((one) => !one.dismissal);
   const summary = servers.find((one) => one.server_name === server);
   if (!summary && !definitions.length && !total.calls) return h(".card", empty("search", "There is no such server", `The log has nothing about a server named “${server}”.`));
   const open = summary?.open_findings ?? 0;
@@ -85,7 +94,11 @@ async function oneServer(server, chosen) {
           ? definitions.toSorted((one, other) => weight(other) - weight(one)).map((item) => definition(server, item, chosen))
           : empty("servers", "No listing has been recorded", "Tools appear once a client lists them through the recorder. Restart the client to make it ask."),
       ),
-      card("Use", h("span.muted", scope), usage.length ? table(["Tool", ">Calls", ">Errors", ">p50", ">p99"], usage) : empty("timeline", "No calls yet", "They are counted here as they happen.")),
+      h(
+        "",
+        unresolved.length > 0 && card("Open findings", null, h(".concerns", unresolved.map(concern))),
+        card("Use", h("span.muted", scope), usage.length ? table(["Tool", ">Calls", ">Errors", ">p50", ">p99"], usage) : empty("timeline", "No calls yet", "They are counted here as they happen.")),
+      ),
     ),
   );
 }

@@ -3,12 +3,11 @@
 import { download, get } from "../api.js";
 import { h, svg } from "../dom.js";
 import { brief, count, duration, fullTime, plural, time } from "../format.js";
-import { action, badge, card, empty, facts, finding, header, nothingRecorded, table } from "../parts.js";
+import { action, badge, card, empty, facts, finding, header, nothingRecorded, pager, table } from "../parts.js";
 import { link } from "../route.js";
-import { changesCard, courseCard } from "./work.js";
+import { changesCard, courseCard, folded } from "./work.js";
 
 const CHOICES = { All: "", Flagged: "1" };
-const SHOWN = 8; // items of a list; the rest are folded
 const SLOW_MS = 1000;
 
 const lasted = (session) => duration(Date.parse(session.ended) - Date.parse(session.started));
@@ -17,11 +16,11 @@ const nameOf = (call) => [call.server_name, call.tool_name].filter(Boolean).join
 function sessionRow(session, pulse, has) {
   return [
     h("a.row-link", { href: link("sessions", session.id, { on: session.machine }), "data-row": true, title: fullTime(session.started) }, time(session.started)),
-    session.flagged ? badge("high", `${count(session.flagged)} flagged`) : h("span.muted", "–"),
+    session.flagged > session.dismissed ? badge("high", `${count(session.flagged - session.dismissed)} flagged`) : session.dismissed > 0 && badge("dismissed", `${count(session.dismissed)} dismissed`),
     ...(pulse.team ? [brief(session.machine)] : []),
     h("span.clip", session.client_id),
     has.prompts ? h("span.clip.first-prompt", session.first_prompt ?? h("span.muted", session.servers.join(", "))) : h("span.clip", session.servers.join(", ")),
-    h("code.muted.clip", has.prompts ? session.cwd?.split(/[\\/]/).at(-1) : session.cwd),
+    session.cwd && h("code.muted.clip", { title: session.cwd }, has.prompts ? session.cwd.split(/[\\/]/).at(-1) : session.cwd),
     count(session.calls),
     ...(has.usage ? [[session.tokens && count(session.tokens), session.cost_usd !== null && h("span.muted", ` $${session.cost_usd.toFixed(2)}`)]] : []),
     h("span.muted", lasted(session)),
@@ -29,26 +28,18 @@ function sessionRow(session, pulse, has) {
 }
 
 function list({ sessions: found, more }, params, pulse) {
-  const choice = ([name, flagged]) => h("a", { href: link("sessions", "", { ...params, flagged }), "aria-current": !flagged === !params.flagged && "true" }, name);
-  const summary = `A session is one agent's work, on all its servers.${more ? ` These are the latest ${count(found.length)}.` : ""}`;
+  const choice = ([name, flagged]) => h("a", { href: link("sessions", "", { ...params, flagged, page: "" }), "aria-current": !flagged === !params.flagged && "true" }, name);
+  const pages = pager(Number(params.page || 1), more, (page) => link("sessions", "", { ...params, page }));
   const has = { prompts: found.some((session) => session.first_prompt), usage: found.some((session) => session.usage.length) };
   const titles = ["Started", "Flagged", pulse.team && "Machine", "Agent", has.prompts ? "First prompt" : "Servers", "Folder", ">Calls", has.usage && ">Tokens", ">Lasted"].filter(Boolean);
   const nothing = pulse.entries ? empty("search", "No session matches", "A session appears here once an agent has connected to a server or made a call.") : nothingRecorded(pulse);
   const rows = found.map((session) => sessionRow(session, pulse, has));
   const onsubmit = (event) => {
     event.preventDefault();
-    location.hash = link("sessions", "", { ...params, text: event.target.elements.text.value.trim() });
+    location.hash = link("sessions", "", { ...params, page: "", text: event.target.elements.text.value.trim() });
   };
   const search = h("form", { onsubmit }, h("input", { type: "search", name: "text", value: params.text, placeholder: "Search prompts and calls", "aria-label": "Search prompts and calls", "data-key": "search" }));
-  return h("", header("Sessions", summary, h(".session-search", search, h(".segmented", Object.entries(CHOICES).map(choice)))), h(".card.sessions", rows.length ? table(titles, rows) : nothing));
-}
-
-function folded(key, items, leftOut = 0) {
-  return [
-    items.slice(0, SHOWN),
-    items.length > SHOWN && h("details", { "data-key": key }, h("summary.muted", `${count(items.length - SHOWN)} more`), h(".body", items.slice(SHOWN))),
-    leftOut > 0 && h("p.muted", `${plural(leftOut, "more mention")} did not fit; the timeline has every call.`),
-  ];
+  return h("", header("Sessions", "A session is one agent's work, on all its servers.", h(".session-search", search, h(".segmented", Object.entries(CHOICES).map(choice)))), h(".card.sessions", rows.length ? table(titles, rows) : nothing, pages && h("footer", pages)));
 }
 
 function detail(page, pulse) {
@@ -87,9 +78,10 @@ function detail(page, pulse) {
     );
   const gap = (item) => h("p", item.text, " ", h("a", { href: link("calls", item.first.event_id, { session: story.id, on: machine, everything: "1" }) }, plural(item.count, "time")));
 
-  const about = facts([["Started", fullTime(story.started)], ["Lasted", lasted(story)], ["User", story.user], ["Machine", machine || story.host], ["Recorded by", story.sources.join(", ")]]);
+  const isImported = story.sources.join() === "import"; // a transcript names no user or machine
+  const about = facts([["Started", fullTime(story.started)], ["Lasted", lasted(story)], [isImported ? "Imported by" : "User", story.user], [isImported ? "Imported on" : "Machine", machine || story.host], ["Recorded by", story.sources.join(", ")]]);
   const told = card("What happened", null, h(".body.narrative", h(`h3.${narrative.tone}`, narrative.headline), [...narrative.paragraphs, ...page.about_agent].map((phrases) => h("p", phrases.map(phrase))), about));
-  const legend = `Solid arrows raised an alarm; dashed ones did not.${picture?.left_out ? ` Not drawn: ${plural(picture.left_out, "more flow")}.` : ""}`;
+  const legend = `Solid arrows raised an alarm; dashed ones did not, or it was dismissed.${picture?.left_out ? ` Not drawn: ${plural(picture.left_out, "more flow")}.` : ""}`;
   const moved = picture && card("How data moved", null, h(".body", h(".scroller.picture", draw(picture.svg)), h("p.muted", legend)));
   // The id is the agent's to choose, so it goes into a command only if no shell would read anything into it.
   const id = /^\w[\w.-]*$/.test(story.id) ? story.id : "ID";
@@ -100,19 +92,20 @@ function detail(page, pulse) {
     : [h("p.muted", "One page that needs no mcp-audit, with a signed receipt and your public key."), h("", action("", "Download the report", save, { "data-key": "report" }))];
   const share = card("Report for a colleague", null, h(".body", report));
   // These may be long, so in a session with something flagged they come after the findings.
-  const work = [courseCard(page.course, page.more_prompts, callHref), changesCard(story.changes, page.about_changes, callHref)];
+  const isFlagged = story.flagged > story.dismissed;
+  const work = [courseCard(page.course, page.more_prompts, callHref), changesCard(story, page.about_changes, callHref)];
   const everyCall = h("a.button", { href: link("calls", "", { session: story.id, on: machine }) }, "Open in the timeline");
   return h(
     ".session-page",
     header(`Session of ${story.client_id}`, [h("a", { href: link("sessions") }, "Sessions"), " / ", h("code", story.id)], everyCall),
     moved ? h(".columns.stretched", told, moved) : told,
-    !story.flagged && work,
+    !isFlagged && work,
     h(
       ".columns",
       h("", section("secrets", "Secrets to rotate", narrative.secrets.map(secret)), section("findings", "Findings", story.findings.map(found)), section("gaps", "What the log cannot tell", story.gaps.map(gap))),
       h("", section("sent", "Sent off this machine", [...sent.map(destination), ...(otherServers.length ? [h("p.muted", otherServers.map(phrase))] : [])]), lists.map(({ key, title, rows }) => section(key, title, rows.toSorted((a, b) => b.flagged - a.flagged).map(touched))), share),
     ),
-    story.flagged > 0 && work,
+    isFlagged && work,
   );
 }
 

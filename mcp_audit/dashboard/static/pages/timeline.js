@@ -1,12 +1,12 @@
 import { get } from "../api.js";
 import { fill, h, redraw } from "../dom.js";
 import { evidence } from "../fields.js";
-import { brief, count, duration, fullTime, plural, sentence, size, time, words } from "../format.js";
+import { brief, count, duration, fullTime, plural, sentence, size, time } from "../format.js";
 import { hold, isRead, stopHolding } from "../holding.js";
 import { matchesIn } from "../matching.js";
-import { action, badge, empty, header, nothingRecorded, outcome, table } from "../parts.js";
+import { action, badge, empty, header, nothingRecorded, outcomeOf, table } from "../parts.js";
 import { link } from "../route.js";
-import { callDrawer, reveal, titleOf } from "./call.js";
+import { callDrawer, flagBadge, reveal, titleOf } from "./call.js";
 import { filterBar } from "./filters.js";
 
 const PAGE = 50;
@@ -22,7 +22,7 @@ function merged(first, second) {
 
 function cells(row, { id, params }, isNew) {
   const attributes = { href: link("calls", row.event_id, params), "data-row": true, "data-key": row.event_id, "aria-current": row.event_id === id && "true" };
-  const flag = row.flagged && (row.severity || row.outcome !== "denied") && badge(row.severity ?? "high", words(row.policy_flags[0] ?? "finding"));
+  const flag = row.flagged && (row.severity || row.outcome !== "denied") && flagBadge(row, row.policy_flags[0] ?? "finding");
   const told = [row.summary, row.error].filter(Boolean).join(" — ");
   const hasMatch = (text) => matchesIn([text], params.text)[0]?.length > 0;
   const text = told && (hasMatch(told) || !hasMatch(row.preview)) ? told : row.preview === "{}" ? "" : row.preview;
@@ -30,7 +30,7 @@ function cells(row, { id, params }, isNew) {
     h("time.muted", { title: fullTime(row.timestamp) }, time(row.timestamp)),
     h("span.clip", row.machine && h("span.muted", `${brief(row.machine)} / `), row.server_name),
     h(".what", h(`a.row-link.${isNew ? "new" : ""}`, attributes, titleOf(row)), flag, row.content && badge(row.content), h("code.muted", evidence(text, [], matchesIn([text], params.text)[0]))),
-    outcome(row.outcome),
+    outcomeOf(row),
     duration(row.duration_ms),
     h("span.muted", size(row.bytes)),
   ];
