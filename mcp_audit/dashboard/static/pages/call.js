@@ -39,11 +39,11 @@ function summary(call, pulse) {
       ["Duration", call.duration_ms !== null && duration(call.duration_ms)],
       ["Size", size(call.bytes)],
       ["Chain line", Number.isInteger(call.n) && count(call.n)],
-      ["Also recorded as", call.twin && h("a", { href: link("calls", call.twin) }, call.twin.slice(0, 8))],
+      ["Also recorded as", call.twin && h("a", { href: link("calls", call.twin, { of: call.machine }) }, call.twin.slice(0, 8))],
       ["Time", fullTime(call.timestamp)],
     ]),
     call.remarks.map((remark, index) => h(`p.remark.${call.edited && !index ? "bad" : ""}`, remark)),
-    call.prompt && section("Prompt", h("a.words.clamped", { href: link("calls", call.prompt.event_id) }, call.prompt.text || `[${call.prompt.content ?? "no text"}]`)),
+    call.prompt && section("Prompt", h("a.words.clamped", { href: link("calls", call.prompt.event_id, { of: call.machine }) }, call.prompt.text || `[${call.prompt.content ?? "no text"}]`)),
     call.findings.length > 0 && section("Findings", call.findings.slice(0, 100).map(finding)),
     call.decision && section("Decision", decision(call.decision)),
   ];
@@ -102,7 +102,7 @@ export function callDrawer() {
   }
 
   function draw() {
-    const copyLink = () => navigator.clipboard.writeText(`${location.origin}/${link("calls", call.event_id)}`).then(() => "Link copied");
+    const copyLink = () => navigator.clipboard.writeText(`${location.origin}/${link("calls", call.event_id, { of: call.machine })}`).then(() => "Link copied");
     const save = () => download("call", { id: call.event_id, on: call.machine, whole: "1" }, "call.json");
     const flags = call.policy_flags.map((flag) => flagBadge(call, flag));
     const { scrollTop } = body;
@@ -119,7 +119,7 @@ export function callDrawer() {
     const { text = "" } = route.params;
     pulse = newPulse;
     close.href = link("calls", "", route.params);
-    const fresh = route.id && (await get("call", { id: route.id, on: route.params.on }).catch((error) => error));
+    const fresh = route.id && (await get("call", { id: route.id, on: route.of ?? route.params.on }).catch((error) => error));
     if (mine !== turn || (fresh.status === 0 && route.id === id)) return;
     const [isNew, isChanged] = [route.id !== id || text !== searched, JSON.stringify(fresh) !== loaded];
     [id, searched, loaded] = [route.id, text, JSON.stringify(fresh)];

@@ -41,7 +41,7 @@ function findingRow(item) {
     gistOf(item),
     badge(item.status),
     count(item.count),
-    h("span.muted", when(item.last_seen)),
+    h("span.muted", item.arrived_at ? ["arrived ", when(item.arrived_at)] : when(item.last_seen)),
   ];
 }
 
@@ -78,6 +78,7 @@ function detail(item, pulse) {
     ["Seen", plural(item.count, "time")],
     ["First seen", when(item.first_seen)],
     ["Last seen", when(item.last_seen)],
+    ["Arrived", item.arrived_at && when(item.arrived_at)],
     ["Last review", review && [review.by, ", ", when(review.at)]],
     ["Reason", review?.reason],
     ["Owner's note", note && [`Marked ${note.status} on the machine, `, when(note.at), note.reason && `: ${note.reason}`]],

@@ -85,11 +85,8 @@ function detail(page, pulse) {
   const moved = picture && card("How data moved", null, h(".body", h(".scroller.picture", draw(picture.svg)), h("p.muted", legend)));
   // The id is the agent's to choose, so it goes into a command only if no shell would read anything into it.
   const id = /^\w[\w.-]*$/.test(story.id) ? story.id : "ID";
-  const save = () => download("report", { id: story.id }, `report-${id}.zip`);
-  // A report is signed with its writer's key, which a team server does not have.
-  const report = pulse.team
-    ? h("code.command", `mcp-audit report ${id} --team --machine ${machine} --out report-${id.slice(0, 8)}.html`)
-    : [h("p.muted", "One page that needs no mcp-audit, with a signed receipt and your public key."), h("", action("", "Download the report", save, { "data-key": "report" }))];
+  const save = () => download("report", { id: story.id, on: machine }, `report-${id}.zip`);
+  const report = [h("p.muted", `One page that needs no mcp-audit, with a signed receipt and ${pulse.team ? "the server's" : "your"} public key.`), h("", action("", "Download the report", save, { "data-key": "report" }))];
   const share = card("Report for a colleague", null, h(".body", report));
   // These may be long, so in a session with something flagged they come after the findings.
   const isFlagged = story.flagged > story.dismissed;

@@ -14,14 +14,17 @@ const MAX_ROWS = 1000;
 const SEARCH_STEPS = 40;
 const LONGEST_CALL = 6 * 3_600_000; // milliseconds for which a row without a reply is watched for one
 
+/** On a team server, two machines may use one id. */
+const keyOf = ({ event_id: id, machine }) => (machine ? `${id} ${machine}` : id);
+
 /** The rows of `first`, and then those of `second` that it does not have. */
 function merged(first, second) {
-  const ids = new Set(first.map((row) => row.event_id));
-  return [...first, ...second.filter((row) => !ids.has(row.event_id))];
+  const ids = new Set(first.map(keyOf));
+  return [...first, ...second.filter((row) => !ids.has(keyOf(row)))];
 }
 
-function cells(row, { id, params }, isNew) {
-  const attributes = { href: link("calls", row.event_id, params), "data-row": true, "data-key": row.event_id, "aria-current": row.event_id === id && "true" };
+function cells(row, { id, of, params }, isNew) {
+  const attributes = { href: link("calls", row.event_id, { ...params, of: row.machine }), "data-row": true, "data-key": keyOf(row), "aria-current": row.event_id === id && row.machine === (of ?? row.machine) && "true" };
   const flag = row.flagged && (row.severity || row.outcome !== "denied") && flagBadge(row, row.policy_flags[0] ?? "finding");
   const told = [row.summary, row.error].filter(Boolean).join(" — ");
   const hasMatch = (text) => matchesIn([text], params.text)[0]?.length > 0;
@@ -67,10 +70,10 @@ export async function timeline(firstRoute, firstPulse) {
 
   function drawRows(fresh = new Set()) {
     const titles = ["Time", "Server", "Call", "Outcome", ">Duration", ">Size"];
-    const shown = rows.filter((row) => !withheld.has(row.event_id));
+    const shown = rows.filter((row) => !withheld.has(keyOf(row)));
     const older = next && h("footer", action("", route.params.text ? "Search further back" : "Show older", loadOlder, { "data-key": "older" }));
     const warning = isEdited && h("p.remark.bad", "Some lines are not what was indexed, so they were not searched. ", h("a", { href: link("chain") }, "See what was edited."));
-    redraw(list, h("", warning, shown.length ? table(titles, shown.map((row) => cells(row, route, fresh.has(row.event_id)))) : nothing(), older));
+    redraw(list, h("", warning, shown.length ? table(titles, shown.map((row) => cells(row, route, fresh.has(keyOf(row))))) : nothing(), older));
   }
 
   function showNew() {
@@ -117,9 +120,9 @@ export async function timeline(firstRoute, firstPulse) {
   async function loadNewer() {
     if (!(await firstLoad)) return (firstLoad = loadFirst());
     if (withheld.size > MAX_ROWS) return;
-    const [mine, known] = [turn, new Set(rows.map((row) => row.event_id))];
+    const [mine, known] = [turn, new Set(rows.map(keyOf))];
     const running = rows.findLast((row) => ["unknown", "pending"].includes(row.outcome) && Date.now() - Date.parse(row.timestamp) < LONGEST_CALL);
-    const isFarEnough = (last) => known.has(last.event_id) && !(running && last.timestamp >= running.timestamp);
+    const isFarEnough = (last) => known.has(keyOf(last)) && !(running && last.timestamp >= running.timestamp);
     let page = await get("calls", route.params);
     const { total } = page;
     let latest = page.rows;
@@ -129,9 +132,9 @@ export async function timeline(firstRoute, firstPulse) {
     }
     if (mine !== turn || !list.isConnected) return;
     // Rows past the last known one are older than those on screen, and wait for "Show older".
-    if (next) latest = latest.slice(0, latest.findLastIndex((row) => known.has(row.event_id)) + 1 || latest.length);
+    if (next) latest = latest.slice(0, latest.findLastIndex((row) => known.has(keyOf(row))) + 1 || latest.length);
     const isHeld = isBeingRead();
-    for (const row of latest) if (!known.has(row.event_id)) withheld.add(row.event_id);
+    for (const row of latest) if (!known.has(keyOf(row))) withheld.add(keyOf(row));
     rows = page.next || isHeld ? merged(latest, rows) : latest;
     fill(summary, describe(total));
     if (withheld.size && !isHeld) return showNew();
@@ -139,8 +142,10 @@ export async function timeline(firstRoute, firstPulse) {
     if (withheld.size) hold(withheld.size, isBeingRead, showNew, withheld.size > MAX_ROWS);
   }
 
-  async function update(newRoute, newPulse) {
-    const [closed, moved] = [!newRoute.id && route.id, newRoute.id !== route.id];
+  /** `of` is the machine of the call that is open. Unlike the other parameters, it does not narrow the list. */
+  async function update({ id, params: { of, ...params } }, newPulse) {
+    const newRoute = { id, of, params };
+    const [closed, moved] = [!id && list.querySelector("[aria-current]")?.dataset.key, id !== route.id || of !== route.of];
     const isNewQuery = JSON.stringify(newRoute.params) !== query;
     [route, pulse, query] = [newRoute, newPulse, JSON.stringify(newRoute.params)];
     if (moved) drawRows();
