@@ -81,26 +81,26 @@ function detail(page, pulse) {
   const isImported = story.sources.join() === "import"; // a transcript names no user or machine
   const about = facts([["Started", fullTime(story.started)], ["Lasted", lasted(story)], [isImported ? "Imported by" : "User", story.user], [isImported ? "Imported on" : "Machine", machine || story.host], ["Recorded by", story.sources.join(", ")]]);
   const told = card("What happened", null, h(".body.narrative", h(`h3.${narrative.tone}`, narrative.headline), [...narrative.paragraphs, ...page.about_agent].map((phrases) => h("p", phrases.map(phrase))), about));
-  const legend = `Solid arrows raised an alarm; dashed ones did not, or it was dismissed.${picture?.left_out ? ` Not drawn: ${plural(picture.left_out, "more flow")}.` : ""}`;
+  const legend = `Solid arrows raised an alarm; dashed ones did not${story.dismissed ? ", or it was dismissed" : ""}.${picture?.left_out ? ` Not drawn: ${plural(picture.left_out, "more flow")}.` : ""}`;
   const moved = picture && card("How data moved", null, h(".body", h(".scroller.picture", draw(picture.svg)), h("p.muted", legend)));
-  // The id is the agent's to choose, so it goes into a command only if no shell would read anything into it.
-  const id = /^\w[\w.-]*$/.test(story.id) ? story.id : "ID";
+  // The id is the agent's to choose, so only a plain one goes into a file's name.
+  const id = /^\w[\w.-]*$/.test(story.id) ? story.id : "session";
   const save = () => download("report", { id: story.id, on: machine }, `report-${id}.zip`);
-  const report = [h("p.muted", `One page that needs no mcp-audit, with a signed receipt and ${pulse.team ? "the server's" : "your"} public key.`), h("", action("", "Download the report", save, { "data-key": "report" }))];
-  const share = card("Report for a colleague", null, h(".body", report));
+  const contents = `One page for a colleague who has no mcp-audit, with a signed receipt and ${pulse.team ? "the server's" : "your"} public key`;
+  const report = action("", "Download the report", save, { "data-key": "report", title: contents });
   // These may be long, so in a session with something flagged they come after the findings.
   const isFlagged = story.flagged > story.dismissed;
   const work = [courseCard(page.course, page.more_prompts, callHref), changesCard(story, page.about_changes, callHref)];
   const everyCall = h("a.button", { href: link("calls", "", { session: story.id, on: machine }) }, "Open in the timeline");
   return h(
     ".session-page",
-    header(`Session of ${story.client_id}`, [h("a", { href: link("sessions") }, "Sessions"), " / ", h("code", story.id)], everyCall),
+    header(`Session of ${story.client_id}`, [h("a", { href: link("sessions") }, "Sessions"), " / ", h("code", story.id)], report, everyCall),
     moved ? h(".columns.stretched", told, moved) : told,
     !isFlagged && work,
     h(
       ".columns",
       h("", section("secrets", "Secrets to rotate", narrative.secrets.map(secret)), section("findings", "Findings", story.findings.map(found)), section("gaps", "What the log cannot tell", story.gaps.map(gap))),
-      h("", section("sent", "Sent off this machine", [...sent.map(destination), ...(otherServers.length ? [h("p.muted", otherServers.map(phrase))] : [])]), lists.map(({ key, title, rows }) => section(key, title, rows.toSorted((a, b) => b.flagged - a.flagged).map(touched))), share),
+      h("", section("sent", "Sent off this machine", [...sent.map(destination), ...(otherServers.length ? [h("p.muted", otherServers.map(phrase))] : [])]), lists.map(({ key, title, rows }) => section(key, title, rows.toSorted((a, b) => b.flagged - a.flagged).map(touched)))),
     ),
     isFlagged && work,
   );
