@@ -90,7 +90,10 @@ def _limits(contents: ReportContents, evidence: Evidence) -> list[str]:
     if {"hook", "import"}.isdisjoint(sources) and BUILTIN not in contents.story["servers"]:
         limits.append("No hook recorded the agent's own tools, such as its shell and its file edits.")
     if "import" in sources:
-        limits.append("Lines imported from the agent's transcript are evidence only from the import on.")
+        limits.append(
+            "Lines imported from the agent's transcript are evidence only from the import on. "
+            "Their user and machine are those of whoever imported them."
+        )
     if "model" not in sources and not contents.story["prompts"]:
         limits.append("What the user asked for and what the model said were not recorded.")
     limits.append(

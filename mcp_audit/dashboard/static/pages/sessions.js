@@ -17,7 +17,7 @@ function sessionRow(session, pulse, has) {
   return [
     h("a.row-link", { href: link("sessions", session.id, { on: session.machine }), "data-row": true, title: fullTime(session.started) }, time(session.started)),
     session.flagged > session.dismissed ? badge("high", `${count(session.flagged - session.dismissed)} flagged`) : session.dismissed > 0 && badge("dismissed", `${count(session.dismissed)} dismissed`),
-    ...(pulse.team ? [brief(session.machine)] : []),
+    ...(pulse.team ? [h("span.wrap", { title: session.machine }, brief(session.machine))] : []),
     h("span.clip", session.client_id),
     has.prompts ? h("span.clip.first-prompt", session.first_prompt ?? h("span.muted", session.servers.join(", "))) : h("span.clip", session.servers.join(", ")),
     session.cwd && h("code.muted.clip", { title: session.cwd }, has.prompts ? session.cwd.split(/[\\/]/).at(-1) : session.cwd),
