@@ -104,7 +104,7 @@ class LocalBackend:
     def _with_opinion(self, shown: dict[str, Any]) -> dict[str, Any]:
         """A change that the judge calls bad is not offered as clean."""
         name = "" if shown["kind"] == "instructions" else shown["name"]
-        verdict = referrals.verdict_on(self.settings, shown["server"], name, shown["steady_fingerprint"])
+        verdict = referrals.verdict_on(self.settings, shown["server"], name, shown["judged_as"])
         is_bad = verdict and verdict.verdict == "bad"
         return shown | {"opinion": verdict and verdict._asdict(), "clean": shown["clean"] and not is_bad}
 
@@ -184,8 +184,10 @@ class LocalBackend:
 def _shown(one: review.Review) -> dict[str, Any]:
     shown = one.as_json()
     trusted, current = shown.pop("trusted"), shown.pop("current")
+    is_addon = one.pin.latest.is_addon
     return shown | {
         "fields": list(map(list, whole_outline(current or trusted or {}))),
         "has_trusted": bool(trusted),
-        "steady_fingerprint": steady_fingerprint(current) if current else "",
+        "is_addon": is_addon,
+        "judged_as": one.current_fingerprint if is_addon else steady_fingerprint(current or {}),
     }

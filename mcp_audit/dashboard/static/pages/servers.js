@@ -74,6 +74,11 @@ async function oneServer(server, chosen) {
   ]);
   const scope = total.calls < latest ? "in the whole log" : `of the latest ${latest} calls`;
   const flagged = definitions.filter(isFlagged).length;
+  const listing = definitions.toSorted((one, other) => weight(other) - weight(one)).map((item) => definition(server, item, chosen));
+  const concerns = unresolved.length > 0 && card("Open findings", null, h(".concerns", unresolved.map(concern)));
+  if (definitions.some((item) => item.is_addon)) {
+    return h("", header(server, "The skills, rules and settings that agents load from this folder."), h(".columns.wide-first", card("Files", null, listing), concerns));
+  }
   return h(
     "",
     header(server, [h("a", { href: link("servers") }, "Servers"), " / what this server tells the model, and how it is used"], h("a.button", { href: link("calls", "", { server }) }, "Open in the timeline")),
@@ -91,12 +96,12 @@ async function oneServer(server, chosen) {
         "Tools and prompts",
         null,
         definitions.length
-          ? definitions.toSorted((one, other) => weight(other) - weight(one)).map((item) => definition(server, item, chosen))
+          ? listing
           : empty("servers", "No listing has been recorded", "Tools appear once a client lists them through the recorder. Restart the client to make it ask."),
       ),
       h(
         "",
-        unresolved.length > 0 && card("Open findings", null, h(".concerns", unresolved.map(concern))),
+        concerns,
         card("Use", h("span.muted", scope), usage.length ? table(["Tool", ">Calls", ">Errors", ">p50", ">p99"], usage) : empty("timeline", "No calls yet", "They are counted here as they happen.")),
       ),
     ),
