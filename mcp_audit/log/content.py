@@ -93,7 +93,7 @@ def encode(event: Mapping[str, Any]) -> bytes:
     start = exact.dumps(envelope)[:-1].ljust(NAMING_BYTES)
     if kept:
         start += b'\t,"kept":' + exact.dumps(kept)
-    return b"%b\t,%b" % (start, memoryview(exact.dumps(content))[1:])
+    return b"".join((start, b"\t,", memoryview(exact.dumps(content))[1:]))
 
 
 def split(event: Mapping[str, Any]) -> tuple[Fields, Fields, Fields]:
