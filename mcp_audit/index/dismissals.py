@@ -47,7 +47,7 @@ class Reviews:
 
     def _closure_of(self, machine: str, found: Identity, line: Envelope) -> Closure:
         state = self._state_of(machine, found.id)
-        timestamp = format_moment(round(line.timestamp.timestamp() * 1e6)) if line.timestamp else ""
+        timestamp = "" if line.at is None else format_moment(line.at)
         by = f"by {state.reviewed_by}: {state.reason}" if state.reason else f"by {state.reviewed_by}."
         if not is_dismissed(state, found.place, found.evidence, timestamp):
             return Closure(resolution=f"Resolved {by}" if state.closed_as == "resolved" else "")

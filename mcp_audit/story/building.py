@@ -15,6 +15,7 @@ from mcp_audit.index.sql import Sql
 from mcp_audit.index.view import View
 from mcp_audit.log.event import Event
 from mcp_audit.log.findings import CALL_PLACES, with_hold, with_outcome
+from mcp_audit.log.sources import is_model_request
 from mcp_audit.story import bounded
 from mcp_audit.story.bounded import Bounded
 from mcp_audit.story.calls import KnownEffects, SeenCall, calls_where, event_on, objects_in
@@ -24,7 +25,6 @@ from mcp_audit.story.passing import Passing
 from mcp_audit.story.sending import Sending
 from mcp_audit.story.turns import Turns
 from mcp_audit.text import shorten, text_of
-from mcp_audit.wire.jsonrpc import TOOL_CALL
 
 _LONGEST_SENTENCE = 700
 # Most lines have none of these.
@@ -182,7 +182,7 @@ class _Builder:
             if call.outcome == "unknown":
                 self._add_gap("unanswered" if len(call.refs) == 1 else "no_outcome", call)
             # A request to a model is how the agent thinks, and no step of its work.
-            if call.names.source != "model" or call.names.method == TOOL_CALL or call.flagged:
+            if call.flagged or not is_model_request(call.names.source, call.names.method):
                 self._turns.add(call)
             if self._changing:
                 self._changing.add(call)
