@@ -95,7 +95,7 @@ def show(
             from mcp_audit.judge.referrals import verdict_beside
 
             if verdict := verdict_beside(settings, finding):
-                click.echo(f"\n{visible(str(verdict))}")
+                echo_text("", str(verdict))
     if others:
         machines = some_of(sorted(one["machine"] for one in others), _NAMED_MACHINES)
         echo_text("", f"It is also on {machines}; see --machine.", err=True)
