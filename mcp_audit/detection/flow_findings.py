@@ -8,6 +8,7 @@ from mcp_audit.flows.memory import SessionMemory
 from mcp_audit.log.event import DataSource, Event, LoggedFinding
 from mcp_audit.log.findings import About
 from mcp_audit.log.ids import new_id
+from mcp_audit.text import some_of
 from mcp_audit_detectors.finding import Finding
 
 _SAME_CALL_NS = 600 * 1_000_000_000  # a hook reports a call before the user has approved it
@@ -75,8 +76,7 @@ def _about(flow: Flow) -> About:
         return About(f"text {origin}", "text", origin, flow.destination, *order)
     key = " ".join(sorted(one.fingerprint for one in secrets))
     names = list(dict.fromkeys(one.name for one in secrets))
-    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return About(key, ", ".join(names[:_MOST_NAMES]) + more, origin, flow.destination, *order)
+    return About(key, some_of(names, _MOST_NAMES), origin, flow.destination, *order)
 
 
 def _fields(flow: Flow) -> LoggedFinding:

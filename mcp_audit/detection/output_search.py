@@ -11,6 +11,7 @@ from mcp_audit.detection import output_hashes
 from mcp_audit.errors import AuditError
 from mcp_audit.log.chain import removal_of
 from mcp_audit.log.event import Event, decode
+from mcp_audit.log.sources import FROM_AGENTS
 from mcp_audit.settings import MIB
 from mcp_audit.wire import exact
 
@@ -113,5 +114,5 @@ def matches_in(lines: Iterable[bytes], content: SoughtFile) -> Iterator[FileMatc
 
 
 def _hashes(event: Event) -> dict[str, Any]:
-    found = event.get("receipt") if event.get("source") in ("hook", "import") else None
+    found = event.get("receipt") if event.get("source") in FROM_AGENTS else None
     return found or output_hashes.hashes_of(event.get("result"))
