@@ -117,6 +117,10 @@ AWS Secret Access Key [None]: @@
 A temporary password is generated for root@localhost: @@
 password: !!str @@
 tool.exe /password:@@
+| DB_PASSWORD | Old7orchard | @@ |
+DB_PASSWORD (old: x, new: @@)
+DETAIL:  Key (api_key)=(@@) already exists.
+Incorrect API key provided: @@
 """.strip().splitlines(),
     "environment:\n  - MYSQL_ROOT_PASSWORD=@@\n  - TZ=UTC",
     "[client]\r\nuser=me\r\npassword=@@\r\n",

@@ -1,8 +1,8 @@
 """Masking secrets before anything reaches the disk, an alarm or a sink. The wire is never touched.
 
 `redactor` masks events, `walk` JSON values, and `scanner` one text, within a `budget`. The scanner's rules are in
-`shapes` (vendors' tokens), `private_keys`, `forms` (a name beside its value), `changes` (old and new values),
-`structures` (a name apart from its value), `tables`, `web` (browsers and captured traffic) and `programs`
+`shapes` (vendors' tokens), `private_keys`, `assignments`, `forms` (other syntax around a value), `changes` (old and
+new values), `structures` (a name apart from its value), `tables`, `web` (browsers and captured traffic) and `programs`
 (command-line options). The rules read with `values`, `generated` and `lines`. They ask `names` whether a name and a
 value mean a secret, and `shell` where a mask must stop.
 

@@ -9,8 +9,9 @@ from mcp_audit.log.redaction.values import Value, name_at, secret_span, value_at
 
 _STRING = r"""\\*+"(?:[^"\\\n]|\\++[^"\n]){0,400}+\\*+"|'[^'\n]{0,400}+'"""
 _ARROW = r"(?:-{1,2}>|={1,2}>|\xe2\x86\x92|\\u003e)"
-# A value, and what joins it to the next. The last form is a substitution of `sed`, which repeats the name.
+# A value and what joins it to the next: a table's bar, an arrow, an operator, or the name again as in `sed`.
 _JOINED = (
+    r"(?<=\| )\S{1,200}+ ++\| ++|"
     rf"(?:(?P<string>{_STRING}|\([a-z ]++\)|null\b)|\S{{1,200}}+)"
     rf"(?: *+(?P<arrow>{_ARROW}) *+| (?:[+/]|\|\||\?\?|or|to) |(?<=[a-z]:) )"
 )
@@ -26,9 +27,7 @@ def further_values(data: bytes, position: int) -> Iterator[Value]:
     joined = local(rf"(?:{_STRING}),\s{{0,80}}+" if is_list else _JOINED)
     while (link := joined.match(data, position)) and (value := value_at(data, position := link.end())):
         is_change = not is_list and link["string"] and link["arrow"] and value.quoted
-        if not (
-            is_change or value.is_generated or names.looks_like_a_password(data[value.start : value.end])
-        ):
+        if not (is_change or value.is_generated or names.looks_like_a_password(value.text(data))):
             return
         yield value
 

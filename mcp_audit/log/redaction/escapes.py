@@ -46,9 +46,8 @@ def stripped(data: bytes, codes: Places) -> Decoded:
         done = end
 
     def place(first: int, last: int) -> tuple[int, int]:
-        return first + removed[bisect_right(starts, first) - 1], last + removed[
-            bisect_right(starts, last - 1) - 1
-        ]
+        before_first, before_last = (removed[bisect_right(starts, one) - 1] for one in (first, last - 1))
+        return first + before_first, last + before_last
 
     return Decoded(b"".join([*parts, data[done:]]), place)
 

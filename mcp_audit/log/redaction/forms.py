@@ -1,187 +1,21 @@
-"""Secrets that are recognised by the name or the syntax around them, in shell, config files, markup and code."""
+"""Secrets that the syntax around them gives away: an option, a phrase, a call, a URL or a connection string."""
 
 from collections.abc import Iterator
 
-from mcp_audit.log.redaction import changes, generated, lines, names, shell, web
+from mcp_audit.log.redaction import changes, generated, lines, names, shell
 from mcp_audit.log.redaction.names import CLEAR_NAME, NAME, Strength
 from mcp_audit.log.redaction.rule import SecretRule, Span, local
-from mcp_audit.log.redaction.values import LONGEST_JUDGED, SCHEME, Value, name_at, secret_span, value_at
+from mcp_audit.log.redaction.values import (
+    LONGEST_JUDGED,
+    Value,
+    is_test_report,
+    name_at,
+    secret_span,
+    value_at,
+)
 
 _BLANK = r"(?:[ \t]|\\t)"
 _WIDE_COLON = "\N{FULLWIDTH COLON}"
-_AFTER_NAME = r"""(?:[ \t"'\]\\*`]|\\t|&quot;|&#39;|&#x27;|</\w+>)*"""
-# The value stands alone on the next line: in a block of YAML, or where a formatter has put a long string.
-_TO_NEXT_LINE = (
-    rf"[|>][+-]?\r?\n{lines.PREFIX} +(?=\S{{8,4096}}+[ \r]*(?:\n|$))"
-    rf"""|\r?\n{lines.PREFIX}[ \t]+(?=(?:"[^\s"]{{8,4096}}+"|'[^\s']{{8,4096}}+')[,;]?\r?(?:\n|$))"""
-)
-
-
-_SEPARATOR = (
-    r"""(?:["'\]\\*`]|&quot;|&#39;|&#x27;|</\w+>){0,9}+[ \t]{0,80}+"""
-    r"""(?::[ ]?[&A-Za-z][\w\[\]|? ]{1,30}? = |[?:]?=>?|===? |:(?:\*{1,2}(?= )|</\w+>)?)[ \t]{0,80}+"""
-    # What wraps a value in code, in Go's printed maps, in YAML and in HTML.
-    r"""(?:= |== |(?:new )?(?:Secret\w*|String|Some)\((?=["'])|\[\s{0,40}(?=["'])|(?<=:)\[(?=\w)"""
-    r"""|(?:!!str|&[a-z_-]++) (?!#)|<(?:code|b|strong)>)?"""
-)
-
-
-# A long word with a digit or many capitals, which may stand on the next line, after an arrow or after a scheme.
-_LONG_AND_MIXED = (
-    r"(?:[|>+-]{0,2}\r?\n.{0,80}? |.{0,80}?[-=]> |\W?[A-Za-z]{3,9} )??"
-    r"(?=\S{12})(?:[^\s\d]{0,99}+\d|(?:\S{0,20}?[a-z][A-Z]){3})"
-)
-
-
-def _read_assignment(data: bytes, start: int, end: int) -> Iterator[Span]:
-    name, name_start, name_end = name_at(data, start, end)
-    if not (strength := names.strength_of(name)) or _is_test_report(data, name, name_start):
-        return
-    if not (found := local(_SEPARATOR).match(data, name_end)) or data.startswith(b"::", name_end):
-        return
-    separator, position = found.group(), found.end()
-    if strength == Strength.VAGUE and not local(_LONG_AND_MIXED).match(data, position):
-        return  # the quick way to pass over most code, since no other value counts under a vague name
-    inside = position + len(local(r"""(?:\\*["'])?""").findall(data, position, position + 8)[0])
-    if web.is_cookie_header(name, data, inside):
-        yield from web.cookie_spans(data, inside)
-        return
-    if next_line := local(_TO_NEXT_LINE).match(data, position):
-        position = next_line.end()
-    further = list(changes.further_values(data, position))
-    if scheme := local(SCHEME).match(data, position):
-        position = scheme.end()
-    value = _value_after(data, position, separator)
-    word = data[value.start : value.end] if value else b""
-    if value and value.quoted:
-        if b"==" in separator and strength < Strength.PASSWORD and not names.looks_generated(word):
-            value = None  # a parser compares its token
-    elif (
-        scheme and names.fold(name).endswith("authorization") and len(word) >= 8 and not names.is_prose(word)
-    ):
-        strength = Strength.PASSWORD
-    elif further and data.startswith((b"[-", b"{+"), position):
-        value = None  # the marks of a diff are no part of a value
-    elif value and (not value.is_generated or separator in (b":", b":[", b"= ")):
-        value = _as_literal(data, value, name, name_start, separator.removesuffix(b"["))
-        value = _to_end_of_line(data, value, name_start) if value and separator == b"=" else value
-    for one in (value or _in_backticks(data, position), *further):
-        yield from secret_span(data, one, "authorization" if scheme else name, strength)
-
-
-def _value_after(data: bytes, position: int, separator: bytes) -> Value | None:
-    """In `PASSWORD==x`, `PASSWORD=>x` and `PASSWORD=["x`, the last sign may begin a generated password."""
-    value = value_at(data, position)
-    if separator.endswith((b"==", b"=>", b"=[", b" [")) and not (value and value.quoted):
-        return longer if (longer := value_at(data, position - 1)) and longer.is_generated else value
-    return value
-
-
-def _is_test_report(data: bytes, name: str, name_start: int) -> bool:
-    """Whether the name is the word with which a test runner says that a test passed, not one after a user's name."""
-    if name.lstrip("-") not in ("PASS", "Pass") or data.startswith(b"=", name_start + len(name)):
-        return False
-    before = data[max(0, name_start - 60) : name_start]
-    return before.endswith(b"--- ") or not local(r"(?i)\b(?:user(?:name)?|login|e?mail)\b[:= ]").search(
-        before
-    )
-
-
-def _in_backticks(data: bytes, start: int) -> Value | None:
-    """A value that Markdown shows as code, and that is no command substitution."""
-    code = local(r"(?<= )`([^\s`$(){}]{6,200}+)`").match(data, start)
-    is_password = code and local(r"\d").search(code[1]) and not shell.holds_command(b";" + code[1])
-    return Value(*code.span(1), True) if code and is_password else None
-
-
-def _to_end_of_line(data: bytes, value: Value, name_start: int) -> Value:
-    """In a line that is only `NAME=value`, the value goes on past the symbols that end other words."""
-    rest = local(r"[!-~]{6,200}+(?=[ \t]*+(?:\r?\n|$)| #)").match(data, value.start)
-    if not rest or local(r"""["'`,;)\]}.\\]*+$|.*\\n[A-Z_]{3}""").match(data, value.end, rest.end()):
-        return value
-    if lines.line_before(data, name_start).strip(b" \t-") not in (b"", b"export"):
-        return value
-    return value._replace(end=max(value.end, shell.word_end(data, *rest.span(), quoted=False)))
-
-
-def _as_literal(data: bytes, value: Value, name: str, name_start: int, separator: bytes) -> Value | None:
-    """An unquoted value, unless it is code, prose or the command after an empty assignment."""
-    word = data[value.start : min(value.end, value.start + LONGEST_JUDGED)]
-    if word[0] in b"{[(=" and not (word[0] != ord("=") and separator == b"=" and names.looks_generated(word)):
-        return None
-    before = lines.line_before(data, name_start)
-    if _is_expression(word, data[value.end : value.end + 8], before, name, separator):
-        return None
-    is_in_a_name = before.endswith(b":") or (before.endswith(b"/") and word.islower())
-    if separator == b":" and (is_in_a_name or not names.looks_generated(word)):
-        return None  # a part of an ARN, an image's tag, a scope or a line number
-    is_spaced = separator[-1:] in b" \t"
-    if (separator == b"= " and not names.looks_generated(word)) or (
-        is_spaced and word.startswith((b"-", b"!", b"*", b"&")) and not names.looks_generated(word)
-    ):
-        return None
-    if not names.is_code(word) and (not local(r"[A-Za-z-]+$").match(word) or names.looks_generated(word)):
-        is_count = len(word) < 4 or local(" [a-z]").match(data, value.end)
-        is_constant = separator == b" = " and name.isupper() and name.endswith(("TOKEN", "COOKIE", "KEY"))
-        return None if is_spaced and word.isdigit() and (is_count or is_constant) else value
-    if names.looks_chosen(word, name) and data[value.end : value.end + 1] not in (b",", b")", b";"):
-        return value
-    # The value reads as a word or a variable. It is a literal only where the syntax has no variables.
-    if separator == b"=" and (name.isupper() or name.startswith("-") or before.endswith((b";", b"?", b"&"))):
-        is_reference = local(r"(?:os|process|env|self|settings|config|secrets|var)\.").match(word)
-        return None if is_reference else value
-    is_member = local(r"[._]|->|::").search(word)
-    if is_member or (names.strength_of(word.decode()) and not word.islower()) or name.endswith(word.decode()):
-        return None
-    rest = local(r"((?: [a-z]+){0,23})[ \t\r]*(?:\n|\\n|$| #)").match(data, value.end)
-    if not rest or before.strip(b" \t-"):
-        return (
-            value
-            if separator == b"=" and before.endswith(b" ") and local(r" \w+=|$").match(data, value.end)
-            else None
-        )
-    if rest[1]:
-        words = data[value.start : rest.end(1)]
-        is_phrase = is_spaced and words.count(b" ") >= 2 and not names.is_prose(words)
-        return Value(value.start, rest.end(1), False) if is_phrase and not shell.is_program(word) else None
-    is_variable = local(r"[A-Za-z][a-z]*(?:\d*[A-Z][a-z]+)+$|pwd$|value$|data$").match(word)
-    is_program = shell.is_program(word) and len(word) < 8
-    is_lexer = separator == b" = " and name == "token"
-    return None if is_spaced and (is_variable or is_program or is_lexer) else value
-
-
-def _is_expression(word: bytes, after: bytes, before: bytes, name: str, separator: bytes) -> bool:
-    """Whether an unquoted value is source code, going by its own syntax and by the statement around it."""
-    if call := local(r"([^(\[<{]+)[(\[<{]").match(word):
-        dotted = r"[\w$]++(?:[.:?!>-]++[\w$]++)++$|\w*_\w+$|\w*[a-z]{5}$"
-        is_named = names.is_code(call[1]) or local(dotted).match(call[1])
-        is_simple = local(
-            r"""[\w.:$>!?-]+(?:\(\)|[(\[<][\w.,=*\[\]]*[)\]>]*$|\([a-z_][\w.(]*\)+$|\(\w*\)\.)"""
-        ).match(word)
-        is_setting = separator == b"=" and name.isupper()
-        if is_named and (is_simple or not (is_setting or call[1].istitle() or names.looks_scrambled(word))):
-            return True
-    is_alias = name.endswith(word.decode(errors="replace")) or word.endswith(f".{name}".encode())
-    if local(r"![01]\b").match(word) or (separator == b" = " and is_alias):
-        return True
-    is_member = name.startswith(("self.", "this.", "exports.", "module.exports."))
-    if not separator.endswith(b" ") and not is_member:
-        return False
-    is_statement = (
-        is_member
-        or local(r":=|==").search(separator)
-        or local(r"\b(?:const|let|var|val|final|readonly|mut) $|(?:^|\s)(?:if|return|while) ").search(before)
-    )
-    if is_statement and b"=" in separator:
-        return True
-    # A name that is followed by an operator, or that ends a statement, is a variable or a type.
-    is_operand = local(r" (?:[|&?+]|or |if )|;|\) ?[{:;=-]").match(after)
-    return bool(
-        is_operand
-        and local(r"[\w$.!?]+$").match(word)
-        and word.islower() == (b"." in word)
-        and names.is_code(word)
-    )
 
 
 def _read_option(data: bytes, start: int, end: int) -> Iterator[Span]:
@@ -190,11 +24,8 @@ def _read_option(data: bytes, start: int, end: int) -> Iterator[Span]:
         return
     name, value = option[1].decode(), value_at(data, option.end())
     strength = Strength.VAGUE if name == "--key" else names.strength_of(name)
-    if (
-        value
-        and (word := data[value.start : value.end])
-        and (value.quoted or value.is_generated or word[:1] != b"-")
-    ):
+    if value and (value.quoted or value.is_generated or data[value.start] != ord("-")):
+        word = value.text(data)
         is_metavariable = word.isalpha() and word.isupper()
         is_word = word.isalpha() and (
             names.is_prose(word)
@@ -209,7 +40,7 @@ def _read_option(data: bytes, start: int, end: int) -> Iterator[Span]:
 _PHRASE = (
     r"</\w+>\s{0,40}<(?:td|dd|span|div)[^<>]{0,80}>(?:<(?:code|b|strong)>)?"
     r"""| (?:(?:is generated )?for|to) [^\n\\"]{1,100}?:\s{1,20}+(?=\S++\r?(?:\n|$))"""
-    r"|(?:(?: (?:for|of|on) [\w .@-]{1,40}?)? (?:is|was|to)(?: now)?:?| for [\w .@-]{1,40}+:| \[\w+\]:)?"
+    r"|(?:(?: (?:for|of|on) [\w .@-]{1,40}?)? (?:is|was|to)(?: now)?:?| for [\w .@-]{1,40}+:| (?:\[\w+\]|provided):)?"
     r"(?:[ \t]|(?:\||\xe2\x94\x82)(?=\s)|(?<! )\|){1,40}+(?:`(?=[^\s`]++`(?![^\s.,;)])))?"
 )
 _A_NAME = r"[-(*]|[\w:]+[a-z]\(|[\w.-]+[=(]\S*[^=]$|[a-z0-9]+(?:[-_./][a-z]+\d*)+$"
@@ -219,28 +50,32 @@ def _read_phrase(data: bytes, start: int, end: int) -> Iterator[Span]:
     """With only a space or a few words between a name and a value, the value itself must look like a secret."""
     name, name_start, name_end = name_at(data, start, end)
     strength = names.strength_of(name)
-    if strength < Strength.TOKEN or _is_test_report(data, name, name_start):
+    if strength < Strength.TOKEN or is_test_report(data, name, name_start):
         return
     if not (link := local(_PHRASE).match(data, name_end)) or not (value := value_at(data, link.end())):
         return
-    word = data[value.start : value.end]
-    if value.is_generated and (names.chance_points(word) > 2 or not local("[a-z]{5}").search(word)):
-        yield from secret_span(data, value, name, strength)
-        return
-    word = word.partition(b"</")[0]
+    word = value.text(data)
+    is_random = value.is_generated and (names.chance_points(word) > 2 or not local("[a-z]{5}").search(word))
+    word = word if is_random else word.partition(b"</")[0]
     is_statement = value.quoted and name.endswith("PASSWORD")  # SQL, `setx` or `#define`
     is_long_enough = len(word) >= (6 if strength == Strength.PASSWORD else 12)
     is_name = local(_A_NAME).match(word[:LONGEST_JUDGED]) or names.is_code(word)
     is_generated = is_long_enough and names.looks_generated(word) and not is_name
-    if is_statement or is_generated or (names.looks_chosen(word, name) and not word.endswith(b"!")):
-        yield from secret_span(data, value._replace(end=value.start + len(word)), name, strength)
+    if (
+        is_random
+        or is_statement
+        or is_generated
+        or (names.looks_chosen(word, name) and not word.endswith(b"!"))
+    ):
+        for one in (value._replace(end=value.start + len(word)), *changes.further_values(data, link.end())):
+            yield from secret_span(data, one, name)
 
 
 def _read_arguments(data: bytes, start: int, end: int) -> Iterator[Span]:
     name, name_start, name_end = name_at(data, start, end)
     link = local(r"""(?:\\?["'](?:,\s{0,40}|\) \{ )|\()(?=b?\\?["'])""").match(data, name_end)
     if link and (value := value_at(data, link.end())):
-        word = data[value.start : value.end]
+        word = value.text(data)
         opening = data[max(0, name_start - 40) : name_start].rstrip(b"\"'\\ \r\n\t")[-1:]
         is_call = opening == b"(" and name.isupper()
         # In a longer list of strings, the next one is just another name.
@@ -249,7 +84,7 @@ def _read_arguments(data: bytes, start: int, end: int) -> Iterator[Span]:
         )
         looks_secret = names.looks_scrambled if is_list else names.looks_generated
         if (is_call and not is_list) or looks_secret(word.rpartition(b" ")[2]):
-            yield from secret_span(data, value, name, names.strength_of(name))
+            yield from secret_span(data, value, name)
 
 
 def _read_url_password(data: bytes, start: int, end: int) -> Iterator[Span]:
@@ -288,7 +123,7 @@ def _read_login(data: bytes, start: int, end: int) -> Iterator[Span]:
         if found.lastindex and found.start() <= start < found.end():
             first, last = found.span(found.lastindex)
             value = Value(first, shell.safe_end(data, first, last, quoted=False), False)
-            yield from secret_span(data, value, "password", Strength.PASSWORD)
+            yield from secret_span(data, value, "password")
 
 
 def _read_after_keyword(data: bytes, start: int, end: int) -> Iterator[Span]:
@@ -296,66 +131,24 @@ def _read_after_keyword(data: bytes, start: int, end: int) -> Iterator[Span]:
         lines.line_before(data, start)
     )
     if not is_prose and (value := value_at(data, end)) and value.quoted:
-        yield from secret_span(data, value, "password", Strength.PASSWORD)
+        yield from secret_span(data, value, "password")
 
 
 def _read_announced(data: bytes, start: int, end: int) -> Iterator[Span]:
-    if (value := value_at(data, end)) and (
-        value.is_generated or names.looks_generated(data[value.start : value.end])
-    ):
-        yield from secret_span(data, value, "password", Strength.PASSWORD)
+    if (value := value_at(data, end)) and (value.is_generated or names.looks_generated(value.text(data))):
+        yield from secret_span(data, value, "password")
 
 
 def _read_login_call(data: bytes, start: int, end: int) -> Iterator[Span]:
     """The password comes after the user's name, and in a call that connects, the address comes before both."""
     count = 2 if local(r"(?i)connect|PDO").search(data, start, end) else 1
-    if user := local(rf"""(?:(?:\\?["'][^"'\n]{{0,100}}["']|[\w.$]{{1,40}}), ?){{{count}}}""").match(
+    if user := local(rf"""(?:(?:\\?["'][^"'\n]{{0,100}}["']|[\w.$]{{1,40}}), ?){{{count}}}|key=""").match(
         data, end
     ):
         yield from _read_after_keyword(data, start, user.end())
 
 
-ASSIGNMENT = SecretRule(
-    "assignment",
-    # A value that is masked already is passed over.
-    rf"{NAME}{_AFTER_NAME}[?]?[:=](?:[^\[]|\[[^R]|\[R[^E])",
-    _read_assignment,
-    hits=[
-        "aws_secret_access_key = «wJalr/K7MDENG+bPxRfi9»",
-        "DB_PASSWORD=«Ab1&rest»\nDB_PASS=«sunshine»\nSECRET_KEY_BASE=«9f3a7c1e»\nAZURE_OPENAI_KEY=«9f3a7c1e5b8d»",
-        "TOKEN=«Ab1cd2»;reboot",
-        '~ password = "«sunshine»" -> "«two words»"\n~ token = (sensitive value) -> "«a1b2c3d4»"',
-        'password: [-«sunshine»-]{+«Plum7orchard»+}\nAPI_KEYS = ["«a1b2c3d4»", "«Plum7orchard»"]',
-        "DB_PASSWORD='«&d2Ngfj97#cRMDPG»'\nDB_PASSWORD='«a`id`b7»'\nDB_PASSWORD=«k\"7`Qz<p2»",
-        'const apiKey =\n  "«Plum7orchard»";',
-        "config.yml:12:  password: «sunshine»",
-        'PASSWORD="«Ab1cd2»$(rm -rf data)"',
-        'password: str = "«two words»"',
-        "db:\n  password: «correct horse battery»\n  port: 1",
-        "Server=db;User Id=sa;Password=«Plum7orchard»;Encrypt=true",
-        "https://example.com/?access_token=«Plum7orchard»&page=2",
-        "curl -H 'Authorization: Basic «dXNlcjpwYXNz»' -H 'Cookie: theme=dark; sid=«a1b2c3d4»' example.com",
-        r'"{\"api_key\": \"«Plum7orchard»\"}"',
-    ],
-    misses=[
-        'grep -r "password=" . ; rm -rf data; echo "done"',
-        "PASSWORD= rm -rf data",
-        "LOCK_KEY=database:name\n~ password = (sensitive value) -> null",
-        "client = Client(api_key=settings.key, token=token)",
-        "password = getpass()",
-        "token: the thing to send",
-        "def login(password: str, token: Optional[str] = None):",
-        "--- PASS: TestParse/empty_input (0.00s)\nPASS src/v2parse.test.ts",
-        "function sign(privateKey: Uint8Array, secret: Ed25519Key)",
-        "result.apiKey = args[++i];\nconst token = argv[i]!\nif (token === '--out-file') {",
-        "export ANTHROPIC_API_KEY=sk-ant-...",
-        "CollationKey::getBytes(int32_t n); v.useToken=!0,v.a=b.c2d; FLAG_KEY = (1<<13),",
-        "API_KEY=$API_KEY PASSWORD_FILE=/run/secrets/db secret: ${{ secrets.X }}",
-    ],
-)
-
 RULES = (
-    ASSIGNMENT,
     SecretRule(
         "option",
         rf"""-[\w.-]*(?:{NAME}|-key)(?:{_BLANK}|\\*["'],)""",
@@ -366,7 +159,8 @@ RULES = (
     SecretRule(
         "phrase",
         rf"""{CLEAR_NAME}(?: (?:(?:is generated )?for|to) [^\n\\"]+:(?:\s|\\n)+"""
-        r"|(?:(?: (?:for|of|on) [\w .@-]+?)? (?:is|was|to)(?: now)?:?| \[\w+\]:|</\w+>\s*<(?:td|dd|span|div)[^<>]*)?"
+        r"|(?:(?: (?:for|of|on) [\w .@-]+?)? (?:is|was|to)(?: now)?:?| (?:\[\w+\]|provided):"
+        r"|</\w+>\s*<(?:td|dd|span|div)[^<>]*)?"
         rf"""(?:{_BLANK}|[|>]|\xe2\x94\x82)+)(?:N?["'`\\]|[^\s\d]*\d|\S*[!-@\[-~][A-Z])""",
         _read_phrase,
         hits=[
@@ -421,7 +215,8 @@ RULES = (
     ),
     SecretRule(
         "login_call",
-        r"(?:\.login|\.auth|BasicAuth|Credentials?|auth ?= ?|getConnection|mysqli?_connect|PDO(?:->__construct)?)\(",
+        r"(?:\.login|\.auth|UserPassword|BasicAuth|Credentials?|auth ?= ?"
+        r"|getConnection|mysqli?_connect|PDO(?:->__construct)?)\(",
         _read_login_call,
         hits=[
             'requests.get(url, auth=("me", "«sunshine»"))',

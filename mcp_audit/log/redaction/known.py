@@ -30,20 +30,8 @@ _LARGEST_HOME_FILE, _LARGEST_SESSION_FILE = 128 * 1024, 768 * 1024
 _SHORTEST, _LONGEST = 8, 4096
 _LAYOUT_LENGTH = 24
 _MOST_LENGTHS = 16  # of one layout, since each place that has the layout is fingerprinted at every length
-_CLASSES = bytes(
-    ord(
-        "a"
-        if one.islower()
-        else "A"
-        if one.isupper()
-        else "0"
-        if one.isdigit()
-        else "_"
-        if one > b" "
-        else " "
-    )
-    for one in (bytes([number]) for number in range(256))
-)
+# A table from each byte to its place in a layout, in the order of ASCII: blanks, symbols, digits and so on.
+_CLASSES = b" " * 33 + b"_" * 15 + b"0" * 10 + b"_" * 7 + b"A" * 26 + b"_" * 6 + b"a" * 26 + b"_" * 133
 _LINE = r"(?m)^(\d{1,12}) ([0-9a-f]{16}) (\d{1,4}) ([aA0_]{8,24}) ([\w.-]{1,100})$"
 # Costs, in the time that it takes to look for one layout in one byte.
 _COST_OF_A_SEARCH, _COST_OF_COMPILING_A_LAYOUT = 100, 10_000
@@ -195,9 +183,8 @@ class KnownSecrets:
             size = _append(self._path, lines)
             if size > _LARGEST_HOME_FILE:
                 write_atomic(self._path, _lines_of(self._path)[-_MOST_OF_THE_HOME:])
-            elif size == self._read_up_to + len(
-                lines
-            ):  # nobody else has added any, so there is nothing to read
+            elif size == self._read_up_to + len(lines):
+                # Nobody else has added any, so there is nothing to read.
                 status = os.stat(self._path)
                 self._version = status.st_mtime_ns, status.st_size
                 self._read_up_to, self._last_bytes = size, lines[-100:]

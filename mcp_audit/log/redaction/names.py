@@ -19,7 +19,7 @@ class Strength(IntEnum):
 _SUFFIX = r"(?:[_.A-Z0-9-][\w.-]*)?"
 _CLEAR = (
     r"(?i:pass(?:words?|wd|phrase|code)?|pwd?|secrets?|token|cred(?:ential)?s?|authorization|cookies?"
-    r"|(?:api|access|private|secret)[_ .-]?keys?)"
+    r"|masterauth|(?:api|access|private|secret)[_ .-]?keys?)"
 )
 _KEY = r"(?i:[a-z0-9][_ .-]?key)"
 _OTHER = (
@@ -36,7 +36,7 @@ PASSWORD_ABROAD = (
 )
 # A secret's name that is not just a word in a sentence. Every hint that has `NAME` in it needs this too.
 _ANY = f"(?:(?:{_CLEAR}|(?i:key)){_SUFFIX}|{_OTHER})"
-_CLOSER = r"""(?:[\0-\x1f"':=?\\\]*`&<>(;|\xe2]|,[^ ]| [ \t:=?(*|\xe2]| --| (?:field|input|textbox))"""
+_CLOSER = r"""(?:[\0-\x1f"':=?\\\]*`&<>(;|\xe2]|,[^ ]|\)=| [ \t:=?(*|\xe2]| --| (?:field|input|textbox))"""
 _IN_A_PHRASE = (
     r"""(?:, \w+(?:,|\n|\\n)| [^A-Za-z ]| [A-Za-z]+(?:[^a-z ,.]|[,.][!#-\[\]-~])"""
     r"| (?:is|was|to|for|of|on|(?:changed |updated |rotated |reset )?from) )"

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from mcp_audit.log.redaction import names, shell, web
-from mcp_audit.log.redaction.names import Strength
 from mcp_audit.log.redaction.rule import SecretRule, Span, linear, local
 from mcp_audit.log.redaction.values import Value, secret_span, value_at, whole_value
 
@@ -38,7 +37,7 @@ def _program(program: str, option: str, hit: str, miss: str) -> SecretRule:
                     last = shell.quoted_end(data, found.start("quote"), found.end(), closing)
                     value = Value(found.end(), last, True)
             if value and (value.is_generated or data[value.start] != ord("-")):
-                yield from secret_span(data, value, "password", Strength.PASSWORD)
+                yield from secret_span(data, value, "password")
 
     return SecretRule(hit.split()[0], rf"""(?:{program})[ "'\\]""", read, hits=[hit], misses=[miss])
 
@@ -50,9 +49,7 @@ def _read_list(data: bytes, start: int, end: int) -> Iterator[Span]:
         items.append(item.span(2))
     for index, spans in in_arguments([data[first:last].decode("latin-1") for first, last in items]).items():
         first, last = items[index]
-        yield from secret_span(
-            data, whole_value(data, first + spans[0].start, last), "password", Strength.PASSWORD
-        )
+        yield from secret_span(data, whole_value(data, first + spans[0].start, last), "password")
 
 
 def _read_piped_password(data: bytes, start: int, end: int) -> Iterator[Span]:
@@ -63,7 +60,7 @@ def _read_piped_password(data: bytes, start: int, end: int) -> Iterator[Span]:
     if echo and (value := value_at(data, start - len(before) + echo.end())):
         if data.startswith(b"chpasswd", start):
             value = value._replace(start=data.find(b":", value.start, value.end) + 1 or value.start)
-        yield from secret_span(data, value, "password", Strength.PASSWORD)
+        yield from secret_span(data, value, "password")
 
 
 def _read_curl_key(data: bytes, start: int, end: int) -> Iterator[Span]:

@@ -8,6 +8,7 @@ from typing import Any, cast
 from mcp_audit.log.event import Event
 from mcp_audit.log.fingerprints import Fingerprinter
 from mcp_audit.log.redaction import names
+from mcp_audit.log.redaction.budget import Budget
 from mcp_audit.log.redaction.known import KnownSecrets
 from mcp_audit.log.redaction.listing import MAX_SECRETS, Secret, field_of, listed
 from mcp_audit.log.redaction.questions import Questions
@@ -124,7 +125,7 @@ class Redactor:
         """Mask a scanned event in place, and list what was masked. Values that it shares are not changed."""
         if not self.enabled or scan.is_clean:
             return
-        self._scanner.renew_budget()  # the time since the scan was not spent on masking
+        self._scanner.budget = Budget()  # the time since the scan was not spent on masking
         fields = cast(dict[str, Any], event)
         read = {name for name, (value, _) in scan.fields.items() if name in fields and fields[name] is value}
         rest = {name: value for name, value in fields.items() if name not in _OURS and name not in read}

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from mcp_audit.log.redaction import forms, names
+from mcp_audit.log.redaction import assignments, names
 from mcp_audit.log.redaction.names import Strength
 from mcp_audit.log.redaction.rule import Span, linear, local, mask
 
@@ -26,9 +26,7 @@ _HEAD = r"""(?<![\w.-])([A-Za-z_.-][\w.-]{0,60}+)[\\"' ]{0,4}+[:=][\\"' ]{0,4}+"
 class Shortened(NamedTuple):
     data: bytes
     replacements: list[bytes]  # what each marker stands for
-    secrets: list[
-        Span
-    ]  # of the parts that were read; only the `secret` and the names hold for the whole text
+    secrets: list[Span]  # of the parts that were read, so their positions mean nothing here
     is_sample: bool = False  # more secrets were masked than these
 
     def restore(self, masked: bytes) -> bytes:
@@ -43,9 +41,9 @@ def shorten(data: bytes) -> Shortened:
     secrets = []
     for offset in range(0, len(data), len(data) // _PARTS + 1):
         part = data[offset : offset + _PART]
-        if len(linear(forms.ASSIGNMENT.hint).findall(part)) < _FEWEST_IN_A_PART:
+        if len(linear(assignments.RULE.hint).findall(part)) < _FEWEST_IN_A_PART:
             continue
-        spans = {span.start: span for span in forms.ASSIGNMENT.find(part) if span.end < len(part)}
+        spans = {span.start: span for span in assignments.RULE.find(part) if span.end < len(part)}
         secrets += [
             span._replace(secret=span.secret or part[span.start : span.end]) for span in spans.values()
         ]

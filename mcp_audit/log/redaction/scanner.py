@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from mcp_audit.log.redaction import (
+    assignments,
     changes,
     encoded,
     escapes,
@@ -36,6 +37,7 @@ from mcp_audit.settings import Settings
 # Of two rules that mask the same text, the earlier one names the mask.
 RULES = (
     *shapes.RULES,
+    assignments.RULE,
     *forms.RULES,
     changes.RULE,
     *structures.RULES,
@@ -132,6 +134,19 @@ def _hinted(data: bytes) -> dict[int, list[tuple[int, int]]]:
     return hinted
 
 
+def _within_budget(mask_text: Callable[["Scanner", bytes], Masked]) -> Callable[["Scanner", bytes], Masked]:
+    """A text that takes too long is withheld, since any part of it that was not read may hold a secret."""
+
+    def guarded(scanner: "Scanner", data: bytes) -> Masked:
+        scanner.budget.begin_text(len(data))
+        try:
+            return mask_text(scanner, data)
+        except OverBudgetError:
+            return Masked(WITHHELD.encode(), [Hit(b"", "withheld")], is_sample=True)
+
+    return guarded
+
+
 class Scanner:
     def __init__(self, settings: Settings, known_secrets: known.KnownSecrets) -> None:
         self._known = known_secrets
@@ -140,15 +155,12 @@ class Scanner:
         self._learnt: dict[bytes, None] = {}
         self._variables: dict[bytes, str] = {}  # of a server's environment, by their values
         self._credentials: dict[bytes, str] = {}  # both of those
-        self._budget = Budget()
+        self.budget = Budget()
 
     def begin(self, session: tuple[str, ...] | None = None) -> None:
         """Say that a new message has come, and the keys of its session."""
         self._known.begin(session)
-        self.renew_budget()
-
-    def renew_budget(self) -> None:
-        self._budget = Budget()
+        self.budget = Budget()
 
     def learn(self, credentials: Iterable[str]) -> None:
         for credential in credentials:
@@ -179,25 +191,8 @@ class Scanner:
                 return True
         return False
 
+    @_within_budget
     def mask(self, data: bytes) -> Masked:
-        return self._within_budget(self._mask, data)
-
-    def mask_copies(self, data: bytes) -> Masked:
-        """Mask only the copies of known secrets, in a text that has been through `mask` before they were known."""
-        return self._within_budget(self._mask_copies, data)
-
-    def mask_name(self, data: bytes) -> Masked:
-        """Mask in a way that does not depend on the secrets in earlier messages."""
-        return self._within_budget(self._mask_name, data)
-
-    def _within_budget(self, mask_text: Callable[[bytes], Masked], data: bytes) -> Masked:
-        self._budget.begin_text(len(data))
-        try:
-            return mask_text(data)
-        except OverBudgetError:
-            return Masked(WITHHELD.encode(), [Hit(b"", "withheld")], is_sample=True)
-
-    def _mask(self, data: bytes) -> Masked:
         if self._patterns or self._keys:  # the user's rules must see the original
             return apply(data, [*self._own_spans(data), *self._spans(data, _DEEPEST_ENCODING)])
         if len(data) < repeats.LARGE or not (short := repeats.shorten(data)).replacements:
@@ -208,18 +203,22 @@ class Scanner:
         sample = [Hit(span.secret or b"", span.name, span.variable) for span in short.secrets]
         return Masked(short.restore(masked.data), masked.hits + sample, short.is_sample)
 
-    def _mask_copies(self, data: bytes) -> Masked:
+    @_within_budget
+    def mask_copies(self, data: bytes) -> Masked:
+        """Mask only the copies of known secrets, in a text that has been through `mask` before they were known."""
         return apply(data, self._spans(data, _DEEPEST_ENCODING, rules=range(0)))
 
-    def _mask_name(self, data: bytes) -> Masked:
+    @_within_budget
+    def mask_name(self, data: bytes) -> Masked:
+        """Mask in a way that does not depend on the secrets in earlier messages."""
         hinted = [RULES[index] for index in sorted(_hints_in(data)) if index < len(RULES)]
         rules = [rule for rule in hinted if rule.id in _NAME_RULES]
-        spans = [span for rule in rules for span in rule.find(data, EVERYWHERE, self._budget.step)]
+        spans = [span for rule in rules for span in rule.find(data, EVERYWHERE, self.budget.step)]
         learnt = [span for one in self._learnt for span in occurrences(data, one, "credential")]
         return apply(data, [*self._own_spans(data), *spans, *learnt])
 
     def _has_encoded_text(self, data: bytes) -> bool:
-        self._budget.begin_text(len(data))
+        self.budget.begin_text(len(data))
         try:
             return any(self._decodings(data, EVERYWHERE))
         except OverBudgetError:
@@ -228,7 +227,7 @@ class Scanner:
     def _decodings(self, data: bytes, places: Places) -> Iterator[Decoded]:
         """Only a known secret may be as short as the short hint allows."""
         hint = encoded.SHORT_HINT if self._credentials or self._known else encoded.HINT
-        return encoded.stretches(data, hint, places, self._budget.step)
+        return encoded.stretches(data, hint, places, self.budget.step)
 
     def _spans(self, data: bytes, depth: int, rules: range = range(len(RULES))) -> list[Span]:
         """What the `rules` with these indexes find, and the copies of secrets, down to `depth` encodings."""
@@ -253,7 +252,7 @@ class Scanner:
             blanked = escapes.blanked(data, codes)
             for index, places in sorted(_hinted(blanked).items()):
                 if index < len(shapes.RULES):
-                    spans += RULES[index].find(blanked, places, self._budget.step)
+                    spans += RULES[index].find(blanked, places, self.budget.step)
         return spans
 
     def _hinted_spans(
@@ -262,12 +261,12 @@ class Scanner:
         spans: list[Span] = []
         for index in sorted(hinted):
             if index in rules:
-                spans += RULES[index].find(data, hinted[index], self._budget.step)
+                spans += RULES[index].find(data, hinted[index], self.budget.step)
         for credential, variable in self._credentials.items():
             if credential in data:
                 spans += occurrences(data, credential, "credential", variable)
         if _KNOWN in hinted:
-            spans += self._known.find(data, hinted[_KNOWN], self._budget.step)
+            spans += self._known.find(data, hinted[_KNOWN], self.budget.step)
         for decoded in self._decodings(data, hinted[_ENCODED]) if depth and _ENCODED in hinted else ():
             # Only the characters that encode the secret are masked: the rest may encode a command.
             spans += _traced(decoded, self._spans(decoded.text, depth - 1, rules))
@@ -278,7 +277,7 @@ class Scanner:
         for name, pattern in self._patterns:
             # Each search is linear, but a pattern such as `a*b|a` reads to the end for every match.
             for match in pattern.finditer(data):
-                self._budget.step(match.end())
+                self.budget.step(match.end())
                 yield Span(match.start(), match.end(), name)
         for key in self._keys:
             member = rf'(?i)"{key.replace("_", "[_ .-]?")}"\s*:\s*(?:"((?:[^"\\]|\\.)+)|([\d.-]+))'

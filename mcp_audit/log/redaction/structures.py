@@ -32,9 +32,10 @@ _CONTENT_WORD = (
 )
 # A line that has one word, after any mark of a list, a diff or a dump, or after a key of its own.
 _ITEM = (
-    rf"(?:{lines.PREFIX})??[ \t]*+(?P<mark>(?:[\x80-\xff ]*+\[[-+]\]|[-+]|\d\)|string\(\d++\)) ++)?"
+    rf"(?:{lines.PREFIX})??[ \t]*+(?P<mark>(?:[\x80-\xff ]*+\[[-+]\]|[-+]|\d\)|string\(\d++\)|Out\[\d++\]:) ++)?"
     r"(?:(?P<key>(?!user|login)[\w.-]++): )?(?P<word>[!-~]{8,}+) *+$"
 )
+_PROMPT = r"\$ (?:echo|printenv|cat) |>>> |\(Pdb\) |In \[\d+\]: "
 _NEWLINE = r"(?:\r|\\r)?(?:\n|\\n)"
 
 
@@ -51,7 +52,7 @@ def _read_label(data: bytes, start: int, end: int) -> Iterator[Span]:
         if web.is_cookie_header(name, data, value.start):
             yield from web.cookie_spans(data, value.start)
         else:
-            yield from secret_span(data, value, name, names.strength_of(name))
+            yield from secret_span(data, value, name)
 
 
 def _content_of_tag(data: bytes, label: int) -> Value | None:
@@ -110,7 +111,7 @@ def _contents_in(data: bytes, start: int, end: int) -> Iterator[Value]:
 
 def _is_content(data: bytes, value: Value, is_side: bool) -> bool:
     """A side of a change, such as `to`, may as well hold an address or a date."""
-    word = data[value.start : value.end]
+    word = value.text(data)
     if is_side:
         return value.is_generated or names.looks_like_a_password(word) or names.looks_chosen(word, "password")
     is_parameter = local(r"[,;)]| [|=]").match(data, value.end) and names.is_code(word)
@@ -125,11 +126,14 @@ def _read_below(data: bytes, start: int, end: int) -> Iterator[Span]:
         return
     below = lines.lines_from(data, name_end, prefix="")
     ending = data[slice(*next(below))].strip()
-    if not local(r"""(?:\\*"(?:\]=>)?|:|<==|= <<-?\w+)?$""").match(ending):
+    if not local(r"""(?:\\*["'][\]),]*+)?(?:=>|:|<==|= <<-?\w+)?$""").match(ending):
         return
-    # Elsewhere the next line may be a command, unless it has the mark of an item.
-    is_announced = ending[:1] in (b":", b"<", b"=") or data.endswith(
-        (b"$ echo $", b'$ echo "$'), 0, name_start
+    # Unless a heading, a lone option or a question at a prompt announces a value, the next line may be a command.
+    before = lines.line_before(data, name_start)
+    is_announced = (
+        local(r"[:<=]").search(ending)
+        or (name.startswith("--") and not before.strip(b' "'))
+        or local(_PROMPT).search(data, lines.line_start(data, start), start)
     )
     for number, (first, last) in enumerate(below):
         if number == 0 and data.endswith(b" value change", first, last):
@@ -142,7 +146,7 @@ def _read_below(data: bytes, start: int, end: int) -> Iterator[Span]:
         ):
             return
         value = value_at(data, item.start("word"))
-        word = data[value.start : value.end] if value else b""
+        word = value.text(data) if value else b""
         is_own = number == 0 and ending == b":" and not item["key"] and _is_lone_value(item["word"])
         if not value or not (is_own or value.is_generated or names.looks_like_a_password(word)):
             return
@@ -159,7 +163,7 @@ def _is_lone_value(word: bytes) -> bool:
 def _read_element(data: bytes, start: int, end: int) -> Iterator[Span]:
     if tag := local(r"<(?:\w+:)?([\w.-]++)[^<>]{0,200}+>").match(data, start):
         name = tag[1].decode()
-        yield from secret_span(data, _element_text(data, tag.end()), name, names.strength_of(name))
+        yield from secret_span(data, _element_text(data, tag.end()), name)
 
 
 def _element_text(data: bytes, position: int) -> Value | None:
@@ -198,7 +202,9 @@ def _read_kubernetes_json(data: bytes, start: int, end: int) -> Iterator[Span]:
     member = "stringData" if before else "(?:stringD|d)ata"
     after = linear(rf'"{member}\\*": ?(\{{)|ConfigMap').search(data, end, end + _LONGEST_OBJECT)
     for position in (found.end(1) for found in (before, after) if found and found.lastindex):
-        while entry := local(r"""(?:\\n|[^\w{}])*+([\w.-]++)\\*+": ?""").match(data, position):
+        while entry := local(rf"""(?:\n{lines.PREFIX}|\\n|[^\w{{}}])*+([\w.-]++)\\*+": ?""").match(
+            data, position
+        ):
             value = value_at(data, entry.end())
             yield from secret_span(data, value, entry[1].decode(), Strength.TOKEN)
             position = value.end if value else entry.end()
@@ -226,7 +232,7 @@ RULES = (
     ),
     SecretRule(
         "schema",
-        rf"""{NAME}(?:'\])?\\*["']?:(?:\s|\\[nr])*(?:\{{|type:|description:|default:|value:|old:|before:)""",
+        rf"""{NAME}(?:'\])?(?:\\*["']?:(?:\s|\\[nr])*| \()(?:\{{|(?:type|description|default|value|old|before):)""",
         _read_schema,
         hits=[
             "api_key:\n  type: string\n  default: «Plum7orchard»",
@@ -243,16 +249,23 @@ RULES = (
     ),
     SecretRule(
         "below",
-        rf"""{NAME}(?:(?:: ?| <==| = <<-?\w+|\\*"\]=>){_NEWLINE}|\\*"?{_NEWLINE}(?:[^A-Za-z\n\\]|\\[t"])*"""
-        r"""(?:value change|[^\s\\]*(?:[a-z]\d|[A-Z]\d|\d[A-Za-z])))""",
+        rf"""{NAME}(?:(?:: ?| <==| = <<-?\w+|\\*"\]=>){_NEWLINE}"""
+        rf"""|[\\"'\]),]*{_NEWLINE}(?:[^A-Za-z\n\\]|\\[t"]|Out\[)*"""
+        r"(?:value change|[^\s\\]*(?:[A-Za-z]\d|\d[A-Za-z])))",
         _read_below,
         hits=[
             "passwords:\n  - «Plum7orchard»\n  - «Pear8orchard»\nport: 1",
             "args:\n- --password\n- «Plum7orchard»\n- Other7argument",
             "[~] MasterUserPassword\n ├─ [-] «Plum7orchard»\n └─ [+] «Pear8orchard»",
-            "$ echo $DB_PASSWORD\n«Plum7orchard»\n",
+            "$ echo $DB_PASSWORD\n«Plum7orchard»\n>>> os.environ['API_KEY']\n'«Pear8orchard»'",
+            "Args:\n  --api-key\n  «Plum7orchard»",
         ],
-        misses=["passwd\nPlum7orchard\n", "secrets:\n- name: Plum7orchard\n", "token:\n  Ed25519Key\n"],
+        misses=[
+            "passwd\nPlum7orchard\n",
+            "echo $TOKEN\nPlum7program",
+            "secrets:\n- name: Plum7orchard\n",
+            "token:\n  Ed25519Key\n",
+        ],
     ),
     SecretRule(
         "element",

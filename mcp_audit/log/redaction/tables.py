@@ -97,27 +97,26 @@ def _titles_before(data: bytes, position: int) -> list[str]:
 def _read_dump(data: bytes, start: int, end: int) -> Iterator[Span]:
     """The rows of a table, as `pg_dump` writes them."""
     titles = _titles_before(data, start)
-    for first, last in (
-        islice(lines.lines_from(data, end, ""), 1, None) if any(map(names.strength_of, titles)) else ()
-    ):
+    rows = islice(lines.lines_from(data, end, ""), 1, None) if any(map(names.strength_of, titles)) else ()
+    for first, last in rows:
         if len(cells := _cells(data, first, last, b"\t")) != len(titles) or first == last:
             return
         for title, cell in zip(titles, cells, strict=True):
-            yield from secret_span(data, whole_value(data, *cell), title, names.strength_of(title))
+            yield from secret_span(data, whole_value(data, *cell), title)
 
 
 def _read_insert(data: bytes, start: int, end: int) -> Iterator[Span]:
     """The columns of an SQL `INSERT` name the values of each row."""
     titles = _titles_before(data, start)
-    strengths = [names.strength_of(title) for title in titles]
+    has_secrets = any(map(names.strength_of, titles))
     index, position = 0, end
     item = (
         r"""\s*+(?:('(?:[^'\\]|''|\\.){0,4096}+'|"[^"]{0,4096}+")|[^,()']{0,200}+(?:\([^()]{0,200}\))?)\s*+"""
     )
-    while max(strengths) and (found := local(rf"{item}(,|\)(?:\s*+,\s*+\()?)").match(data, position)):
-        if found[1] and strengths[index]:
+    while has_secrets and (found := local(rf"{item}(,|\)(?:\s*+,\s*+\()?)").match(data, position)):
+        if found[1]:
             value = whole_value(data, found.start(1) + 1, found.end(1) - 1)
-            yield from secret_span(data, value, titles[index], strengths[index])
+            yield from secret_span(data, value, titles[index])
         index, position = index + 1 if found[2] == b"," else 0, found.end()
         if found[2] == b")" or index == len(titles):
             return

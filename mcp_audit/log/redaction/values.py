@@ -42,6 +42,9 @@ class Value(NamedTuple):
     quoted: bool
     is_generated: bool = False  # it is a password by its looks alone, so it is neither code nor prose
 
+    def text(self, data: bytes) -> bytes:
+        return data[self.start : self.end]
+
 
 def name_at(data: bytes, start: int, end: int) -> tuple[str, int, int]:
     """The whole name in which a hint begins, with its start and end."""
@@ -52,6 +55,15 @@ def name_at(data: bytes, start: int, end: int) -> tuple[str, int, int]:
     found = local(r"[\w.-]*+(?: (?i:keys?|codes?)\b)?").match(data, start, end)
     assert found
     return data[first : found.end()].decode(), first, found.end()
+
+
+def is_test_report(data: bytes, name: str, name_start: int) -> bool:
+    """Whether the name is the word with which a test runner says that a test passed, not one after a user's name."""
+    if name.lstrip("-") not in ("PASS", "Pass") or data.startswith(b"=", name_start + len(name)):
+        return False
+    before = data[max(0, name_start - 60) : name_start]
+    has_user = local(r"(?i)\b(?:user(?:name)?|login|e?mail)\b[:= ]").search(before)
+    return before.endswith(b"--- ") or not has_user
 
 
 def value_at(data: bytes, position: int) -> Value | None:
@@ -92,14 +104,17 @@ def whole_value(data: bytes, start: int, end: int) -> Value:
     return Value(start, shell.safe_end(data, start, end, quoted=True), True)
 
 
-def secret_span(data: bytes, value: Value | None, name: str, strength: Strength) -> Iterator[Span]:
+def secret_span(
+    data: bytes, value: Value | None, name: str, strength: Strength | None = None
+) -> Iterator[Span]:
+    """The value's span, if it is a secret. Without a `strength`, the name has its usual one."""
     if value is None:
         return
     start, end, quoted, _ = value
     if scheme := local(SCHEME).match(data, start, end):
         start = scheme.end()
     text = data[start:end]
-    if names.is_secret(text, name, strength):
+    if names.is_secret(text, name, names.strength_of(name) if strength is None else strength):
         # The fingerprint must not depend on how the secret was quoted.
         quote = data[max(0, value.start - 2) : value.start] if quoted else b""
         if quote.endswith(b"'"):

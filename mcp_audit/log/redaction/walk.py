@@ -15,21 +15,7 @@ from mcp_audit.log.redaction.scanner import Hit, Masked, apply
 _SCHEMA_MAPS = frozenset({"properties", "patternProperties", "$defs", "definitions"})
 _SCHEMA_VALUES = frozenset({"default", "const", "example", "examples", "enum", "value"})
 # In an object such as {"name": "DB_PASSWORD", "value": "..."}, one member names what another holds.
-_LABELS = frozenset(
-    {
-        "name",
-        "key",
-        "id",
-        "label",
-        "field",
-        "header",
-        "variable",
-        "selector",
-        "element",
-        "type",
-        "placeholder",
-    }
-)
+_LABELS = ("id", "label", "field", "header", "variable", "selector", "element", "type", "placeholder")
 _LABEL_ENDINGS = ("name", "key")
 _CONTENTS = frozenset({"val", "text", "input", "content", "data", "default", "example", "secretstring"})
 _CONTENT_ENDINGS = ("value", "values")

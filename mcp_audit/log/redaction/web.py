@@ -76,7 +76,7 @@ def _read_part(data: bytes, start: int, end: int) -> Iterator[Span]:
         if not data[first:last].strip():
             text = data[value[0] : value[1]]
             whole = whole_value(data, value[1] - len(text.lstrip()), value[1])
-            yield from secret_span(data, whole, name, names.strength_of(name))
+            yield from secret_span(data, whole, name)
             return
 
 
@@ -99,7 +99,7 @@ def _read_text_box(data: bytes, start: int, end: int) -> Iterator[Span]:
         child = local(r"([ \t]*+)(?:- text: |(?:\S+ )?StaticText )").match(data, first, last)
         if child and len(child[1]) > indent and not value:
             value = _rest_of_line(data, child.end(), last, is_one_word=False)
-    yield from secret_span(data, value, name, names.strength_of(name))
+    yield from secret_span(data, value, name)
 
 
 def _rest_of_line(data: bytes, start: int, end: int, is_one_word: bool) -> Value | None:
@@ -122,9 +122,7 @@ def _read_android_field(data: bytes, start: int, end: int) -> Iterator[Span]:
     name = name or ("password" if given.get("password") == "true" else "")
     text = given.get("text")
     if name and text and text != given.get("hint") and not (" " in text and names.name_in_label(text)):
-        yield from secret_span(
-            data, whole_value(data, *found[b"text"].span(2)), name, names.strength_of(name)
-        )
+        yield from secret_span(data, whole_value(data, *found[b"text"].span(2)), name)
 
 
 def _read_typing(data: bytes, start: int, end: int) -> Iterator[Span]:
@@ -134,7 +132,7 @@ def _read_typing(data: bytes, start: int, end: int) -> Iterator[Span]:
         selector, end = first[2], first.end()
     for words in local(r"[A-Za-z][\w -]*+").findall(selector):
         if (name := names.name_in_label(words.decode())) and (value := value_at(data, end)) and value.quoted:
-            yield from secret_span(data, value, name, names.strength_of(name))
+            yield from secret_span(data, value, name)
             return
 
 
