@@ -34,6 +34,11 @@ _LONG_AND_MIXED = (
     r"(?:[|>+-]{0,2}\r?\n.{0,80}? |.{0,80}?[-=]> |\W?[A-Za-z]{3,9} )??"
     r"(?=\S{12})(?:[^\s\d]{0,99}+\d|(?:\S{0,20}?[a-z][A-Z]){3})"
 )
+# A type, a keyword or a member of an object, with no string after it on its line.
+_PLAIN_CODE = (
+    r"""(?<= )(?:string|number|boolean|await|new|nil|undefined|[a-z]{3,}+(?:\.[A-Za-z_]{3,}+)++)"""
+    r"""(?=[\s,;()])[^"'`\n]{0,200}+\n"""
+)
 
 
 def _read_assignment(data: bytes, start: int, end: int) -> Iterator[Span]:
@@ -43,8 +48,11 @@ def _read_assignment(data: bytes, start: int, end: int) -> Iterator[Span]:
     if not (found := local(_SEPARATOR).match(data, name_end)) or data.startswith(b"::", name_end):
         return
     separator, position = found.group(), found.end()
+    # These two are quick ways to pass over most code.
     if strength == Strength.VAGUE and not local(_LONG_AND_MIXED).match(data, position):
-        return  # the quick way to pass over most code, since no other value counts under a vague name
+        return
+    if local(_PLAIN_CODE).match(data, position):
+        return
     inside = position + len(local(r"""(?:\\*["'])?""").findall(data, position, position + 8)[0])
     if web.is_cookie_header(name, data, inside):
         yield from web.cookie_spans(data, inside)

@@ -26,9 +26,8 @@ class Budget:
     The clock starts only after more steps than an ordinary message takes.
     """
 
-    def __init__(self) -> None:
-        self._steps, self._started = 0, 0.0
-        self._earlier_bytes = self._length = self._furthest = 0
+    _steps = _earlier_bytes = _length = _furthest = 0
+    _started = 0.0
 
     def begin_text(self, length: int) -> None:
         self._earlier_bytes += self._length + _BYTES_A_TEXT

@@ -59,7 +59,7 @@ _OTHER_HINTS = (questions.HINT, escapes.HINT, escapes.TAG_HINT, encoded.WORD_HIN
 _QUESTION, _ESCAPE_CODE, _TAG, _ENCODED, _KNOWN, _USED_NAME, _RANDOM = range(len(RULES), len(RULES) + 7)
 
 # A long text is looked at in pieces of about this size, so that a rule reads only around its hint.
-_PIECE = 2048
+_PIECE = 4096
 _OVERLAP = 128  # no hint that has a space in it needs more
 _SHORTEST_LEARNT = 8
 _MOST_LEARNT = 32
@@ -127,7 +127,7 @@ def _hinted(data: bytes) -> dict[int, list[tuple[int, int]]]:
         for index in _hints_in(data[start:end]):
             places = hinted.setdefault(index, [])
             # Known secrets are many, and each that a place may hold is looked for in all of that place.
-            if places and start < places[-1][1] and (index != _KNOWN or end - places[-1][0] < 8 * _PIECE):
+            if places and start < places[-1][1] and (index != _KNOWN or end - places[-1][0] < 4 * _PIECE):
                 places[-1] = places[-1][0], end
             else:
                 places.append((start, end))
