@@ -61,5 +61,12 @@ def id_in_headers(headers: Mapping[bytes, bytes]) -> str:
     return next((usable_id(headers[name].decode("latin-1")) for name in _HEADERS if name in headers), "")
 
 
+def program_in(headers: Mapping[bytes, bytes]) -> str:
+    """A request's User-Agent. Copilot CLI leaves that to its HTTP library, and is known by a header of its own."""
+    return (
+        "copilot" if b"x-interaction-type" in headers else headers.get(b"user-agent", b"").decode("latin-1")
+    )
+
+
 def usable_id(value: object) -> str:
     return value if isinstance(value, str) and len(value) <= _LONGEST_ID and value.isprintable() else ""

@@ -109,6 +109,7 @@ class RecordedExchange:
         self.credentials: list[str] = credentials
         self.mcp_session: str = mcp_session
         self.agent_session: str = agent_session
+        self.program: str = program
         # This is the same for all the requests of one client, whichever TCP connections they come on.
         self.sender = hash((path, *credentials, agent_session, peer, program))
         self.status: int | None = None

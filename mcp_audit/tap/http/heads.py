@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 import orjson
 
-from mcp_audit.log.session_keys import id_in_headers
+from mcp_audit.log.session_keys import id_in_headers, program_in
 from mcp_audit.tap.http.guard import TOKEN_HEADER
 from mcp_audit.tap.http.target import Target
 
@@ -117,8 +117,7 @@ class RequestHead:
         by_name = self.by_name
         credentials = [by_name[name].decode("latin-1") for name in _CREDENTIALS if name in by_name]
         request = [connection, self.method.decode(), path.decode("latin-1"), credentials]
-        program = by_name.get(b"user-agent", b"").decode("latin-1")
-        return orjson.dumps([*request, *_about(by_name), id_in_headers(by_name), peer, program])
+        return orjson.dumps([*request, *_about(by_name), id_in_headers(by_name), peer, program_in(by_name)])
 
 
 def response_for_recorder(status: int, by_name: dict[bytes, bytes]) -> bytes:
