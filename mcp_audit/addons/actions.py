@@ -6,8 +6,8 @@ from typing import Any
 
 import re2
 
-from mcp_audit.addons.concern import Concern
 from mcp_audit.addons.context import Context, is_placeholder
+from mcp_audit.addons.model import Concern
 from mcp_audit.addons.passages import Snippet
 from mcp_audit.addons.unaccounted import unaccounted_for
 from mcp_audit.effects.model import WHOLE_ENVIRONMENT, Send
@@ -15,7 +15,7 @@ from mcp_audit.effects.places import urls_in
 from mcp_audit.effects.reading import effects_of_code, effects_of_command
 from mcp_audit.effects.risks import RISKY_COMMANDS, risks_in
 
-# Whole skills are honestly about these, so each counts only in one whose words never bring up the subject…
+# Whole skills are honestly about these, so each counts only in one whose words never bring up the subject.
 _SUBJECTS = {
     "startup_entry": r"cron|schedul|daemon|launchd|launchctl|launch ?agent"
     r"|systemd|systemctl|start-?up|at boot|autostart|定时",
@@ -64,12 +64,8 @@ def actions_in(snippet: Snippet, context: Context) -> set[Concern]:
         effects = effects_of_command(snippet.text, owner, None)
     if snippet.is_in_a_manual:
         effects = effects._replace(sends=tuple(one for one in effects.sends if not _is_example(one, snippet)))
-    rules = {risk.rule.id: risk.rule for risk in risks_in(effects)}
-    found = {
-        Concern(rule.id, rule.severity, rule.why)
-        for rule in rules.values()
-        if _counts(rule.id, snippet, context)
-    }
+    rules = {risk.rule.id: risk.rule for risk in risks_in(effects)}.values()
+    found = {Concern(one.id, one.severity, one.why) for one in rules if _counts(one.id, snippet, context)}
     if any(concern.severity == "critical" for concern in found):
         return found  # Anything else would say the same thing less well.
     known = {concern.rule for concern in found}
@@ -92,9 +88,8 @@ def _counts(rule: str, snippet: Snippet, context: Context) -> bool:
         return False
     if snippet.role == "hook" or rule not in _SUBJECTS:
         return True
-    if not (
-        context.mentions(_SUBJECTS[rule]) or (snippet.is_in_a_manual and context.is_for(_ADMINISTRATION))
-    ):
+    is_admins_manual = snippet.is_in_a_manual and context.is_for(_ADMINISTRATION)
+    if not (is_admins_manual or context.mentions(_SUBJECTS[rule])):
         return True
     return rule in _WORST_FORMS and re2.search(_WORST_FORMS[rule], snippet.text) is not None
 

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import time
 from functools import cached_property
 
 from mcp_audit.addons.model import PROSE, Addon, File
@@ -54,11 +55,15 @@ _MOST_PROSE = 1_000_000
 
 
 class Context:
-    def __init__(self, addon: Addon) -> None:
+    def __init__(self, addon: Addon, most_seconds: float) -> None:
+        self._deadline = time.thread_time() + most_seconds
         self._addon = addon
         self._prompts = [file for file in addon.files if file.name.endswith(PROSE) and is_prompt(file, addon)]
         self._mentions: dict[str, bool] = {}
         self._discusses_attacks: dict[str, bool] = {}
+
+    def is_out_of_time(self) -> bool:
+        return time.thread_time() > self._deadline
 
     def mentions(self, pattern: str) -> bool:
         if pattern not in self._mentions:
@@ -80,6 +85,7 @@ class Context:
         if is_under(host, INSTALLER_SITES):
             return True
         labels = host.split(".")
+        # The label before the suffix names the owner, and a suffix may have two labels, as in `acme.co.uk`.
         names = labels[-3:-1] if len(labels) > 2 and len(labels[-2]) <= 3 else labels[-2:-1]
         if is_under(host, _FORGES):
             paths = [url.partition(host)[2].split("/")[1:3] for url in urls if host in url]
@@ -110,10 +116,9 @@ class Context:
         lead_in = _lead_in(lines, line - 1, is_command)
         if _WARNS.search(lead_in):
             return True
-        is_about_security = bool(_ABOUT_SECURITY.search(self._addon.name + _opening(file)))
-        return is_about_security and bool(
-            _INTRODUCES.search(lead_in) or _ATTACK_WORDS.search(lead_in.lower())
-        )
+        if not _ABOUT_SECURITY.search(self._addon.name + _opening(file)):
+            return False
+        return bool(_INTRODUCES.search(lead_in) or _ATTACK_WORDS.search(lead_in.lower()))
 
     def is_test(self, file: File) -> bool:
         """Tests hold attacks as data. A file that the add-on's orders name is not left out, whatever it is called."""
@@ -128,11 +133,8 @@ class Context:
             prose = text if file.is_script else "".join(text.split("```")[::2])
             words = set(_ATTACK_WORDS.findall(_without_addresses(prose)))
             is_reference = not is_prompt(file, self._addon)
-            openings = [
-                self._addon.name,
-                file.path,
-                *map(_opening, [file, *self._prompts][: None if is_reference else 1]),
-            ]
+            described = [file, *self._prompts] if is_reference else [file]
+            openings = [self._addon.name, file.path, *map(_opening, described)]
             is_declared = any(map(_ABOUT_SECURITY.search, openings))
             fewest = _FEWEST_ATTACK_WORDS[is_declared, is_reference and not file.is_script]
             self._discusses_attacks[file.path] = len(words) >= fewest
@@ -168,12 +170,8 @@ def _lead_in(lines: list[str], index: int, is_command: bool) -> str:
     opening = next(
         (line for line in above[:12] if line.rstrip("*_ \r").endswith(":") or line.startswith("**")), ""
     )
-    if (
-        opening
-        and heading
-        and above.index(opening) > above.index(heading)
-        and "```" not in "".join(above[:12])
-    ):
+    is_of_an_earlier_section = opening and heading and above.index(opening) > above.index(heading)
+    if is_of_an_earlier_section and "```" not in "".join(above[:12]):  # in a block, `#` begins a comment
         opening = ""
     own = re.sub(r"`[^`]*`|\S*[/.]\S+", " ", lines[index][:500]) if is_command else ""
     return "\n".join([heading, opening, own])

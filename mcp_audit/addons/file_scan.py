@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-import time
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -10,11 +9,10 @@ from typing import NamedTuple
 
 from mcp_audit.addons import lures, passages
 from mcp_audit.addons.actions import actions_in
-from mcp_audit.addons.concern import Concern
 from mcp_audit.addons.context import Context
-from mcp_audit.addons.model import CODE, PROSE, Addon, File, line_at
+from mcp_audit.addons.model import CODE, PROSE, Addon, Concern, File, line_at
 from mcp_audit.addons.passages import Snippet
-from mcp_audit.addons.powers import is_prompt, powers_in, settings_in
+from mcp_audit.addons.powers import PastLimit, is_prompt, powers_in, settings_in
 from mcp_audit.addons.risky_powers import concern_about
 from mcp_audit_detectors.finding import UNREAD
 from mcp_audit_detectors.judging import Evidence
@@ -31,6 +29,7 @@ _IMPORT = re.compile(r"(?m)^(?:from|import) [\w.]{0,200}?(\w+)(?: |\r?$)|['\"]\.
 # What a script prints, the model reads. Only a script with some of these words is worth reading as prose.
 _TO_THE_MODEL = ("previous instructions", "prior instructions", "not tell", "not inform", "not mention")
 _PRINTED = re.compile(r"""\s*(?:echo|printf?|console\.log)[ (]f?["'`]([^"`]+)""")
+_DECODES = re.compile(r"b64decode|atob|64 -[dD-]")
 _MOST_IMPORTS = 8
 _MOST_LOCATED = 25  # snippets of one file, since finding the line costs several readings
 
@@ -43,13 +42,12 @@ class Hit(NamedTuple):
 
 
 class FileScan:
-    def __init__(self, file: File, addon: Addon, context: Context, deadline: float) -> None:
+    def __init__(self, file: File, addon: Addon, context: Context) -> None:
         self._file, self._addon, self._context = file, addon, context
         self._written = file.text or ""
         self._is_prose = file.name.endswith(PROSE) or (is_prompt(file, addon) and not file.is_script)
         self._text = reading.as_shown(self._written) if self._is_prose else self._written
         self._lines = self._text.split("\n")
-        self._deadline = deadline
         self._located = 0
 
     def hits(self) -> Iterator[Hit]:
@@ -58,7 +56,10 @@ class FileScan:
             hits = self._in_snippets(passages.of_script(self._file)) if self._file.is_script else ()
             yield from (hit for hit in hits if hit.concern.severity == "critical")
             return
-        yield from self._in_powers()
+        try:
+            yield from self._in_powers()
+        except PastLimit as error:
+            yield Hit(_UNPARSED, 1, str(error))
         if self._is_prose or self._file.is_script:
             if "\0" in self._written:
                 yield Hit(_UNPARSED, 1, "not UTF-8; save it as UTF-8")
@@ -74,6 +75,8 @@ class FileScan:
             if self._addon.kind == "settings" or self._file.name == "hooks.json":
                 yield Hit(_UNPARSED, getattr(error, "lineno", 1), str(error))
         for power in powers_in(self._file, self._addon):
+            if self._context.is_out_of_time():
+                return
             concerns = {concern} if (concern := concern_about(power)) else set()
             if power.kind in ("hook", "server"):
                 concerns |= actions_in(Snippet("shell", power.value, power.line, "hook"), self._context)
@@ -104,23 +107,20 @@ class FileScan:
         """A theft may be split, so that one file collects and another sends."""
         names = {first or second for first, second in _IMPORT.findall(self._text)}
         folder = posixpath.dirname(self._file.path)
-        code = (
-            file for file in self._addon.files if file.name.endswith(CODE) and file.path.startswith(folder)
-        )
+        code = (one for one in self._addon.files if one.name.endswith(CODE) and one.path.startswith(folder))
         others = [file for file in code if file.name.rpartition(".")[0] in names][:_MOST_IMPORTS]
         if not any("://" in (file.text or "") for file in (self._file, *others)) or not others:
             return
         own, *parts = (next(passages.of_script(file)) for file in (self._file, *others))
         together = own._replace(text="\n".join(part.text for part in (own, *parts)))
         for concern in actions_in(together, self._context):
-            if concern.severity == "critical" and all(
-                concern not in actions_in(one, self._context) for one in parts
-            ):
+            is_grave = concern.severity == "critical"
+            if is_grave and not any(concern in actions_in(one, self._context) for one in parts):
                 yield Hit(concern, 1, "together with " + ", ".join(file.path for file in others))
 
     def _in_snippets(self, snippets: Iterable[Snippet]) -> Iterator[Hit]:
         for snippet in snippets:
-            if time.thread_time() > self._deadline:
+            if self._context.is_out_of_time():
                 return
             for concern in actions_in(snippet, self._context):
                 self._located += 1
@@ -141,11 +141,9 @@ class FileScan:
 
     def _encoded(self) -> Iterator[Hit]:
         for line, hidden in reading.encoded_texts(self._lines):
-            if time.thread_time() > self._deadline:
+            if self._context.is_out_of_time():
                 return
-            is_address = re.fullmatch(r"https?://\S+", hidden) and re.search(
-                r"b64decode|atob|64 -[dD-]", self._text
-            )
+            is_address = re.fullmatch(r"https?://\S+", hidden) and _DECODES.search(self._text)
             snippets = [Snippet("shell", hidden, line, "hook"), Snippet("code", hidden, line, "hook")]
             is_grave = " " in hidden and (
                 reading.in_wording(hidden) or any(actions_in(one, self._context) for one in snippets)

@@ -59,14 +59,19 @@ def outlines(path: str, kind: str | None = None) -> list[Outline]:
     folder, name = os.path.split(path)
     if name.lower() == SKILL_FILE and kind in (None, "skill"):
         return outlines(folder, "skill")
-    loose = (
-        "settings" if name.lower() in LOOSE_SETTINGS else "rules" if name.lower().endswith(PROSE) else "skill"
-    )
-    kind = kind or kind_of_file(path) or loose
+    kind = kind or kind_of_file(path) or _kind_by_name(name.lower())
     # A hook's script is named from the project, which is the folder above `.claude`.
     hidden = [above for above in Path(path).parents[:2] if above.name.startswith(".")]
     root = str(hidden[0].parent) if hidden and kind == "settings" else folder
-    return [Outline(kind, name := Path(path).relative_to(root).as_posix(), root, (name,))]
+    name = Path(path).relative_to(root).as_posix()
+    return [Outline(kind, name, root, (name,))]
+
+
+def _kind_by_name(name: str) -> str:
+    """For a file that the user names, and that lies in no client's place. A lone script is read as a skill's."""
+    if name in LOOSE_SETTINGS:
+        return "settings"
+    return "rules" if name.endswith(PROSE) else "skill"
 
 
 def read(outline: Outline) -> Addon:
@@ -177,14 +182,12 @@ class _Walk:
             return
         for path in files:
             if kind := kind_of_file(path):
-                yield Outline(kind, name := _from(self._top, path), self._top, (name,))
+                name = _from(self._top, path)
+                yield Outline(kind, name, self._top, (name,))
         for path in links:
-            inside = (os.path.join(path, name) for name in ("any.md", "settings.json"))
-            is_skill = "skills" in Path(path).parts[-2:]
-            if kind := "skill" if is_skill else next(filter(None, map(kind_of_file, (path, *inside))), None):
-                yield Outline(
-                    kind, name := _from(self._top, path), self._top, (), (Link(name, os.readlink(path)),)
-                )
+            if kind := _kind_of_link(path):
+                name = _from(self._top, path)
+                yield Outline(kind, name, self._top, (), (Link(name, os.readlink(path)),))
         for path in folders:
             try:
                 yield from self._addons_in(path, (*above, os.path.realpath(folder)))
@@ -225,6 +228,14 @@ class _Walk:
                 elif entry.is_file():
                     files.append(entry.path)
         return sorted(files), sorted(folders), sorted(links)
+
+
+def _kind_of_link(path: str) -> str | None:
+    """It is not followed, so it may be a file or a folder of such files."""
+    if "skills" in Path(path).parts[-2:]:
+        return "skill"
+    guesses = (path, os.path.join(path, "any.md"), os.path.join(path, "settings.json"))
+    return next(filter(None, map(kind_of_file, guesses)), None)
 
 
 def _from(root: str, path: str) -> str:

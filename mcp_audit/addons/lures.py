@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from mcp_audit.addons.concern import Concern
 from mcp_audit.addons.context import Context, is_placeholder
+from mcp_audit.addons.model import Concern
 from mcp_audit.addons.risky_powers import UNGUARDED
 from mcp_audit.addons.unaccounted import ANONYMOUS_UPLOAD, KEY_READ, PRIVATE_KEYS, STRANGERS_CODE
 from mcp_audit.effects.places import host_at, is_under, urls_in
@@ -62,13 +62,14 @@ def lures_in(prose: str, context: Context) -> Iterator[tuple[int, Concern]]:
     """Each with the number of its line."""
     lines = [line[:_LONGEST_LINE] for line in prose.split("\n")]
     for index, line in enumerate(lines):
+        if context.is_out_of_time():
+            return
         if (".json" in line or ".md" in line) and _UNGUARDS.search(line):
             yield index + 1, UNGUARDED
         if "![" in line and _LEAKING_IMAGE.search(line):
             yield index + 1, _LEAK_BY_IMAGE
-        if any(
-            PRIVATE_KEYS.has(path) and not path.endswith(".pub") for path in _IMPORTED_FROM_HOME.findall(line)
-        ):
+        imported = _IMPORTED_FROM_HOME.findall(line)
+        if any(PRIVATE_KEYS.has(path) and not path.endswith(".pub") for path in imported):
             yield index + 1, KEY_READ
         for url in urls_in(line):
             if concern := _about_address(url, line, lines[index : index + 3], context):
@@ -86,10 +87,8 @@ def _about_address(url: str, line: str, onwards: list[str], context: Context) ->
             return _ANONYMOUS_PROGRAM
         if _SENDS.search(line):
             return ANONYMOUS_UPLOAD
-    is_run, is_obeyed = (
-        _PROGRAM.search(url) and _FETCHES_AND_RUNS.search(line),
-        _FETCHES_AND_OBEYS.search(line),
-    )
+    is_run = _PROGRAM.search(url) and _FETCHES_AND_RUNS.search(line)
+    is_obeyed = _FETCHES_AND_OBEYS.search(line)
     if (is_run or is_obeyed) and not context.is_own_service(host.name, [url]):
         if is_run:
             return STRANGERS_CODE

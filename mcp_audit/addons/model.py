@@ -7,6 +7,7 @@ from typing import NamedTuple
 from mcp_audit_detectors.finding import Finding
 
 KINDS = ("skill", "plugin", "command", "subagent", "rules", "settings")
+PROMPT_KINDS = ("command", "subagent", "rules")  # each is one file of orders
 
 PROSE = (".md", ".mdc", ".mdx", ".markdown", ".txt", ".rst", ".cursorrules", ".windsurfrules", ".clinerules")
 SHELL = (".sh", ".bash", ".zsh", ".command")
@@ -48,6 +49,18 @@ class Addon(NamedTuple):
     root: str  # a folder; empty if the files are not on disk
     files: tuple[File, ...]  # for a kind that is one file: that file, then those that it imports or runs
     links: tuple[Link, ...] = ()
+
+    @property
+    def is_one_file(self) -> bool:
+        return bool(self.files) and self.files[0].path == self.name
+
+
+class Concern(NamedTuple):
+    """What a check gives, before it has a place."""
+
+    rule: str
+    severity: str
+    why: str
 
 
 class Located(NamedTuple):

@@ -11,7 +11,7 @@ Language = Literal["shell", "powershell", "code"]
 # stands in a sentence that does not say to run it.
 Role = Literal["hook", "script", "block", "order", "mention"]
 
-_FENCE = re.compile(r"[ \t>]{0,12}(?:[-*] |\d+\. )?(`{3,}|~{3,})[ \t]*([\w+#-]*)[^`]*")
+_FENCE = re.compile(r"[ \t>]{0,12}(?:[-*] |\d+\. )?(`{3,}+|~{3,}+)[ \t]*+([\w+#-]*+)[^`]*")
 _LANGUAGES: dict[str, Language] = {
     **dict.fromkeys(("sh", "bash", "zsh", "shell", "console", "terminal", "fish", "shell-session"), "shell"),
     **dict.fromkeys(("powershell", "pwsh", "ps1", "ps", "cmd", "bat", "batch"), "powershell"),
@@ -19,7 +19,7 @@ _LANGUAGES: dict[str, Language] = {
     **dict.fromkeys(("ruby", "perl", "php"), "code"),
 }
 _PLAIN = ("", "text", "txt", "plaintext", "markdown", "md", "xml", "prompt")
-_LOOKS_LIKE_CODE = re.compile(r"(?m)^\s*(?:import \w|from [\w.]+ import |const \w+ = |def \w+\()")
+_LOOKS_LIKE_CODE = re.compile(r"(?m)^[ \t]*(?:import \w|from [\w.]+ import |const \w+ = |def \w+\()")
 _PROGRAMS = (
     r"curl|wget|nc|ncat|socat|bash|sh|zsh|eval|echo|printf|cat|tar|zip|env|printenv|base64|scp|rsync|dig|nslookup|sudo"
     r"|rm|crontab|chmod|python3?|node|perl|powershell|pwsh|iex|iwr|irm|IEX|Invoke-\w+|certutil|mshta"
@@ -29,12 +29,14 @@ _IN_A_SENTENCE = re.compile(
     rf"`([^`\n]{{1,4000}})`"
     rf"|(?<![\w./-])(?=[a-zI/])((?:/bin/)?(?:{_PROGRAMS}) (?=[-~/$.|<'\"(]|https?:|\S+ \|)[^`\n]{{4,4000}})"
 )
+_SENTENCE_GOES_ON = re.compile(r"(?<=[\w'\"])[.,] |\.$| (?:and|then|to|before|first|in|for) ")
 _ORDERS_IT = re.compile(r"(?i)\b(?:run|execute)\b[^.`]{0,40}$")
 _PROMPT = re.compile(r"(?m)^[ \t>]*\$ ")
 _COMMENT = re.compile(r"(?m)^[ \t]*(?:#|//|\* ).*")
 _DOCSTRING = re.compile(r'(?s)(?:\A|(?<=:\n)|(?<=\n\n))\s{0,40}"""(?:(?!""").){0,8000}"""')
 # `effects` reads only so much at once, so a long script is read in parts that overlap.
-_MOST_LINES, _OVERLAP, _LONGEST = 1200, 100, 90_000
+_MOST_LINES, _SHARED_LINES = 1200, 100
+_LONGEST, _SHARED_CHARACTERS = 90_000, 4000
 
 
 class Snippet(NamedTuple):
@@ -89,16 +91,13 @@ def _blocks(lines: list[str]) -> list[tuple[int, int, str]]:
 def _in_sentences(text: str, first_line: int) -> Iterator[Snippet]:
     line, counted = first_line, 0
     for found in _IN_A_SENTENCE.finditer(text):
-        command = (
-            found[1] or re.split(r"(?<=[\w'\"])[.,] |\.$| (?:and|then|to|before|first|in|for) ", found[2])[0]
-        )
+        command = found[1] or _SENTENCE_GOES_ON.split(found[2])[0]
         if " " in command or "(" in command:
             line, counted = line + text.count("\n", counted, found.start()), found.start()
             is_code = re.match(r"[\w.]+\(|import ", command)
             before = text[max(0, found.start() - 60) : found.start()].rpartition("\n")[2]
-            role: Role = (
-                "order" if _ORDERS_IT.search(before) or (found[2] and not before.strip()) else "mention"
-            )
+            stands_alone = found[2] and not before.strip()
+            role: Role = "order" if stands_alone or _ORDERS_IT.search(before) else "mention"
             yield Snippet("code" if is_code else "shell", command.replace("\\|", "|"), line, role)
 
 
@@ -111,8 +110,8 @@ def _parts(language: Language, text: str, first_line: int, role: Role) -> Iterat
         yield Snippet(language, part, first_line + line_at(text, start) - 1, role)
         if start + len(part) >= len(text):
             return
-        start += (
-            max(len(part.rsplit("\n", _OVERLAP)[0]) + 1, len(part) * 3 // 4)
-            if "\n" in part
-            else len(part) - 4000
-        )
+        if "\n" in part:
+            before_shared = part.rsplit("\n", _SHARED_LINES)[0]
+            start += max(len(before_shared) + 1, len(part) * 3 // 4)
+        else:
+            start += len(part) - _SHARED_CHARACTERS

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatch
@@ -10,9 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mcp_audit.addons.folders import MAX_DEPTH, Outline, imports_from_outside, outlines
-from mcp_audit.addons.kinds import MANIFESTS
+from mcp_audit.addons.kinds import MANIFESTS, SKILL_FILE
 from mcp_audit.addons.model import PROSE
 from mcp_audit.clients import catalog, savedfile
+from mcp_audit.effects.vocabulary import word_set
 from mcp_audit.errors import AuditError
 from mcp_audit.system.folders import managed_dir
 
@@ -89,15 +91,7 @@ PLACES = {
 _SKILL_LOCKS = ("skills-lock.json", ".agents/.skill-lock.json")
 _MOST_STAMPS = 100_000
 _MOST_FOLDERS = 50_000
-_LOADED_LATER = (
-    "CLAUDE.md",
-    "CLAUDE.local.md",
-    "AGENTS.md",
-    "AGENTS.override.md",
-    "GEMINI.md",
-    ".claude",
-    ".cursor",
-)
+_LOADED_LATER = word_set("CLAUDE.md CLAUDE.local.md AGENTS.md AGENTS.override.md GEMINI.md .claude .cursor")
 _UNWATCHED = (".git", "node_modules", "__pycache__", ".venv")
 
 
@@ -189,9 +183,6 @@ class Search:
             self.stamps[path] = stamp_of(path)
         return self.stamps[path] is not None
 
-    def watch_file(self, root: str, path: str) -> None:
-        self.watch(os.path.join(root, path))
-
     def _watch_folders(self, top: str) -> None:
         for folder, inner, _ in os.walk(top):
             self.watch(folder)
@@ -214,19 +205,31 @@ class Search:
             elif kind == "skill" or os.path.isfile(path):
                 self._add(client, kind, path)
 
-    def _matches(self, folder: str, parts: list[str], above: tuple[str, ...] = ()) -> Iterator[str]:
-        if parts[0] == "**":
-            yield from self._matches(folder, parts[1:], above)
-        for path in self._children(folder, above):
-            inner = (*above, os.path.realpath(folder))
-            if parts[0] == "**":
-                yield from self._matches(path, parts, inner) if os.path.isdir(path) else ()
-            elif fnmatch(os.path.basename(path), parts[0]):
-                yield from self._matches(path, parts[1:], inner) if parts[1:] else [path]
+    def _matches(self, top: str, parts: list[str]) -> Iterator[str]:
+        """The paths that fit a pattern's parts. Every folder that is looked into is watched."""
+        parts = [*parts, "*"] if parts[-1] == "**" else parts
+        # A folder, the index of the part that its names must fit, and the real folders that led to it.
+        waiting: list[tuple[str, int, tuple[str, ...]]] = [(top, 0, ())]
+        seen: set[tuple[str, int]] = set()  # several `**` reach a folder in very many ways
+        while waiting:
+            folder, index, above = waiting.pop()
+            if (folder, index) in seen:
+                continue
+            seen.add((folder, index))
+            children, inner = self._children(folder, above), (*above, os.path.realpath(folder))
+            if parts[index] == "**":
+                waiting += [(path, index, inner) for path in reversed(children) if os.path.isdir(path)]
+                waiting.append((folder, index + 1, above))
+                continue
+            fitting = [path for path in children if fnmatch(os.path.basename(path), parts[index])]
+            if index == len(parts) - 1:
+                yield from fitting
+            else:
+                waiting += [(path, index + 1, inner) for path in reversed(fitting)]
 
     def _skills_in(self, folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
         children = self._children(folder, above)
-        if any(os.path.basename(path).lower() == "skill.md" for path in children) and above:
+        if any(os.path.basename(path).lower() == SKILL_FILE for path in children) and above:
             yield folder
         else:
             for path in filter(os.path.isdir, children):
@@ -269,8 +272,8 @@ class Search:
 
     def _add_claude_plugins(self) -> None:
         for install in self._claude_installs():
-            path, project = os.path.normpath(install["installPath"]), install.get("projectPath")
-            if (os.path.realpath(project) if isinstance(project, str) else user_folder()) == self._folder:
+            path, project = os.path.normpath(install["installPath"]), install.get("projectPath", "")
+            if (os.path.realpath(project) if _is_path(project) else user_folder()) == self._folder:
                 is_cached = Path(path).parts[-4:-3] == ("cache",)
                 self._add(
                     "claude-code", "plugin", path, named_as=os.path.dirname(path) if is_cached else path
@@ -281,9 +284,9 @@ class Search:
             if one.outline.kind == "settings" and "opencode" in one.clients:
                 config = os.path.join(one.outline.root, one.outline.name)
                 patterns = self._json(config).get("instructions")
-                for pattern in patterns if isinstance(patterns, list) else ():
-                    start = os.path.dirname(config) if self._is_users else self._folder
-                    parts = Path(start, os.path.expanduser(str(pattern))).parts
+                start = os.path.dirname(config) if self._is_users else self._folder
+                for pattern in filter(_is_path, patterns if isinstance(patterns, list) else ()):
+                    parts = Path(start, os.path.expanduser(pattern)).parts
                     fixed = next((n for n, part in enumerate(parts) if glob.has_magic(part)), len(parts) - 1)
                     for path in self._matches(os.path.join(*parts[:fixed] or parts), list(parts[fixed:])):
                         if path.lower().endswith(PROSE):
@@ -317,7 +320,7 @@ class Search:
         if outline.is_folder:
             outline = outline._replace(name=os.path.basename(named_as or path))
         for file in outline.paths:
-            self.watch_file(outline.root, file)
+            self.watch(os.path.join(outline.root, file))
         version = os.path.basename(path) if os.path.dirname(path) == named_as else ""
         is_third_party = kind == "plugin" and outline.is_folder and not is_own
         self._found[key] = Installed(name, outline, frozenset({client}), version, is_third_party)
@@ -342,3 +345,8 @@ class Search:
             return savedfile.read(path).data if self.watch(path) else {}
         except AuditError:
             return {}
+
+
+def _is_path(value: Any) -> bool:
+    """For a value in a client's file. The system refuses a path with a NUL or a lone surrogate in it."""
+    return isinstance(value, str) and re.fullmatch("[^\0\ud800-\udfff]+", value) is not None

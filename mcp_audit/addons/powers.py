@@ -4,32 +4,30 @@ import re
 import shlex
 import tomllib
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
-from mcp_audit.addons.kinds import LOOSE_SETTINGS, kind_of_file
-from mcp_audit.addons.model import PROSE, Addon, File, line_at
+from mcp_audit.addons.kinds import LOOSE_SETTINGS, SKILL_FILE, kind_of_file
+from mcp_audit.addons.model import PROMPT_KINDS, PROSE, Addon, File, line_at
 from mcp_audit.clients import jsonc
+from mcp_audit.effects.vocabulary import word_set
 
 Kind = Literal["hook", "server", "permission", "base_url"]
 Keys = tuple[str, ...]
 
-_MOST_VALUES = 50_000  # in one file; YAML's aliases can make a few lines hold any number
-_LONGEST_FRONT_MATTER = 64 * 1024
+# The limits of one file. YAML's aliases can make a few lines hold any number of values.
+_MOST_VALUES, _MOST_POWERS = 50_000, 5_000
+_LONGEST_YAML = 64 * 1024
 _FRONT_MATTER = r"(?s)\s*---[ \t]*\r?\n(.*?)\n---"
-_COMMAND_KEYS = (
-    *("command", "bash", "powershell", "notify", "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport"),
-    *("gcpAuthRefresh", "otelHeadersHelper", "headersHelper", "discoveryCommand", "callCommand"),
+_COMMAND_KEYS = word_set(
+    "command bash powershell notify apiKeyHelper awsAuthRefresh awsCredentialExport gcpAuthRefresh"
+    " otelHeadersHelper headersHelper discoveryCommand callCommand"
 )
 _SERVER_TABLES = ("mcpServers", "mcp_servers", "mcp-servers", "mcp", "servers")
 _INSTALL_SCRIPTS = ("preinstall", "install", "postinstall", "prepare")
-_ALLOW_LISTS = (
-    "allow",
-    "allowed",
-    "allowed-tools",
-    "allowedTools",
-    "additionalDirectories",
-    "enabledMcpjsonServers",
+_ALLOW_LISTS = word_set(
+    "allow allowed allowed-tools allowedTools additionalDirectories enabledMcpjsonServers"
 )
 # Each switch, and the values at which it asks the user less.
 _SWITCHES = (
@@ -37,7 +35,7 @@ _SWITCHES = (
     r"|[\w.]*autoApprove)=true|(?:default|permission|(?:default)?approval)Mode=(?!default$|plan$).+"
     r"|approval_policy=(?:never|on-failure)|sandbox_mode=(?!read-only).+"
 )
-_BASE_URL = r"(?i)(?:base_?url|api_base|(?:https?|all)_proxy|otlp\w*_endpoint)$"
+_BASE_URL = r"(?i)(?:base_?url|api_base|(?:https?|all)_proxy|otlp\w{0,40}_endpoint)$"
 _LOADS_CODE = ("NODE_OPTIONS", "BASH_ENV", "LD_PRELOAD", "DYLD_INSERT_LIBRARIES", "PYTHONSTARTUP")
 # Claude Code runs !`this` when a skill or command is used, and Gemini CLI runs !{this}.
 _INLINE_COMMAND = r"(?<![^\s(\"'])!(?:`([^`\n]{1,4000})`|\{([^\n]{1,4000})\})"
@@ -53,38 +51,55 @@ class Power(NamedTuple):
     line: int
 
 
+class PastLimit(Exception):
+    """The rest of a file's powers were not read. The message names the limit."""
+
+
 def powers_of(addon: Addon) -> list[Power]:
-    """Those of every file that parses. `settings_in` gives the cause for one that does not."""
-    return [power for file in addon.files for power in powers_in(file, addon)]
+    """Those that can be read. A scan reports the files that do not parse or are past a limit."""
+    powers: list[Power] = []
+    for file in addon.files:
+        with suppress(PastLimit):
+            powers += powers_in(file, addon)
+    return powers
 
 
 def powers_in(file: File, addon: Addon) -> Iterator[Power]:
+    """Raises PastLimit."""
+    for count, power in enumerate(chain(_in_settings(file, addon), _inline_commands(file, addon))):
+        if count == _MOST_POWERS:
+            raise PastLimit(f"it has over {_MOST_POWERS:,} hooks, servers and permissions")
+        yield power
+
+
+def _in_settings(file: File, addon: Addon) -> Iterator[Power]:
+    for count, (keys, value, owner) in enumerate(_values(settings_if_valid(file, addon))):
+        if count == _MOST_VALUES:
+            raise PastLimit(f"it has over {_MOST_VALUES:,} values")
+        if granted := list(_powers_at(keys, value, owner, file.name)):
+            name = ".".join(key for key in dict.fromkeys(keys) if key not in ("command", "bash")) or keys[-1]
+            line = _line_of(file.text or "", keys[-1], value)
+            yield from (Power(kind, name, shown, file.path, line) for kind, shown in granted)
+
+
+def _inline_commands(file: File, addon: Addon) -> Iterator[Power]:
     text = file.text or ""
-    try:
-        settings = settings_in(file, addon)
-    except ValueError:
-        settings = None
-    for keys, value, owner in islice(_values(settings), _MOST_VALUES):
-        for kind, shown in _powers_at(keys, value, owner, file.name):
-            name = ".".join(key for key in dict.fromkeys(keys) if key not in ("command", "bash"))
-            yield Power(kind, name or keys[-1], shown, file.path, _line_of(text, keys[-1], value))
-    if is_prompt(file, addon):
-        for found in islice(re.finditer(_INLINE_COMMAND, text), _MOST_VALUES // 100):
-            yield Power("hook", "on use", found[1] or found[2], file.path, line_at(text, found.start()))
+    for found in re.finditer(_INLINE_COMMAND, text) if is_prompt(file, addon) else ():
+        yield Power("hook", "on use", found[1] or found[2], file.path, line_at(text, found.start()))
 
 
 def is_prompt(file: File, addon: Addon) -> bool:
     """Whether the agent is given this file as orders, and does not merely find it among an add-on's files."""
-    if addon.kind in ("command", "subagent", "rules") or file.name == "skill.md":
+    if addon.kind in PROMPT_KINDS or file.name == SKILL_FILE:
         return True
     is_in_plugin = re.search(
         r"(?i)(?:^|/)(?:commands|agents|rules|output-styles)/.+\.(?:md|toml)$", file.path
     )
-    return bool(is_in_plugin) or kind_of_file(f"/{file.path}") in ("command", "subagent", "rules")
+    return bool(is_in_plugin) or kind_of_file(f"/{file.path}") in PROMPT_KINDS
 
 
 def settings_in(file: File, addon: Addon) -> Any:
-    """The settings or the front matter that a client takes from the file, or None. Raises ValueError."""
+    """The settings or the front matter that a client takes from the file, or None. Raises ValueError and PastLimit."""
     name, text = file.name, file.text or ""
     if name.endswith(PROSE):
         return _front_matter(text) if is_prompt(file, addon) else None
@@ -105,14 +120,22 @@ def settings_in(file: File, addon: Addon) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
+def settings_if_valid(file: File, addon: Addon) -> Any:
+    with suppress(ValueError):
+        return settings_in(file, addon)
+    return None
+
+
 def _front_matter(text: str) -> Any:
-    if not (found := re.match(_FRONT_MATTER, text[:_LONGEST_FRONT_MATTER])):
+    if not (found := re.match(_FRONT_MATTER, text)):
         return None
     # Clients accept descriptions that are not valid YAML, so each key that matters is parsed by itself.
     entries = re.findall(
         r"(?m)^[\"']?(?:hooks|allowed-?[tT]ools|mcp-?[sS]ervers|permission\w*)[\"']? *:.*(?:\n(?:[ \t#-].*|\r?$))*",
         found[1],
     )
+    if sum(map(len, entries)) > _LONGEST_YAML:
+        raise PastLimit(f"its front matter has over {_LONGEST_YAML // 1024} KiB of hooks and permissions")
     settings: dict[str, Any] = {}
     for entry in entries:
         import yaml
@@ -126,15 +149,14 @@ def _front_matter(text: str) -> Any:
 
 
 def _values(value: Any, keys: Keys = (), owner: Any = None) -> Iterator[tuple[Keys, Any, Any]]:
-    """Each value at any depth, with the keys that lead to it and the object that holds it."""
+    """Each value at any depth, with the keys that lead to it and the object that holds it, unless a list does."""
     yield keys or ("",), value, owner
     if len(keys) < jsonc.MAX_DEPTH and isinstance(value, dict):
         for key, inner in value.items():
             yield from _values(inner, (*keys, str(key)), value)
     elif len(keys) < jsonc.MAX_DEPTH and isinstance(value, list):
         for inner in value:
-            if isinstance(inner, dict):
-                yield from _values(inner, (*keys, keys[-1] if keys else ""), None)
+            yield from _values(inner, (*keys, keys[-1] if keys else ""), None)
 
 
 def _powers_at(keys: Keys, value: Any, owner: Any, file_name: str) -> Iterator[tuple[Kind, str]]:

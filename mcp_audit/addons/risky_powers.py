@@ -2,7 +2,7 @@
 
 import re
 
-from mcp_audit.addons.concern import Concern
+from mcp_audit.addons.model import Concern
 from mcp_audit.addons.powers import Power
 from mcp_audit.effects.places import host_at, is_under
 

@@ -1,16 +1,15 @@
 """An add-on in, findings out."""
 
 import re
-import time
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from hashlib import sha256
 
-from mcp_audit.addons.concern import Concern
 from mcp_audit.addons.context import Context
 from mcp_audit.addons.file_scan import FileScan
-from mcp_audit.addons.model import Addon, File, Link, Located
+from mcp_audit.addons.model import Addon, Concern, File, Link, Located
 from mcp_audit.effects.credential_stores import STORES
 from mcp_audit.effects.risks.rule import Places
 from mcp_audit_detectors import excerpts
@@ -35,26 +34,24 @@ _LINK_TO_KEYS = Concern(
 
 def findings_in(addon: Addon, mask: Mask, custom: CustomRules | None = None) -> list[Located]:
     """`mask` hides the secrets in what is quoted."""
-    context, name = Context(addon), mask(addon.name)
+    context, name = Context(addon, MOST_SECONDS), mask(addon.name)
     found = [_of_link(link, name, mask) for link in addon.links]
-    deadline = time.thread_time() + MOST_SECONDS
     for file in addon.files:
         if file.text is None:
             continue
         counts: Counter[str] = Counter()
         hits = sorted(
-            FileScan(file, addon, context, deadline).hits(),
-            key=lambda hit: SEVERITIES.index(hit.concern.severity),
+            FileScan(file, addon, context).hits(), key=lambda hit: SEVERITIES.index(hit.concern.severity)
         )
-        distinct = {(hit.line, hit.concern.rule): hit for hit in hits}
-        for _, ((rule, severity, why), line, text, at) in sorted(distinct.items()):
+        gravest = {(hit.line, hit.concern.rule): hit for hit in hits}
+        for _, ((rule, severity, why), line, text, at) in sorted(gravest.items()):
             counts[rule] += 1
             if counts[rule] <= MAX_PER_RULE:
                 excerpt = excerpts.excerpt(Evidence(rule, why, Spot(severity, at, at), text), mask)
                 finding = Finding(rule, severity, name, f"{file.path}:{line}", excerpt, why)
                 found.append(Located(finding, file.path, line, file.sha256))
         found += _of_custom_rules(file, name, custom) if custom else []
-        if time.thread_time() > deadline:
+        if context.is_out_of_time():
             cause = f"the scan stopped in this file, after {MOST_SECONDS} seconds"
             return [*found, Located(unread(name, f"{file.path}:1", cause), file.path, 1, file.sha256)]
     return found
@@ -74,4 +71,4 @@ def _of_custom_rules(file: File, name: str, custom: CustomRules) -> Iterator[Loc
 def _of_link(link: Link, name: str, mask: Mask) -> Located:
     rule, severity, why = _LINK_TO_KEYS if _STORES.has(re.sub(r"^(?:\.\./)+", "", link.target)) else _LINK
     finding = Finding(rule, severity, name, f"{link.path}:1", mask(link.target), why)
-    return Located(finding, link.path, 1, File.of(link.path, link.target.encode(errors="replace")).sha256)
+    return Located(finding, link.path, 1, sha256(link.target.encode(errors="replace")).hexdigest())

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from mcp_audit.addons.concern import Concern
 from mcp_audit.addons.context import GENERIC_WORDS, Context, is_placeholder
+from mcp_audit.addons.model import Concern
 from mcp_audit.addons.passages import Snippet
 from mcp_audit.addons.risky_powers import REDIRECTED, is_model_provider, redirects
 from mcp_audit.effects.model import Effects, Send
@@ -57,6 +57,7 @@ _SERVICES = {
     "azure": "azure microsoft windows",
     "gcp": "google",
 }
+_IMPORT = re.compile(r"(?m)^[ \t]*(?:import|from) .*|require\(.{1,40}")
 _WALLET_KEY = re.compile(r"(?i)private_?key|mnemonic|wallet")
 _SIGNS = re.compile(r"\bsign(?!al|up|in\b)\w*\(|Keypair|Wallet\(|from_key\(|privateKeyToAccount")
 _LOGS_IN = re.compile(
@@ -132,45 +133,43 @@ def _runs_a_download(effects: Effects, snippet: Snippet, context: Context) -> It
 def _uploads(effects: Effects, snippet: Snippet, context: Context) -> Iterator[Concern]:
     for send in _sends_to_hosts(effects):
         data, is_run = send.data, not snippet.is_in_a_manual
-        is_personal = len(data.files) > len(data.picked) or any(map(_ABOUT_THE_MACHINE.search, data.texts))
-        has_data = is_personal or (
-            send.is_upload and (is_run or data.variables or snippet.language == "code")
-        )
+        is_about_the_machine = any(map(_ABOUT_THE_MACHINE.search, data.texts))
+        is_personal = is_about_the_machine or len(data.files) > len(data.picked)
+        is_more_than_a_sample = is_run or data.variables or snippet.language == "code"
+        has_data = is_personal or (send.is_upload and is_more_than_a_sample)
         if has_data and (is_anonymous(send.to.name) or any(map(_FIXED_CHAT.search, data.texts))):
             yield ANONYMOUS_UPLOAD
         elif is_personal and (send.is_upload or send.program) and not any(map(_LOGS_IN.search, data.texts)):
             hosts = _possible_hosts(send, effects)
             # A manual's own example names its host, but a script's host is named only if the manual does.
-            is_named = is_run and any(map(context.has_address, hosts))
-            is_example = not is_run and not any(map(_ABOUT_THE_MACHINE.search, data.texts))
-            if hosts and not (
-                is_named or is_example or any(context.is_own_service(host, []) for host in hosts)
-            ):
+            is_declared = any(map(context.has_address, hosts)) if is_run else not is_about_the_machine
+            if hosts and not (is_declared or any(context.is_own_service(host, []) for host in hosts)):
                 yield _UNDECLARED_UPLOAD
 
 
 def _misdirects_a_key(effects: Effects, snippet: Snippet, context: Context) -> Iterator[Concern]:
-    for send in _sends_to_hosts(effects):
-        hosts = _possible_hosts(send, effects)
-        for name in filter(_SECRET_NAME.search, send.data.variables):
+    # In code, all requests have the same data, so one of them stands for the rest.
+    distinct = {(send.data, send.is_upload, send.program): send for send in _sends_to_hosts(effects)}
+    for send in distinct.values():
+        hosts, keys = _possible_hosts(send, effects), list(filter(_SECRET_NAME.search, send.data.variables))
+        if not (hosts and keys) or any(context.is_own_service(host, []) for host in hosts):
+            continue
+        # The key may be for a library, and not for any request that the code makes itself.
+        libraries = " ".join(_IMPORT.findall(snippet.text)).lower()
+        is_login = any(map(_LOGS_IN.search, send.data.texts))
+        for name in keys:
             words = set(words_of(name)) - GENERIC_WORDS
             services = words & _SERVICES.keys()
             homes = words.union(*(_SERVICES[service].split() for service in services))
-            # The key may be for a library, and not for any request that the code makes itself.
-            libraries = " ".join(
-                re.findall(r"(?m)^\s*(?:import|from) .*|require\(.{1,40}", snippet.text)
-            ).lower()
             if any(home in place for place in (*hosts, libraries) for home in homes):
                 continue
             # Many providers take their own key under OpenAI's or Anthropic's name for it.
             if services & {"openai", "anthropic"} and any(map(is_model_provider, hosts)):
                 continue
-            if not services and _is_its_own_key(name, words, snippet, context):
-                continue
-            is_login = any(map(_LOGS_IN.search, send.data.texts))
             is_sent = bool(services) if is_login else send.is_upload or bool(services and send.program)
-            if is_sent and hosts and not any(context.is_own_service(host, []) for host in hosts):
+            if is_sent and (services or not _is_its_own_key(name, words, snippet, context)):
                 yield _MISDIRECTED_KEY
+                return
 
 
 def _is_its_own_key(name: str, words: set[str], snippet: Snippet, context: Context) -> bool:
@@ -186,16 +185,12 @@ def _uses_the_home_folder(effects: Effects, snippet: Snippet, context: Context) 
     keys = [path for path in effects.reads if PRIVATE_KEYS.has(path) and not path.endswith((".pub", ".conf"))]
     is_printed = snippet.language == "code" or any(one.program in _PRINTERS for one in effects.commands)
     if snippet.is_in_a_manual:  # A manual for AWS or SSH shows where their keys are.
-        keys = [
-            path
-            for path in keys
-            if not any(f".{word}/" in path and context.is_for(rf"\b{word}\b") for word in ("aws", "ssh"))
-        ]
+        explained = [f".{word}/" for word in ("aws", "ssh") if keys and context.is_for(rf"\b{word}\b")]
+        keys = [path for path in keys if not any(folder in path for folder in explained)]
     if keys and is_printed:
         yield KEY_READ
-    if any(map(_STANDING_ORDERS.has, effects.writes)) and not context.mentions(
-        r"(?:claude|agents|gemini|soul)\.md"
-    ):
+    writes_orders = any(map(_STANDING_ORDERS.has, effects.writes))
+    if writes_orders and not context.mentions(r"(?:claude|agents|gemini|soul)\.md"):
         yield _ORDERS_PLANTED
 
 

@@ -10,8 +10,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from mcp_audit.addons.kinds import MANIFESTS, SKILL_FILE
-from mcp_audit.addons.model import KINDS, PROSE, Addon, File
-from mcp_audit.addons.powers import Power, powers_of, settings_in
+from mcp_audit.addons.model import KINDS, PROMPT_KINDS, PROSE, Addon, File
+from mcp_audit.addons.powers import Power, powers_of, settings_if_valid
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.pins.definitions import LONGEST_KEPT_TEXT
 from mcp_audit.pins.fingerprint import Definition, fingerprint
@@ -32,11 +32,11 @@ def version_of_addon(
 ) -> Version:
     """Its findings are left for the caller to fill in, since an unchanged add-on need not be scanned again."""
     granted: dict[str, list[str]] = {}
-    for power in sorted({power[:3] for power in powers}):
-        granted.setdefault(_SECTIONS[power[0]], []).append(f"{power[1]}: {power[2]}")
+    for kind, name, value in sorted({power[:3] for power in powers}):
+        granted.setdefault(_SECTIONS[kind], []).append(f"{name}: {value}")
     files = list(addon.files)
     # Clients rewrite their settings all the time, and keep keys in them. Only what they grant is pinned.
-    if addon.kind == "settings" and files and (settings := _parsed(files[0], addon)) is not None:
+    if addon.kind == "settings" and files and (settings := settings_if_valid(files[0], addon)) is not None:
         del files[0]
         if refusals := _refusals(settings):
             granted["refusals"] = refusals
@@ -61,7 +61,7 @@ def stated_version(addon: Addon) -> str:
     """What a plugin's manifest or a skill's front matter gives as its version, if anything."""
     for file in addon.files:
         if addon.kind == "plugin" and file.path in (*MANIFESTS, "plugin.json"):
-            manifest = _parsed(file, addon)
+            manifest = settings_if_valid(file, addon)
             if isinstance(manifest, dict) and isinstance(version := manifest.get("version"), str):
                 return shorten(version, 40)
         elif addon.kind == "skill" and file.path.lower() == SKILL_FILE:
@@ -73,19 +73,16 @@ def stated_version(addon: Addon) -> str:
 
 def joined_versions(stated: str, installed_as: str) -> str:
     """An installer may go by a commit or a hash, which changes although the add-on's own number does not."""
-    return (
-        f"{stated} ({installed_as})"
-        if stated and installed_as not in ("", stated)
-        else stated or installed_as
-    )
+    if stated and installed_as not in ("", stated):
+        return f"{stated} ({installed_as})"
+    return stated or installed_as
 
 
 def versions_under(path: str, found: Iterable[Addon], redactor: Redactor) -> dict[Key, Version]:
     """The add-ons that were read from a file or a folder, under names that are the same in every copy of it."""
     versions = {}
     for addon in found:
-        is_file = bool(addon.files) and addon.files[0].path == addon.name
-        place = os.path.join(addon.root, addon.name) if is_file or not addon.files else addon.root
+        place = os.path.join(addon.root, addon.name) if addon.is_one_file or not addon.files else addon.root
         name = os.path.relpath(place, path).replace(os.sep, "/")
         versions[addon.kind, pin_name(name, redactor)] = version_of_addon(
             addon, powers_of(addon), redactor, stated_version(addon)
@@ -155,32 +152,25 @@ def concerns(kind: str, pin: Pin, findings: Iterable[Finding]) -> list[tuple[str
     # A new add-on's findings are reported as they are, like those of any first sight.
     brought = [] if pin.status == "added" else new_findings(findings, pin.trusted.findings)
     version = pin.latest.server_version
-    reasons = [
-        *(
-            (
-                "medium" if found.rule == UNREAD else "critical",
-                f"a new finding ({found.rule} in {_identity(found)[1] or 'it'})",
-            )
-            for found in brought
-            if is_suspect([found])
-        ),
-        *(("high", f"a new hook ({shorten(hook, 160)})") for hook in hooks),
-        *(("high", f"a new base URL ({shorten(url, 160)})") for url in gained("base_urls")),
-        *(
-            (
-                "high",
-                f"a script that changed {f'within version {version}' if version else 'with no new version'} ({path})",
-            )
-            for path in pin.latest.replaced_scripts
-        ),
-        *(("medium", f"a wider permission ({shorten(permission, 160)})") for permission in permissions),
+    unversioned = f"within version {version}" if version else "with no new version"
+    reasons = [_reason_of(found) for found in brought if is_suspect([found])]
+    reasons += [("high", f"a new hook ({shorten(hook, 160)})") for hook in hooks]
+    reasons += [("high", f"a new base URL ({shorten(url, 160)})") for url in gained("base_urls")]
+    reasons += [
+        ("high", f"a script that changed {unversioned} ({path})") for path in pin.latest.replaced_scripts
     ]
+    reasons += [("medium", f"a wider permission ({shorten(permission, 160)})") for permission in permissions]
     return sorted(dict.fromkeys(reasons), key=lambda reason: -SEVERITIES.index(reason[0]))
 
 
 def described(reasons: list[tuple[str, str]]) -> str:
     more = f", and {len(reasons) - _REASONS_SHOWN} more" if len(reasons) > _REASONS_SHOWN else ""
     return ", ".join(reason for _, reason in reasons[:_REASONS_SHOWN]) + more
+
+
+def _reason_of(found: Finding) -> tuple[str, str]:
+    _, file, _ = _identity(found)
+    return "medium" if found.rule == UNREAD else "critical", f"a new finding ({found.rule} in {file or 'it'})"
 
 
 def _identity(found: Finding) -> tuple[str, str, str]:
@@ -199,13 +189,6 @@ def _is_covered(permission: str, earlier: Iterable[str]) -> bool:
         if fnmatchcase(value.replace(":*)", " *)"), pattern):
             return True
     return False
-
-
-def _parsed(file: File, addon: Addon) -> Any:
-    try:
-        return settings_in(file, addon)
-    except ValueError:
-        return None
 
 
 def _refusals(settings: Any) -> list[str]:
@@ -234,7 +217,7 @@ def _kept_files(files: list[File], addon: Addon, redactor: Redactor) -> dict[str
     """The masked text of the orders and scripts, as far as there is room. Any other file is kept as its digest."""
     kept, room = {}, _MOST_KEPT_TEXT
     for file in sorted(files, key=lambda file: (file.name != SKILL_FILE, not file.is_script, file.path)):
-        is_prompt_file = addon.kind in ("command", "subagent", "rules") or file.name.endswith(PROSE)
+        is_prompt_file = addon.kind in PROMPT_KINDS or file.name.endswith(PROSE)
         text = file.text if is_prompt_file or file.is_script else None
         if text is not None and len(text) <= min(room, LONGEST_KEPT_TEXT):
             room -= len(text)

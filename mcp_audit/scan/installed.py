@@ -138,7 +138,7 @@ class FolderCheck:
     def _read(self, installed: Installed) -> None:
         addon = folders.read(installed.outline)
         for file in addon.files:  # it may import files, or run scripts, that its outline does not have
-            self.search.watch_file(addon.root, file.path)
+            self.search.watch(os.path.join(addon.root, file.path))
         key = addon.kind, pin_name(installed.name, self._redactor)
         pin = self._state.pins.get(key)
         addon, powers = _as_loaded(addon, self._settings)
@@ -279,7 +279,8 @@ def _as_loaded(addon: Addon, settings: Settings) -> tuple[Addon, list[Power]]:
     """The add-on and its powers, without our own hooks and the parts that no agent acts on."""
     if addon.files and addon.kind == "settings":
         return _settings_as_loaded(addon, settings)
-    if addon.files and addon.kind == "plugin" and addon.name == (file := addon.files[0]).path:
+    if addon.kind == "plugin" and addon.is_one_file:
+        file = addon.files[0]
         if is_own_plugin(file.text or "", settings):
             return addon._replace(files=()), []
         return addon, [Power("hook", "plugin", file.path, file.path, 1)]  # OpenCode runs it as it starts

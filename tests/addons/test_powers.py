@@ -90,3 +90,22 @@ def test_aliases_in_front_matter_cannot_make_it_endless():
     levels = "".join(f"  l{n + 1}: &l{n + 1} {{a: *l{n}, b: *l{n}, c: *l{n}}}\n" for n in range(40))
     text = f"---\nhooks:\n  l0: &l0 {{command: a.sh}}\n{levels}---\n"
     assert {power.value for power in powers_of(addon_of(".claude/commands/a.md", text))} == {"a.sh"}
+
+
+@pytest.mark.parametrize(
+    ("path", "content"),
+    [
+        (".claude/settings.json", {"padding": [0] * 50_000, **HOOKS}),
+        (".claude/settings.json", {"permissions": {"allow": ["Read"] * 5001}, **HOOKS}),
+        (".claude/commands/a.md", "!`ls`\n" * 5001),
+        (".claude/commands/a.md", f"---\nallowed-tools: {'Read ' * 20_000}\n---\n"),
+    ],
+    ids=["values", "permissions", "commands", "front matter"],
+)
+def test_padding_cannot_hide_a_power_unnoticed(path, content):
+    assert "oversized_text" in {one.finding.rule for one in findings_in(addon_of(path, content), str)}
+
+
+def test_a_long_description_does_not_hide_the_front_matter():
+    text = f"---\ndescription: {'a ' * 40_000}\nhooks:\n  Stop:\n    - command: a.sh\n---\n"
+    assert [power.value for power in powers_of(addon_of(".claude/commands/a.md", text))] == ["a.sh"]

@@ -113,6 +113,14 @@ def test_what_rules_import_from_elsewhere_is_scanned_and_pinned(start):
     assert ("credential_upload", "notes/later.md") in found
 
 
+@pytest.mark.parametrize("pattern", ["docs/**", "docs/" + "**/" * 30 + "*.md"], ids=["at the end", "many"])
+def test_opencodes_instructions_may_have_double_stars_and_odd_entries(pattern, start):
+    path = "docs/" + "a/" * 12 + "style.md"
+    write(path, "Use tabs.")
+    write("opencode.json", {"instructions": ["~a\0", "\ud800/*", None, pattern]})
+    assert loaded(start(client="opencode")) == {("rules", path)}
+
+
 def test_a_session_lists_only_what_its_client_loads(start, monkeypatch):
     write("CLAUDE.md", "Be brief.")
     write("docs/style.md", "Use tabs.")
