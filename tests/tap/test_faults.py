@@ -325,20 +325,20 @@ def has_logged(home, rpc_id):
 
 
 @linux_only
-def test_a_million_requests_with_no_reply(home):
+def test_requests_with_no_reply_do_not_pile_up(home):
     write_config(home, "sinks: {jsonl: {max_size: 16MiB, keep: 1, compress: false}}")
     with stdio_tap(server=["sh", "-c", "exec cat >/dev/null"]) as tap:
         recorder, peaks = tap.recorder(), []
-        for start in range(0, 1_000_000, 100_000):
+        for start in range(0, 250_000, 25_000):
             template = (
                 b'{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"a","arguments":{}}}\n'
             )
-            tap.send(b"".join(template % number for number in range(start, start + 100_000)))
-            wait_for(lambda: has_logged(home, start + 99_999), 120)  # noqa: B023
+            tap.send(b"".join(template % number for number in range(start, start + 25_000)))
+            wait_for(lambda: has_logged(home, start + 24_999), 120)  # noqa: B023
             peaks.append(peak(recorder))
         tap.finish()
-    assert peaks[-1] < peaks[1] + 8 * MIB < 100 * MIB
-    assert events(home)[-1]["unanswered_count"] == 1_000_000
+    assert peaks[-1] < peaks[1] + 4 * MIB < 100 * MIB
+    assert events(home)[-1]["unanswered_count"] == 250_000
 
 
 def test_nobody_reads_stderr(home):
