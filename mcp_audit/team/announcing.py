@@ -26,6 +26,7 @@ from mcp_audit.team.db import fleet, own_findings
 from mcp_audit.team.db.database import Database
 from mcp_audit.team.db.maintenance import survived
 from mcp_audit.team.db.tables import announcements, findings, upsert
+from mcp_audit.text import some_of
 from mcp_audit_sinks.catalog import open_sink
 from mcp_audit_sinks.delivery import Delivery
 from mcp_audit_sinks.entry import Event, entry_of
@@ -142,8 +143,7 @@ def _open_findings(connection: Connection) -> Iterator[_Notice]:
         severity = own_findings.SEVERITIES[row.rule]
         yield _Notice(row.public_id, row.rule, severity, row.why, row.at, machine=row.machine)
     for server, kind, name, signature, machines in fleet.open_differences(connection):
-        others = f" and {len(machines) - _MOST_NAMED:,} more" if len(machines) > _MOST_NAMED else ""
-        why = f'The {kind} "{name}" is different or missing on {", ".join(machines[:_MOST_NAMED])}{others}.'
+        why = f'The {kind} "{name}" is different or missing on {some_of(machines, _MOST_NAMED)}.'
         yield _Notice(
             digest(server, kind, name, signature), "fleet_difference", "medium", why, now(), server=server
         )

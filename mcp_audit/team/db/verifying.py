@@ -71,8 +71,8 @@ class _Walk:
         if is_admins or arrival.is_sample:
             return
         report.lines += 1
-        if envelope.timestamp:
-            at = format_moment(round(envelope.timestamp.timestamp() * 1e6))
+        if envelope.at is not None:
+            at = format_moment(envelope.at)
             report.since, report.until = min(report.since or at, at), max(report.until or at, at)
         removal = chain.removal_of(arrival.line)
         self._withheld += removal == "withheld"
