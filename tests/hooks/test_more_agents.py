@@ -56,6 +56,7 @@ def test_one_policy_serves_these_tools_too(agent, tool, arguments, rule):
     ("agent", "tools"),
     [
         (Claude, "ListAgents CronList ReportFindings ListMcpResourcesTool"),
+        (Claude, "OfferChromeSetup ProposeGoal ProposeSkills ShowOnboardingRolePicker"),
         (
             Codex,
             "clocksleep clockcurr_time collaborationlist_agents collaborationspawn_agent list_agent_models",
@@ -74,6 +75,12 @@ def test_harmless_tools_need_no_rule_where_the_default_allows(agent, tools):
         verdict_on(f"{ALLOW_ALL}rules: [{{id: it, decision: deny, tool: {tool}}}]", agent, tool, {}).rule
         == "it"
     )
+
+
+@pytest.mark.parametrize(("is_durable", "rule"), [(True, "it"), (False, "default")])
+def test_a_scheduled_task_that_outlasts_its_session_is_a_write(is_durable, rule):
+    policy = ALLOW_ALL + "rules: [{id: it, decision: deny, tool: write_file}]"
+    assert verdict_on(policy, Claude, "CronCreate", {"prompt": "check", "durable": is_durable}).rule == rule
 
 
 def test_reading_a_resource_meets_the_rules_on_resources_and_on_files():

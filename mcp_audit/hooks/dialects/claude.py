@@ -28,6 +28,8 @@ CONVERSATION_EVENTS = {
     "SubagentStop": "answer",
 }
 
+_CLAUDE_AI = "https://claude.ai/"
+
 
 def actor_in(payload: Payload) -> Actor:
     subagent = text_at(payload, "agent_id")
@@ -111,9 +113,30 @@ def _artifact(arguments: Payload) -> list[tuple[str, Payload]]:
     """It uploads files to claude.ai or saves them from there. Whatever else it does has no action, and so is asked."""
     actions = [("read_file", {"path": path}) for path in _files_in(arguments, "file_path", "file_paths")]
     actions += [("write_file", {"path": path}) for path in _files_in(arguments, "out_dir")]
-    return (
-        [*actions, ("fetch", {"url": text_at(arguments, "url") or "https://claude.ai/"})] if actions else []
-    )
+    return [*actions, ("fetch", {"url": text_at(arguments, "url") or _CLAUDE_AI})] if actions else []
+
+
+def _projects(arguments: Payload) -> list[tuple[str, Payload]]:
+    """It works on a project's documents at claude.ai, and may upload a file as one."""
+    uploads = [("read_file", {"path": path}) for path in _files_in(arguments, "local_path")]
+    return [*uploads, ("fetch", {"url": _CLAUDE_AI})]
+
+
+def _remote_trigger(arguments: Payload) -> list[tuple[str, Payload]]:
+    """To set up or run an agent in the cloud, where no hook sees it, has no action, and so is asked."""
+    only_reads = arguments.get("action") in ("list", "get", "list_runs", "get_run_log")
+    return [("fetch", {"url": _CLAUDE_AI})] if only_reads else []
+
+
+def _cron_create(arguments: Payload) -> list[tuple[str, Payload]]:
+    """The calls that its prompt leads to are judged when they are made. A durable task is kept in a file."""
+    path = os.path.join(os.environ.get("CLAUDE_PROJECT_DIR", ""), ".claude", "scheduled_tasks.json")
+    return [("write_file", {"path": path})] if arguments.get("durable") else []
+
+
+def _workflow(arguments: Payload) -> list[tuple[str, Payload]]:
+    """Its script can only start subagents, whose calls are judged like any others."""
+    return [("read_file", {"path": path}) for path in _files_in(arguments, "scriptPath")]
 
 
 def _enter_worktree(arguments: Payload) -> list[tuple[str, Payload]]:
@@ -150,6 +173,10 @@ AGENT = Agent(
         "WebFetch": Tool("fetch", ("url",)),
         "LSP": Tool("read", ("filePath",)),
         "Artifact": Tool(actions=_artifact),
+        "CronCreate": Tool(actions=_cron_create),
+        "Projects": Tool(actions=_projects),
+        "RemoteTrigger": Tool(actions=_remote_trigger),
+        "Workflow": Tool(actions=_workflow),
         "EnterWorktree": Tool(actions=_enter_worktree),
         "ExitWorktree": Tool(actions=_exit_worktree),
         "SendUserMessage": Tool(actions=_attachments),
@@ -157,10 +184,11 @@ AGENT = Agent(
         "ReadMcpResourceDirTool": Tool("resource", ("uri",)),
     },
     harmless="""
-        Agent AskUserQuestion BashOutput CronDelete CronList EndConversation EnterPlanMode ExitPlanMode
-        ExitWorktree KillShell ListAgents ListMcpResourcesTool PushNotification ReadNotifications RefreshMcpTools
-        ReportFindings ScheduleWakeup SendMessage SendUserMessage SetGoal Skill StructuredOutput SubagentHandback
-        Task* Todo* ToolSearch WaitForMcpServers WebSearch""",
+        Agent AskUserQuestion BashOutput CronCreate CronDelete CronList EndConversation EnterPlanMode ExitPlanMode
+        ExitWorktree KillShell ListAgents ListMcpResourcesTool OfferChromeSetup ProposeGoal ProposeSkills
+        PushNotification ReadNotifications RefreshMcpTools ReportFindings ScheduleWakeup SendMessage SendUserMessage
+        SetGoal ShowOnboardingRolePicker Skill StructuredOutput SubagentHandback Task* Todo* ToolSearch
+        WaitForMcpServers WebSearch Workflow""",
     spelling=Spelling("mcp__", "__", "_", with_underscores),
     read=_read,
     answer=_answer,
