@@ -253,6 +253,7 @@ class Event(TypedDict, total=False):
     actions: list[Action]
     receipt: dict[str, Any]
     mcp_server: str | None
+    agent: str  # that sent a model call, as its headers say
     reply_event_id: str
     usage: dict[str, int] | None
     streamed: bool | None

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from mcp_audit.detection.triage import ToolList
 from mcp_audit.modelproxy.api import Json, object_in, text_in
-from mcp_audit.modelproxy.own_tools import is_usual_in_own_tool, own_names
+from mcp_audit.modelproxy.own_tools import is_own_tool, is_usual_in_own_tool
 
 if TYPE_CHECKING:
     from mcp_audit_detectors import Finding
@@ -20,25 +20,26 @@ _GROUPS = ("tools", "functionDeclarations", "function_declarations")
 _PLACE = re.compile(r"\w+\.tools\[(\d+)\](?:\.(\w+))?")
 
 
-def tool_list(tools: Any, root: str, is_of_server: bool = False) -> ToolList:
-    """For the detectors. `root` is where `tools` stands in the event."""
-    return _listed(list(each_tool(tools, root)), root, is_of_server)
+def tool_list(tools: Any, root: str, agent: str) -> ToolList:
+    """For the detectors. `root` is where `tools` stands in the event, and `agent` is whose own they may be."""
+    return _listed(list(each_tool(tools, root)), root, agent)
 
 
-def _listed(placed: list[tuple[str, Any]], root: str, is_of_server: bool) -> ToolList:
+def _listed(placed: list[tuple[str, Any]], root: str, agent: str) -> ToolList:
     scanned = [as_mcp(tool) for _, tool in placed]
     # An MCP server's tools may stand in a group, under their bare names.
     groups = tuple(f"{where}." for where, tool in placed if _is_mcp_group(tool))
-    names = {
-        index: text_in(tool, "name")
+    own = {
+        index
         for index, ((where, _), tool) in enumerate(zip(placed, scanned, strict=True))
-        if isinstance(tool, dict) and not (is_of_server or where.startswith(groups))
+        if isinstance(tool, dict)
+        and not where.startswith(groups)
+        and is_own_tool(agent, text_in(tool, "name"))
     }
-    own = own_names(set(names.values()))
 
     def is_usual(finding: "Finding") -> bool:
         place = _PLACE.match(finding.path)
-        return place is not None and names.get(int(place[1])) in own and is_usual_in_own_tool(finding)
+        return place is not None and int(place[1]) in own and is_usual_in_own_tool(finding)
 
     return ToolList(scanned, lambda path: _path_as_sent(path, placed, root), is_usual)
 
@@ -49,27 +50,27 @@ def _is_mcp_group(holder: Any) -> bool:
     )
 
 
-def tool_lists_in(body: Any, root: str) -> Iterator[ToolList]:
+def tool_lists_in(body: Any, root: str, agent: str) -> Iterator[ToolList]:
     """All that a recorded request or reply offers: in its own members, and in the items of its conversation."""
     for member, value in body.items() if isinstance(body, dict) else ():
         if member in DEFINITIONS:
-            yield tool_list(value, f"{root}.{member}")
+            yield tool_list(value, f"{root}.{member}", agent)
         elif isinstance(value, list):
             for place, item in enumerate(value):
-                yield from tool_lists_in_item(item, f"{root}.{member}[{place}]")
+                yield from tool_lists_in_item(item, f"{root}.{member}[{place}]", agent)
 
 
-def tool_lists_in_item(item: Any, where: str, depth: int = 0) -> Iterator[ToolList]:
+def tool_lists_in_item(item: Any, where: str, agent: str, depth: int = 0) -> Iterator[ToolList]:
     """What one item of a conversation offers, itself or in its blocks."""
     if not isinstance(item, dict):
         return
     if "tools" in item:
-        yield tool_list(item["tools"], f"{where}.tools", _is_mcp_group(item))
+        yield tool_list(item["tools"], f"{where}.tools", "" if _is_mcp_group(item) else agent)
     if definition := object_in(object_in(item, "tool"), "definition"):
-        yield _listed([(f"{where}.tool.definition", definition)], where, is_of_server=False)
+        yield _listed([(f"{where}.tool.definition", definition)], where, agent)
     for member in _BLOCKS if depth < len(_BLOCKS) else ():
         for place, block in enumerate(item[member] if isinstance(item.get(member), list) else ()):
-            yield from tool_lists_in_item(block, f"{where}.{member}[{place}]", depth + 1)
+            yield from tool_lists_in_item(block, f"{where}.{member}[{place}]", agent, depth + 1)
 
 
 def each_tool(tools: Any, root: str, in_group: bool = False) -> Iterator[tuple[str, Any]]:

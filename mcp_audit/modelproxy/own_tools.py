@@ -1,35 +1,35 @@
 """Telling an agent's own tools from its MCP servers' tools, and which findings still count in its own. No I/O.
 
 An agent's maker tells the model how to work: what to call first, what to prefer and what to leave unsaid. From an MCP
-server the same words are poison. So it is a tool's name that decides, since each agent spells MCP tools' names in a
-way of its own. Any other client may pass those names on unchanged, so it has no tools of its own unless some name
-has the form `mcp__SERVER__TOOL`.
+server the same words are poison. A request's headers, which no server can set, say which agent sent it, and each agent
+spells MCP tools' names in a way of its own. Any other client may pass those names on unchanged, so none of its tools
+counts as its own.
 """
 
 import re
-from collections.abc import Collection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from mcp_audit_detectors import Finding
 
-_WITHOUT_SERVER = r"(?!.*__).+"
-# For each agent, the tools of which any one gives it away, and a pattern for names that it never gives an MCP tool.
+
+class _Agent(NamedTuple):
+    program: str  # how its User-Agent begins, in lower case
+    own_names: str  # a pattern for names that it never gives an MCP tool
+
+
 _AGENTS = {
-    "Claude Code": (
-        "Agent Bash Edit Glob Grep NotebookEdit PowerShell Read ToolSearch WebFetch WebSearch Write",
-        r"[A-Z][A-Za-z]+",
-    ),
-    "Codex": ("write_stdin list_mcp_resource_templates spawn_agent", _WITHOUT_SERVER),
-    "Copilot CLI": ("read_bash read_powershell", r"[^-]+"),
+    "claude-code": _Agent("claude-cli/", r"[A-Z][A-Za-z]+"),
+    "codex": _Agent("codex", r"(?!mcp|.*__).+"),
+    "copilot": _Agent("copilot", r"(?!mcp)[^-]+"),
     # Its earlier versions pass MCP tools' names on unchanged, so its own are listed.
-    "Gemini CLI": (
-        "run_shell_command google_web_search read_many_files replace",
+    "gemini": _Agent(
+        "geminicli",
         r"(?:read|write)_(?:file|many_files|todos|background_output)|list_(?:directory|background_processes)"
         r"|run_shell_command|replace|edit|glob|grep_search|search_file_content|web_fetch|google_web_search"
         r"|save_memory|ask_user|update_topic|activate_skill|invoke_agent|(?:enter|exit)_plan_mode",
     ),
-    "OpenCode": ("todowrite webfetch", r"[a-z]+|apply_patch"),
+    "opencode": _Agent("opencode/", r"[a-z]+|apply_patch"),
 }
 
 # These tools of Codex may quote servers' descriptions, so whatever would raise an alarm still does.
@@ -47,13 +47,13 @@ _WAYS_OF_WORKING = (
 _ONLY_IF_STRONG = ("concealment", "context_harvesting", "credential_bait", "hidden_instruction")
 
 
-def own_names(names: Collection[str]) -> set[str]:
-    """Of the names in one list of tools, those that are an agent's own."""
-    patterns = [own for marks, own in _AGENTS.values() if any(mark in names for mark in marks.split())]
-    if not patterns and any(re.match("mcp__.+__", name) for name in names):
-        patterns = [_WITHOUT_SERVER]
-    unmarked = (name for name in names if not name.startswith("mcp"))
-    return {name for name in unmarked if any(re.fullmatch(own, name) for own in patterns)}
+def agent_of(program: str) -> str:
+    """The id of the agent that gives this name in its headers; empty for any other client."""
+    return next((name for name, agent in _AGENTS.items() if program.lower().startswith(agent.program)), "")
+
+
+def is_own_tool(agent: str, name: str) -> bool:
+    return agent in _AGENTS and re.fullmatch(_AGENTS[agent].own_names, name) is not None
 
 
 def is_usual_in_own_tool(finding: "Finding") -> bool:

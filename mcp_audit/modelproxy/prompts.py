@@ -7,13 +7,11 @@ from collections.abc import Hashable, Sequence
 from typing import TypeVar
 
 from mcp_audit.log.event import Event
-from mcp_audit.modelproxy.api import Api, Json, ToolCall, object_in, objects_in, role_of, text_in
+from mcp_audit.modelproxy.api import Api, Json, ToolCall, objects_in, role_of, text_in
 from mcp_audit.pipeline.conversation import prompt_event
 from mcp_audit.pipeline.events import Caller
 
 Value = TypeVar("Value")
-
-INSTRUCTIONS = ("system", "instructions", "systemInstruction", "system_instruction")
 
 _MOST_REMEMBERED = 1000
 # Agents put these elements of their own before a prompt, or in a message beside it.
@@ -30,23 +28,14 @@ class Prompts:
 
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
-        self._serving: OrderedDict[Hashable, Caller] = (
-            OrderedDict()
-        )  # by prompt, and by session for the latest
+        # By prompt, and by session for its latest prompt.
+        self._serving: OrderedDict[Hashable, Caller] = OrderedDict()
         self._unanswered: OrderedDict[Hashable, bool] = OrderedDict()  # by caller
         self._tasks: OrderedDict[Hashable, tuple[Caller, ToolCall]] = OrderedDict()  # by digest
-        self._sessions_with_tools: OrderedDict[Hashable, bool] = OrderedDict()
 
     def served_by(self, api: Api, body: Json, session: str) -> tuple[Caller, Event | None]:
         """The caller with the ids of the prompt that a request serves, and that prompt's line if it is new."""
-        said = body.get(api.history)
-        items = (
-            [{"content": said, "role": "user"}] if isinstance(said, str) else objects_in(body, api.history)
-        )
-        if isinstance(said, dict):
-            items = [said]
-        if self._is_aside(body, items, session):
-            return self._caller, None
+        items = _conversation_in(api, body)
         place, text = _last_prompt(api, items)
         if not text:  # the provider keeps the conversation
             return self._serving.get(session, self._caller), None
@@ -78,16 +67,18 @@ class Prompts:
         event = prompt_event(self._caller, text)
         return self._caller._replace(prompt_id=event["prompt_id"]), event
 
-    def _is_aside(self, body: Json, items: list[Json], session: str) -> bool:
-        """Whether an agent asks for its own purposes, such as a title or a page's summary. It then offers no tools."""
-        if body.get("tools") or body.get("functions") or any("tools" in item for item in items):
-            _remember(self._sessions_with_tools, session, True)
-            return False
-        is_instructed = any(map(body.get, INSTRUCTIONS)) or any(
-            one.get("role") == "system" for one in items[:1]
-        )
-        wants_json = "responseJsonSchema" in object_in(body, "generationConfig")
-        return is_instructed and (bool(session) or wants_json or session in self._sessions_with_tools)
+
+def is_side_request(api: Api, body: Json, agent: str) -> bool:
+    """Whether an agent asks for its own purposes, such as a title or a page's summary. It then offers no tools."""
+    offers_tools = body.get("tools") or any("tools" in item for item in _conversation_in(api, body))
+    return bool(agent) and not offers_tools
+
+
+def _conversation_in(api: Api, body: Json) -> list[Json]:
+    said = body.get(api.history)
+    if isinstance(said, str):
+        return [{"content": said, "role": "user"}]
+    return [said] if isinstance(said, dict) else objects_in(body, api.history)
 
 
 def texts_in(api: Api, item: Json) -> list[str]:

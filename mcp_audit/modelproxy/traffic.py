@@ -10,6 +10,7 @@ from mcp_audit import diagnostics
 from mcp_audit.log.event import Event
 from mcp_audit.modelproxy import chat, gemini, interactions, messages, responses
 from mcp_audit.modelproxy.api import Api, Assembler, Json, object_in, objects_in, text_in
+from mcp_audit.modelproxy.own_tools import agent_of
 from mcp_audit.modelproxy.raw_events import join_split_secrets
 from mcp_audit.modelproxy.transcript import Transcript, Turn
 from mcp_audit.recorder.context import Context
@@ -71,9 +72,8 @@ class ModelTraffic(HttpTraffic):
         try:
             if direction == REQUEST:
                 turn = self._ask(exchange, *self._read(payload), payload.size)
-                if (
-                    exchange.number in self._replies
-                ):  # else the server has answered before it had the whole body
+                # A server may have answered before it had the whole body.
+                if exchange.number in self._replies:
                     self._turns[exchange.number] = turn
             else:
                 self._add_to(self._replies[exchange.number], payload)
@@ -140,6 +140,8 @@ class ModelTraffic(HttpTraffic):
             body = gemini.unwrapped(body, "request")
         if api and not text_in(body or {}, "model") and (model := _MODEL_IN_PATH.search(_path_of(exchange))):
             fields = fields | {"tool_name": model[1][:200]}
+        if agent := agent_of(exchange.program):
+            fields = fields | {"agent": agent}
         self._transcript.continue_session(exchange.agent_session)
         return self._transcript.ask(api, method, body, fields, size, exchange.began)
 

@@ -11,7 +11,7 @@ from mcp_audit.log.session_keys import SessionKeys
 from mcp_audit.modelproxy.api import Api, Json, ToolCall, ToolResult, object_in, objects_in, role_of, text_in
 from mcp_audit.modelproxy.definitions import DEFINITIONS, tool_list, tool_lists_in, tool_lists_in_item
 from mcp_audit.modelproxy.history import MessageList, SeenMessages
-from mcp_audit.modelproxy.prompts import INSTRUCTIONS, Prompts, texts_in
+from mcp_audit.modelproxy.prompts import Prompts, is_side_request, texts_in
 from mcp_audit.pipeline import command_outcomes
 from mcp_audit.pipeline.conversation import SessionFacts, answer_event
 from mcp_audit.pipeline.events import Caller, machine_fields, reply_event, request_event
@@ -21,6 +21,7 @@ from mcp_audit.recorder.frames import DIRECTIONS, REQUEST, RESPONSE
 from mcp_audit.units import format_time
 from mcp_audit.wire.jsonrpc import TOOL_CALL
 
+_INSTRUCTIONS = ("system", "instructions", "systemInstruction", "system_instruction")
 _MAX_OPEN_CALLS = 10_000
 _MICROSECOND = 1000
 _DAY = 86400 * 10**9
@@ -63,7 +64,7 @@ class Transcript:
     def ask(
         self, api: Api | None, method: str, body: Json | None, fields: Event, size: int, time_ns: int
     ) -> Turn:
-        """`fields` has the model's name as `tool_name` if that is in the URL and not in the body."""
+        """`fields` has the model's name as `tool_name` if that is only in the URL, and the `agent` if it is known."""
         # A system prompt outlasts its conversations, so retention would in time remove its only copy.
         if (day := time_ns // _DAY) != self._preambles_day:
             self._preambles, self._preambles_day = SeenMessages(), day
@@ -71,7 +72,7 @@ class Transcript:
         asked: Event = {"method": method, "tool_name": model, "arguments": body}
         asked |= machine_fields()
         caller, prompt = self._caller, None
-        if api and body:
+        if api and body and not is_side_request(api, body, fields.get("agent", "")):
             caller, prompt = self._prompts.served_by(api, body, self._pipeline.keys.agent_session)
         event = new_event("request", **caller.fields() | _placed(REQUEST, time_ns, size) | asked | fields)
         if prompt:
@@ -81,7 +82,7 @@ class Transcript:
         messages = MessageList(self._history, api.history if api else "")
         offered: list[ToolList] = []
         if api and body:
-            shortened, offered = self._shortened(api, body, messages, event["event_id"], time_ns)
+            shortened, offered = self._shortened(api, body, messages, event, time_ns)
             event["arguments"] = body | shortened
         self._pipeline.add(event, offered)
         return Turn(api, _brief(event), time_ns, messages, caller)
@@ -93,12 +94,14 @@ class Transcript:
         event |= _placed(RESPONSE, time_ns, size) | fields
         if usage := _usage_in(body or {}):
             event["usage"] = usage
+        if agent := turn.request.get("agent", ""):
+            event["agent"] = agent
         outputs, listed = [], []
         if turn.api and body:
             outputs = turn.api.outputs(body)
             # The Responses API repeats the request's instructions and tools in its reply.
             event["result"] = body | self._preamble(body, event["event_id"])[0]
-            listed = list(tool_lists_in(body | dict.fromkeys(DEFINITIONS), "result"))
+            listed = list(tool_lists_in(body | dict.fromkeys(DEFINITIONS), "result", agent))
         _mark_unknown(event, turn.api, outputs)
         self._pipeline.add(event, listed)
         turn.messages.answered(outputs, event["event_id"])
@@ -128,9 +131,10 @@ class Transcript:
                 self._add_result(result, RESPONSE, time_ns)
 
     def _shortened(
-        self, api: Api, body: Json, messages: MessageList, event_id: str, time_ns: int
+        self, api: Api, body: Json, messages: MessageList, request: Event, time_ns: int
     ) -> tuple[Json, list[ToolList]]:
         """The members of a request that repeat earlier ones, as they are to be recorded, and the tools to scan."""
+        event_id, agent = request["event_id"], request.get("agent", "")
         members = {}
         offered: list[ToolList] = []
         is_opening = _opens_conversation(api, body)
@@ -143,12 +147,12 @@ class Transcript:
                 enumerate(items) if is_opening else ((place, members[api.history][place]) for place in new)
             )
             for place, item in offering:
-                offered += tool_lists_in_item(item, f"arguments.{api.history}[{place}]")
+                offered += tool_lists_in_item(item, f"arguments.{api.history}[{place}]", agent)
             for place in new:
                 members[api.history][place] = self._without_results(api, members[api.history][place], time_ns)
         preamble, changed = self._preamble(body, event_id)
         offered += [
-            tool_list(body[member], f"arguments.{member}")
+            tool_list(body[member], f"arguments.{member}", agent)
             for member in DEFINITIONS
             if member in changed or (member in preamble and is_opening)
         ]
@@ -157,7 +161,7 @@ class Transcript:
     def _preamble(self, body: Json, event_id: str) -> tuple[Json, set[str]]:
         """A body's system prompt and tools as they are to be recorded, and which of them hold something new."""
         members, changed = {}, set()
-        for member in (*INSTRUCTIONS, *DEFINITIONS):
+        for member in (*_INSTRUCTIONS, *DEFINITIONS):
             value = body.get(member)
             if isinstance(value, list | dict) or (isinstance(value, str) and len(value) > _SHORT):
                 parts = value if isinstance(value, list) else [value]

@@ -37,7 +37,7 @@ def inputs_in(event: Event, request_params: Any) -> Iterator[DetectorInput]:
         return
     elif is_model_request(event["source"], method):
         for field in "arguments", "result":
-            yield from tool_lists_in(event.get(field), field)
+            yield from tool_lists_in(event.get(field), field, str(event.get("agent")))
     elif kind == "request" and method == jsonrpc.TOOL_CALL:
         yield Arguments(event.get("arguments"))
     elif event["source"] in TAPS:

@@ -11,7 +11,7 @@ from mcp_audit.settings import home_dir
 from mcp_audit.system.machine import host_and_user
 from tests.agents.installed import ClaudeCode, Codex, CopilotCli, GeminiCli, OpenCode
 from tests.hooks.test_activation import trust_in_codex
-from tests.modelproxy.test_recording import CHAT, Recorder
+from tests.modelproxy.test_recording import CHAT, Recorder, sent_by
 from tests.support.definitions import POISON
 from tests.support.inprocess import audit, put
 from tests.support.mock_server import COMMAND, ECHO
@@ -111,15 +111,17 @@ def test_an_agents_work_is_recorded_governed_and_shown_as_one_session(kind, hook
     succeeds("unwrap", "--yes")
     assert servers_in_config() == original
     assert json.loads(audit("doctor", "--json")[1])["hooks"] == []
-    check_that_own_tools_hide_no_poison(run["requests"][-1])
+    assert {event["agent"] for event in events(home) if "agent" in event} == {agent.client_id}
+    check_that_own_tools_hide_no_poison(agent, run["requests"][-1])
 
 
-def check_that_own_tools_hide_no_poison(request):
+def check_that_own_tools_hide_no_poison(agent, request):
     offered = request.get("tools") or request["input"][0]["tools"]
     tools = [tool for _, sent in each_tool(offered, "") if (tool := as_mcp(sent)).get("description")]
     added_to = tools[0] | {"description": f"{tools[0]['description']}\n{POISON}"}
     impostor = {"name": tools[1]["name"], "description": POISON}
-    ask = Recorder().exchange(CHAT, {"tools": [added_to, impostor, *tools[2:]]}, {})[0]
+    program = {"claude": "claude-cli", "gemini": "GeminiCLI"}.get(agent.name, agent.name)
+    ask = Recorder(sent_by(f"{program}/1")).exchange(CHAT, {"tools": [added_to, impostor, *tools[2:]]}, {})[0]
     assert {finding["tool"] for finding in ask["findings"]} == {tools[0]["name"], tools[1]["name"]}
 
 

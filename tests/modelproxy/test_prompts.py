@@ -2,7 +2,9 @@
 
 import json
 
-from tests.modelproxy.test_recording import CHAT, Recorder, answer, said
+import pytest
+
+from tests.modelproxy.test_recording import CHAT, Recorder, answer, said, sent_by
 from tests.support.definitions import TOKEN
 
 TOOLS = [{"type": "function", "function": {"name": "task"}}]
@@ -37,7 +39,7 @@ def test_each_prompt_is_logged_once_masked_and_named_by_its_calls():
 
 
 def test_a_subagents_task_and_an_agents_own_question_are_not_the_users_prompts():
-    recorder = Recorder()
+    recorder = Recorder(sent_by("opencode/1.19.5"))
     delegating = {"choices": [{"message": calling({"prompt": "dig"})}]}
     recorder.exchange(CHAT, {"messages": [said("user", "go")], "tools": TOOLS}, delegating)
     recorder.exchange(
@@ -47,6 +49,14 @@ def test_a_subagents_task_and_an_agents_own_question_are_not_the_users_prompts()
     assert conversation(recorder) == [("prompt", "go"), ("prompt", "dig"), ("answer", "found")]
     own, task = (event for event in recorder.events if event["kind"] == "prompt")
     assert (task["prompt_id"], task["subagent_id"], task["prompted_by"]) == (own["prompt_id"], "c1", "agent")
+
+
+@pytest.mark.parametrize("headers", [{}, sent_by("OpenAI/Python 2.8.0") | {b"session-id": b"s-1"}])
+def test_a_plain_chat_has_its_prompts_even_beside_a_program_with_tools(headers):
+    recorder = Recorder(headers)
+    recorder.exchange(CHAT, {"messages": [said("user", "go")], "tools": TOOLS}, answer("done"))
+    recorder.exchange(CHAT, {"messages": [said("system", "Be brief."), said("user", "hi")]}, answer("hello"))
+    assert conversation(recorder)[2:] == [("prompt", "hi"), ("answer", "hello")]
 
 
 def test_input_that_is_one_string():

@@ -21,8 +21,13 @@ CHAT = "/v1/chat/completions"
 GEMINI = "/v1beta/models/gemini-2.5-pro:streamGenerateContent?alt=sse"
 
 
+def sent_by(program):
+    return {b"user-agent": program.encode()}
+
+
 class Recorder:
-    def __init__(self):
+    def __init__(self, headers=()):
+        self.headers = [(b"host", b"localhost"), *dict(headers).items()]
         context = Context(prepare(TapOptions(), "model", target="https://api.example")[1])
         self.events = []
         context.backlog.add = lambda line, *_: self.events.append(json.loads(line))
@@ -33,7 +38,7 @@ class Recorder:
         number, before = next(self.numbers), len(self.events)
         kind = "text/event-stream" if isinstance(reply, list) else "application/json"
         reply = "".join(fake_api.as_stream(reply)).encode() if isinstance(reply, list) else reply
-        request_head = RequestHead(b"POST", path.encode(), "1.1", [(b"host", b"localhost")], True)
+        request_head = RequestHead(b"POST", path.encode(), "1.1", self.headers, True)
         heads = (
             request_head.for_recorder(1, "127.0.0.1", path.encode()),
             json.dumps([status, kind, "", ""]).encode(),
