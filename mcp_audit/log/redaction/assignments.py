@@ -34,10 +34,10 @@ _LONG_AND_MIXED = (
     r"(?:[|>+-]{0,2}\r?\n.{0,80}? |.{0,80}?[-=]> |\W?[A-Za-z]{3,9} )??"
     r"(?=\S{12})(?:[^\s\d]{0,99}+\d|(?:\S{0,20}?[a-z][A-Z]){3})"
 )
-# A type, a keyword or a member of an object, with no string after it on its line.
+# A type, a keyword or a member of an object, with no string after it on its line; or a minified object.
 _PLAIN_CODE = (
     r"""(?<= )(?:string|number|boolean|await|new|nil|undefined|[a-z]{3,}+(?:\.[A-Za-z_]{3,}+)++)"""
-    r"""(?=[\s,;()])[^"'`\n]{0,200}+\n"""
+    r"""(?=[\s,;()])[^"'`\n]{0,200}+\n|(?<=:)\{(?!\+)"""
 )
 
 

@@ -8,6 +8,7 @@ from mcp_audit.log.redaction.names import CLEAR_NAME, Strength
 from mcp_audit.log.redaction.rule import SecretRule, Span, local
 from mcp_audit.log.redaction.values import secret_span, whole_value
 
+_LONGEST_HEADING = 800
 _LONGEST_GAP = 4096  # how far rows are read with no secret in them
 _BAR = "\N{BOX DRAWINGS LIGHT VERTICAL}".encode()
 _RULED_LINE = r"---|===|(?:\xe2[\x94\x95][\x80\x81\x90]){3}"
@@ -50,13 +51,16 @@ def _proves_column(word: bytes, title: str) -> bool:
 
 def _table_at(data: bytes, position: int) -> Iterator[list[tuple[int, int]]]:
     """The cells of the heading that `position` is in, and then those of each line below that is not just ruled."""
+    if b"\n" not in (rest := data[position : position + _LONGEST_HEADING]) and b"\\" not in rest:
+        return
     prefix = local(lines.PREFIX_OF_A_ROW).match(data, lines.line_start(data, position), position + 1)
     assert prefix
     start = prefix.end()
     # The table may be a quoted argument or value.
     if quote := local(r""".*(?:'|[(= ]"(?![\w -]*")|`)""").match(data, start, position + 1):
         start = quote.end()
-    if not local(r"""(?:[\w ,;|\t"\\-]|\xe2\x94\x82){3,600}?(?:\r?\n|\\[rn])""").match(data, start):
+    heading_line = r"""(?:[\w ,;|\t"\\-]|\xe2\x94\x82){3,}?(?:\r?\n|\\[rn])"""
+    if not local(heading_line).match(data, start, start + _LONGEST_HEADING):
         return
     rows = lines.lines_from(data, start, lines.PREFIX_OF_A_ROW if prefix.group() else "")
     first, last = next(rows)
