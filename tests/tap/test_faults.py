@@ -160,7 +160,7 @@ def test_a_stuck_holder_of_the_lock(home):
         wait_for(lambda: events(home))
         with locked(f"{log_of(home)}.lock", 10):
             burst = Burst(tap, 100_000)
-            burst.flows(500)  # 100 MB both ways: more than the recorder can queue and hold, however slow it is
+            burst.flows(500)  # 100 MB in all, which is more than the recorder can queue and hold
         (gap,) = wait_for(lambda: gaps(home))
         assert_nothing_unaccounted(home, burst)
     assert gap["reason"] == "log_unwritable" and gap["bytes"] > 0 and "ALERT cannot write" in tap.stderr()
