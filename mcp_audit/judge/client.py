@@ -139,7 +139,7 @@ class Client:
             raise NoAnswer(cause)
         try:
             return (_anthropic_reply if is_anthropic else _openai_reply)(json.loads(body))
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
             raise NoAnswer(
                 f"the reply is not that of the {self._judge['api']} API; check url and api"
             ) from None

@@ -5,7 +5,7 @@ from mcp_audit.log.event import Event, decode
 from mcp_audit.log.findings import ADDON_CHECK
 from mcp_audit.log.reading import read_lines
 from mcp_audit.pins.history import Period
-from mcp_audit.pins.pin import KINDS, Key
+from mcp_audit.pins.pin import KINDS, Key, in_shown_order
 from mcp_audit.pins.severity import is_change
 from mcp_audit.settings import Settings
 from mcp_audit.wire import exact
@@ -20,14 +20,14 @@ def read_folder_history(settings: Settings, folder: str, name: str | None) -> li
         event = decode(line) if needle in line else None
         if event and folder in (event.get("folder"), event.get("server_name")):
             history.add(event)
-    keys = sorted(
-        (key for key in history.periods if name in (None, key[1])),
-        key=lambda key: (KINDS.index(key[0]), key[1]),
-    )
+    keys = in_shown_order(key for key in history.periods if name in (None, key[1]))
     if not keys:
         what = f'"{name}" in {folder}' if name else f"an add-on of {folder}"
         raise AuditError(f"{settings.log_path} has no session that loaded {what}; see `mcp-audit pins list`")
-    return [period for key in keys for period in history.periods[key]]
+    periods = [period for key in keys for period in history.periods[key]]
+    for period in periods:
+        period.sessions = list(dict.fromkeys(period.sessions))
+    return periods
 
 
 class _History:
@@ -38,22 +38,19 @@ class _History:
         pin, loaded = event.get("pin"), event.get("loaded")
         for addon in loaded if isinstance(loaded, list) else ():
             if isinstance(addon, dict) and addon.get("kind") in KINDS:
-                period = self._period_for(
-                    event, (addon["kind"], str(addon.get("pin_name"))), addon.get("fingerprint")
-                )
+                key = addon["kind"], str(addon.get("pin_name"))
+                period = self._period_for(event, key, addon.get("fingerprint"))
                 period.server_version = str(addon.get("version", ""))
-                if (session := event.get("session_id")) and session not in period.sessions:
-                    period.sessions.append(session)
+                if session := event.get("session_id"):
+                    period.sessions.append(str(session))
         if isinstance(pin, dict) and pin.get("kind") in KINDS:
             key = pin["kind"], str(event.get("tool_name"))
             if pin.get("was") == "removed":
                 self._end(event, key, "removed")
             elif event.get("method") == ADDON_CHECK:
                 period = self._period_for(event, key, pin.get("fingerprint"))
-                period.diff, period.event_id = (
-                    period.diff or str(pin.get("diff", "")),
-                    str(event.get("event_id")),
-                )
+                period.diff = period.diff or str(pin.get("diff", ""))
+                period.event_id = str(event.get("event_id"))
                 period.findings += [
                     found for found in event.get("findings", ()) if not is_change(found.get("rule", ""))
                 ]

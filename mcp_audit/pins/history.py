@@ -16,7 +16,7 @@ from mcp_audit.pins import diff, review
 from mcp_audit.pins.definitions import KIND_OF_METHOD, definitions_in
 from mcp_audit.pins.fingerprint import Definition, fingerprint
 from mcp_audit.pins.pages import LoggedRequests, Pages
-from mcp_audit.pins.pin import KINDS, Key, Version
+from mcp_audit.pins.pin import Key, Version, in_shown_order
 from mcp_audit.pins.severity import is_change
 from mcp_audit.settings import Settings
 from mcp_audit.text import ERASED
@@ -86,12 +86,11 @@ def read_history(settings: Settings, server: str, name: str | None) -> list[Peri
     if not (history.periods or history.unknown):
         review.pinned(settings, [server])  # which says so if the name is misspelt
         what = f'"{name}" on server "{server}"' if name else f'server "{server}"'
-        cause = " that still has its content" if history.has_removals else ""
+        cause = " that still has its content" if history.has_emptied_listings else ""
         raise AuditError(f"{settings.log_path} has no listing of {what}{cause}; see `mcp-audit pins list`")
     for (key, _), unknown in history.unknown.items():
         insort(history.periods.setdefault(key, []), unknown, key=lambda period: period.since)
-    keys = sorted(history.periods, key=lambda key: (KINDS.index(key[0]), key[1]))
-    return [period for key in keys for period in history.periods[key]]
+    return [period for key in in_shown_order(history.periods) for period in history.periods[key]]
 
 
 class _History:
@@ -99,7 +98,7 @@ class _History:
         self.periods: dict[Key, list[Period]] = {}
         # Which version these calls were made under cannot be told, so they neither end a period nor join one.
         self.unknown: dict[tuple[Key, Release], Period] = {}
-        self.has_removals = False
+        self.has_emptied_listings = False
         self._name = name
         self._requests = LoggedRequests()
         self._pages = Pages()
@@ -108,9 +107,8 @@ class _History:
         self._releases: dict[str, Release] = {}
         # By connection, the calls that were sent before `initialize` was answered, so before the release was known.
         self._early: dict[str, list[Event]] = {}
-        self._removed: dict[
-            str, dict[str, Event]
-        ] = {}  # by connection and kind, a latest listing without content
+        # By connection and kind, the latest listing, if it has lost its content.
+        self._emptied: dict[str, dict[str, Event]] = {}
 
     def add(self, event: Event) -> None:
         method, result = str(event.get("method")), event.get("result")
@@ -125,8 +123,8 @@ class _History:
         elif method in KIND_OF_METHOD and isinstance(result, dict):
             self._listing(event, KIND_OF_METHOD[method], result)
         elif method in KIND_OF_METHOD and event.get("kind") == "result" and "content" in event:
-            self.has_removals = True
-            self._removed.setdefault(self._connection(event), {})[KIND_OF_METHOD[method]] = event
+            self.has_emptied_listings = True
+            self._emptied.setdefault(self._connection(event), {})[KIND_OF_METHOD[method]] = event
         elif event.get("direction") == "request" and event.get("kind") in (None, "request"):
             self._requests.note(event)
             # A hook's line would count a second time what the tap saw.
@@ -163,14 +161,14 @@ class _History:
         self._listed.setdefault(connection, {})
         if len(self._listed) > _MAX_CONNECTIONS:
             oldest = next(iter(self._listed))
-            for notes in self._listed, self._releases, self._removed:
+            for notes in self._listed, self._releases, self._emptied:
                 notes.pop(oldest, None)
         return connection
 
     def _listing(self, event: Event, kind: str, result: dict[str, Any]) -> None:
         connection, now = self._connection(event), str(event.get("timestamp"))
         listed = self._listed[connection]
-        self._removed.get(connection, {}).pop(kind, None)
+        self._emptied.get(connection, {}).pop(kind, None)
         definitions = definitions_in(kind, result)
         findings = _findings_by_name(event, kind)
         for name, definition in definitions.items():
@@ -223,7 +221,7 @@ class _History:
         if self._name not in (None, key[1]):
             return
         call = LoggedCall._make(str(event.get(name, "")) for name in LoggedCall._fields)
-        if listing := self._removed.get(call.session_id, {}).get(kind):
+        if listing := self._emptied.get(call.session_id, {}).get(kind):
             period = self.unknown.setdefault((key, self._release_of(event)), self._begin(listing, key))
             period.content = listing["content"]
             period.until = period.last_seen = call.timestamp

@@ -1,7 +1,7 @@
 """What a pin is, and what a listing does to one server's pins. No I/O."""
 
 import time
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from typing import Any, NamedTuple
 
 from mcp_audit.addons import model
@@ -31,6 +31,7 @@ MAX_RESOURCE_PINS = 500  # a server may make up an address for each page, which 
 MAX_DEFINITION_SIZE = 1024 * 1024
 
 _LONGEST_SERVER_VERSION = 40
+_ALWAYS_STORED = ("fingerprint", "hash", "definition", "server_version", "is_poisoned", "has_erased_words")
 
 Key = tuple[str, str]  # kind, name
 
@@ -56,17 +57,15 @@ class Version(NamedTuple):
             raise TypeError
         if not (whole or go):
             raise TypeError
-        version = cls(
-            whole, go, definition, str(entry.get("server_version", "")), bool(entry.get("is_poisoned"))
-        )
-        version = version._replace(has_erased_words=bool(entry.get("has_erased_words")))
+        claimed, is_poisoned = str(entry.get("server_version", "")), bool(entry.get("is_poisoned"))
+        version = cls(whole, go, definition, claimed, is_poisoned, bool(entry.get("has_erased_words")))
         if "findings" not in entry:
             return version
         findings = tuple(Finding(**found) for found in entry["findings"])
         return version._replace(findings=findings, replaced_scripts=tuple(entry["replaced_scripts"]))
 
     def as_json(self) -> dict[str, Any]:
-        stored: dict[str, Any] = dict(zip(self._fields[: self._fields.index("sent")], self, strict=False))
+        stored = {name: getattr(self, name) for name in _ALWAYS_STORED}
         if self.findings is not None:
             findings = [found._asdict() for found in self.findings]
             stored |= {"findings": findings, "replaced_scripts": list(self.replaced_scripts)}
@@ -84,7 +83,8 @@ class Version(NamedTuple):
         return self.matches(Version(fingerprint(earlier), "", None, sent=earlier))
 
     def matches(self, seen: "Version") -> bool:
-        if self.fingerprint == seen.fingerprint if self.fingerprint else self.hash == seen.hash:
+        is_same = self.fingerprint == seen.fingerprint if self.fingerprint else self.hash == seen.hash
+        if is_same:
             return True
         if self.has_erased_words and self.definition and (shown := seen.definition or seen.sent):
             return differs_only_where_erased(self.definition, shown)
@@ -161,14 +161,15 @@ class ServerPins:
 
     def observe(self, page: ListingPage, now: str) -> list[Change]:
         """Compare a page with the pins. Each difference is returned until it is accepted."""
-        changes = []
+        changes, room = [], self.room_for(page.kind)
         earlier_version = self._earlier_version(page)
         for name, seen in page.versions.items():
             key = (page.kind, name)
             pin = self.pins.get(key)
             if pin is None:
-                if not self.has_room(page.kind):
+                if room <= 0:
                     continue
+                room -= 1
                 pin = Pin(seen, now, now, status="added" if page.kind in self.listed else "trusted")
                 if pin.status == "added":
                     pin = pin._replace(other_version=earlier_version, is_new=True)
@@ -206,10 +207,12 @@ class ServerPins:
                 self.pins[key] = pin
         self.listed |= unsaved.listed
 
-    def has_room(self, kind: str) -> bool:
-        if kind in ("app", "resource") and sum(key[0] == kind for key in self.pins) >= MAX_RESOURCE_PINS:
-            return False
-        return len(self.pins) < MAX_PINS
+    def room_for(self, kind: str) -> int:
+        """How many more pins of this kind may be added."""
+        room = MAX_PINS - len(self.pins)
+        if kind in ("app", "resource"):
+            return min(room, MAX_RESOURCE_PINS - sum(key[0] == kind for key in self.pins))
+        return room
 
     def _earlier_version(self, page: ListingPage) -> str:
         """The server's version at the listing before the one that this page belongs to."""
@@ -230,6 +233,10 @@ class ServerPins:
                 self.pins[kind, name] = removed
                 changes.append(Change(name, removed, is_reported=pin.status == "removed"))
         return changes
+
+
+def in_shown_order(keys: Iterable[Key]) -> list[Key]:
+    return sorted(keys, key=lambda key: (KINDS.index(key[0]), key[1]))
 
 
 def plural(kind: str) -> str:

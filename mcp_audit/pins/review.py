@@ -15,7 +15,7 @@ from mcp_audit.log.redaction import Redactor
 from mcp_audit.pins import diff, upgrade
 from mcp_audit.pins.files import PinFiles
 from mcp_audit.pins.fingerprint import Definition
-from mcp_audit.pins.pin import KINDS, Key, Pin, ServerPins, Version
+from mcp_audit.pins.pin import Key, Pin, ServerPins, Version, in_shown_order
 from mcp_audit.pins.severity import DefinitionCheck, differences, finding_for, finding_for_addon, is_clean
 from mcp_audit.pins.shadowing import shadowing
 from mcp_audit.settings import Settings
@@ -214,9 +214,10 @@ def _accept(settings: Settings, server: str, waiting: list[Review], by: str) -> 
     with PinFiles(settings.pins_path).editing(server, _LOCK_WAIT) as state:
         for review in waiting:
             pin = state.pins.get((review.kind, review.name))
-            if pin is None or (pin.status, pin.fingerprints[1]) != (
-                review.status,
-                review.current_fingerprint,
+            if (
+                pin is None
+                or pin.status != review.status
+                or pin.fingerprints[1] != review.current_fingerprint
             ):
                 raise _changed_again(review)
             state.accept((review.kind, review.name))
@@ -237,7 +238,7 @@ def _select(server: str, state: ServerPins, name: str | None, kinds: Collection[
     ]
     if name is not None and not keys:
         raise _unknown(f'server "{server}" has no pin named "{name}"', name, [key[1] for key in state.pins])
-    return sorted(keys, key=lambda key: (KINDS.index(key[0]), key[1]))
+    return in_shown_order(keys)
 
 
 def _is_blank(pin: Pin) -> bool:

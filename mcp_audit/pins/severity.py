@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable
-from itertools import product
 from typing import Any, Protocol
 
 from mcp_audit.pins import addons, diff
@@ -71,7 +70,8 @@ def some_of(names: list[str]) -> str:
 
 def is_change(rule: str) -> bool:
     """Whether a rule is one of the findings that are made here."""
-    return rule in ("rug_pull", SELF_CHANGED) or rule.partition("_")[::2] in product(KINDS, STATUSES)
+    kind, _, status = rule.partition("_")
+    return rule in ("rug_pull", SELF_CHANGED) or (kind in KINDS and status in STATUSES)
 
 
 def is_clean(kind: str, name: str, pin: Pin, check: DefinitionCheck, imitates: bool) -> bool:
@@ -128,9 +128,8 @@ def _rules_of(findings: list[Finding]) -> str:
 
 def _grade(kind: str, before: Definition | None, after: Definition | None, scan: Scan) -> tuple[str, str]:
     if new := _new_findings(kind, before, scan(kind, after) if after else [], scan):
-        return "critical" if is_suspect(
-            new
-        ) else "high", f"the change brings a new finding ({_rules_of(new)})"
+        severity = "critical" if is_suspect(new) else "high"
+        return severity, f"the change brings a new finding ({_rules_of(new)})"
     if before is None or after is None:
         return "high", "the two definitions cannot be compared"
     if new_parameters(before, after):

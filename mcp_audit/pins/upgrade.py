@@ -7,7 +7,7 @@ from hashlib import sha256
 from mcp_audit.log.event import SEVERITIES, ServerVersions
 from mcp_audit.pins import severity
 from mcp_audit.pins.pin import STATUSES, Pin, plural
-from mcp_audit.text import visible
+from mcp_audit.text import count_of, visible
 from mcp_audit_detectors import Finding
 
 
@@ -52,7 +52,7 @@ def summary(kind: str, pins: dict[str, Pin]) -> str:
             hints += [f"{name}.{hint}" for hint in severity.flipped_hints(before, after)]
     lists = {"new parameters": parameters, "flipped hints": hints, **by_status}
     parts = [f"{label}: {severity.some_of(names)}" for label, names in lists.items() if names]
-    return "; ".join([f"{len(pins)} {kind.removesuffix('s')}{'s' * (len(pins) > 1)} {totals}", *parts])
+    return "; ".join([f"{count_of(len(pins), kind.removesuffix('s'))} {totals}", *parts])
 
 
 def combined_finding(kind: str, pins: dict[str, Pin], findings: Sequence[Finding]) -> Finding:

@@ -35,7 +35,7 @@ class PinWatch:
         state, is_sound = self._load()
         before = _gist(state)
         changes = state.observe(page, now)
-        if not state.has_room(page.kind):
+        if state.room_for(page.kind) <= 0:
             self._warn(f'server "{self._server}" has reached the limit of its pins; no {page.kind} is added')
 
         page_key = (self._files.path, self._server, page.kind, next(iter(page.versions), ""))
@@ -78,6 +78,7 @@ class PinWatch:
 
 
 def _gist(state: ServerPins) -> object:
+    """All that is worth saving at once if it changes. `last_seen` is not."""
     pins = {
         key: (
             pin.status,

@@ -3,8 +3,9 @@
 import copy
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from mcp_audit import diagnostics
@@ -20,20 +21,15 @@ from mcp_audit.pins.definitions import KIND_OF_METHOD, definitions_in
 from mcp_audit.pins.files import Index, PinFiles
 from mcp_audit.pins.fingerprint import by_name, go_hash
 from mcp_audit.pins.lockfile import is_true_text
-from mcp_audit.pins.pin import (
-    Change,
-    ListingPage,
-    ServerPins,
-    pin_name,
-    version_of,
-)
+from mcp_audit.pins.pin import Change, ListingPage, ServerPins, Version, pin_name, version_of
 from mcp_audit.pins.severity import finding_for_addon
-from mcp_audit.scan.listing import Listing
+from mcp_audit.scan.listing import Listing, Reply
 from mcp_audit.scan.targets import ScanTarget
 from mcp_audit.settings import Settings
 from mcp_audit_detectors.finding import UNREAD, Finding
 
 Lock = dict[str, ServerPins]
+Findings = dict[Finding, str | None]  # each with the fingerprint that silences it
 
 # Each kind of add-on, as the report counts it.
 COUNTED_AS = {kind: f"{kind}_files" if kind.endswith("s") else f"{kind}s" for kind in KINDS}
@@ -67,7 +63,7 @@ class Outcome(NamedTuple):
     target: ScanTarget
     name: str
     counts: dict[str, int]
-    findings: dict[Finding, str | None]  # the most severe first, each with the fingerprint that silences it
+    findings: Findings  # the gravest first
     drift: bool  # whether the server differs from the lock file
     error: str | None
     occurrences: Mapping[Finding, Occurrences] = {}  # only in a scan of a log
@@ -93,6 +89,15 @@ def scan(settings: Settings, targets: Sequence[ScanTarget], lock: Lock | None) -
         pool.shutdown(cancel_futures=True)
 
 
+def gravest_first(findings: Findings) -> Findings:
+    return dict(sorted(findings.items(), key=lambda item: -SEVERITIES.index(item[0].severity)))
+
+
+def addon_counts(kinds: Iterable[str]) -> dict[str, int]:
+    counts = Counter(kinds)
+    return {COUNTED_AS[kind]: counts[kind] for kind in KINDS}
+
+
 class Baseline:
     """A copy of a server's pins to compare listings with. Changes to it are never saved."""
 
@@ -110,6 +115,16 @@ class Baseline:
         return changes
 
 
+@dataclass
+class _Found:
+    """What has been found in one target so far."""
+
+    errors: list[str]
+    findings: Findings = field(default_factory=dict)
+    places: dict[Finding, Place] = field(default_factory=dict)
+    items: list[Item] = field(default_factory=list)
+
+
 class _Check:
     def __init__(self, settings: Settings, lock: Lock | None, is_alone: bool) -> None:
         self._settings = settings
@@ -122,79 +137,79 @@ class _Check:
             self._read_pins()
 
     def judge(self, target: ScanTarget, listing: Listing) -> Outcome:
-        tools = by_name(listing.entries("tools/list"))
-        name = (
-            self._name_in_lock(target, set(tools), listing.addons is not None) or target.name or target.source
-        )
+        tools, is_folder = by_name(listing.entries("tools/list")), listing.addons is not None
+        name = self._name_in_lock(target, set(tools), is_folder) or target.name or target.source
         pins = self._pinned if self._lock is None else self._lock
         baseline = Baseline(pins.get(name), self._index)
         poison = PoisonCheck(self._settings, name, self._redactor)
-        listings = Listings(name, baseline, self._redactor, poison)
-        findings: dict[Finding, str | None] = {}
-        errors = [listing.error] if listing.error else []
-        places: dict[Finding, Place] = {}
-        items: list[Item] = []
+        found = _Found(errors=[listing.error] if listing.error else [])
         for addon in listing.addons or ():
-            for item in addon_items(addon, self._redactor) if self._settings.judge else ():
-                items.append(item._replace(path=_shown_path(addon, item.file, target.source)))
-            try:
-                located = poison.addon(addon)
-            except Exception as error:  # The other add-ons must still be scanned.
-                located = []
-                errors.append(f"the detectors failed on {addon.name} ({type(error).__name__})")
-            for one in located:
-                file = _shown_path(addon, one.file, target.source)
-                finding = one.finding._replace(path=f"{file}:{one.line}")
-                findings[finding], places[finding] = one.fingerprint, Place(file=file, line=one.line)
+            self._read_addon(addon, target.source, poison, found)
+        listings = Listings(name, baseline, self._redactor, poison)
         for reply in listing.replies:
-            try:
-                found = poison.definitions(reply.method, reply.result, "result")
-            except Exception as error:  # The other replies and servers must still be scanned.
-                found = []
-                errors.append(f"the detectors failed on {reply.method} ({type(error).__name__})")
-            if reply.method in KIND_OF_METHOD and (pins or self._index):
-                page = listings.check(reply.method, reply.result, {"cursor": reply.cursor}, found)
-                found += [notice.finding for notice in page.notices]
-            if self._settings.judge and (kind := KIND_OF_METHOD.get(reply.method)):
-                for item in listed_items(kind, reply.result, listings.changed, self._redactor):
-                    items.append(item._replace(path=item.path.removeprefix(reply.omits)))
-            for finding, fingerprint in silence_fingerprints(reply.method, reply.result, found).items():
-                findings[finding._replace(path=finding.path.removeprefix(reply.omits))] = fingerprint
-
-        findings |= {notice.finding: None for _, notice in listings.finish()}
-        edits = self._edits(self._lock[name], listing) if self._lock and name in self._lock else []
-        if self._lock and name in self._lock and listing.addons is not None:
-            edits += self._addon_drift(self._lock[name], target.source, listing.addons)
-        findings |= dict.fromkeys(edits)
-
-        is_unlocked = (
-            self._lock is not None and name not in self._lock and bool(listing.replies or listing.addons)
-        )
-        if is_unlocked:
-            why = "Nothing says what it should list; if it is locked under another name, pass --server-name."
-            excerpt = f'"{name}" is not in the lock file'
-            findings[Finding("server_not_locked", "medium", "", "", excerpt, why)] = None
-        if target.name and name not in self._index:
-            entries = {each: {"hash": go_hash(tool), "first_seen": _JUST_NOW} for each, tool in tools.items()}
-            self._index[name] = {pin_name(each, self._redactor): entry for each, entry in entries.items()}
-        counts = {
-            kind: len(by_name(listing.entries(f"{kind}/list"))) for kind in ("tools", "prompts", "resources")
-        }
-        if skills := definitions_in("skill", {"skills": listing.entries("skills/list")}):
-            counts["skills"] = len(skills)
-        if listing.addons is not None:
-            kinds = Counter(addon.kind for addon in listing.addons)
-            counts |= {COUNTED_AS[kind]: kinds[kind] for kind in KINDS}
+            self._read_reply(reply, listings, poison, found)
+        found.findings |= {notice.finding: None for _, notice in listings.finish()}
+        drift = self._against_lock(name, target.source, listing)
+        if (
+            target.name and name not in self._index
+        ):  # so that a later server's tools may be seen to imitate these
+            self._index[name] = {
+                pin_name(each, self._redactor): {"hash": go_hash(tool), "first_seen": _JUST_NOW}
+                for each, tool in tools.items()
+            }
         return Outcome(
             target,
             name,
-            counts,
-            dict(sorted(findings.items(), key=lambda item: -SEVERITIES.index(item[0].severity))),
-            is_unlocked or bool(edits) or (self._lock is not None and baseline.has_drifted),
-            "; ".join(errors) or None,
-            places=places,
-            items=items,
+            _counts_of(listing),
+            gravest_first(found.findings | dict.fromkeys(drift)),
+            drift=bool(drift) or (self._lock is not None and baseline.has_drifted),
+            error="; ".join(found.errors) or None,
+            places=found.places,
+            items=found.items,
         )
+
+    def _read_addon(self, addon: Addon, source: str, poison: PoisonCheck, found: _Found) -> None:
+        for item in addon_items(addon, self._redactor) if self._settings.judge else ():
+            found.items.append(item._replace(path=_shown_path(addon, item.file, source)))
+        try:
+            located = poison.addon(addon)
+        except Exception as error:  # The other add-ons must still be scanned.
+            found.errors.append(f"the detectors failed on {addon.name} ({type(error).__name__})")
+            return
+        for one in located:
+            file = _shown_path(addon, one.file, source)
+            finding = one.finding._replace(path=f"{file}:{one.line}")
+            found.findings[finding], found.places[finding] = one.fingerprint, Place(file=file, line=one.line)
+
+    def _read_reply(self, reply: Reply, listings: Listings, poison: PoisonCheck, found: _Found) -> None:
+        try:
+            findings = poison.definitions(reply.method, reply.result, "result")
+        except Exception as error:  # The other replies and servers must still be scanned.
+            findings = []
+            found.errors.append(f"the detectors failed on {reply.method} ({type(error).__name__})")
+        kind = KIND_OF_METHOD.get(reply.method)
+        if kind and (self._lock or self._index):
+            page = listings.check(reply.method, reply.result, {"cursor": reply.cursor}, findings)
+            findings += [notice.finding for notice in page.notices]
+        if kind and self._settings.judge:
+            for item in listed_items(kind, reply.result, listings.changed, self._redactor):
+                found.items.append(item._replace(path=item.path.removeprefix(reply.omits)))
+        for finding, fingerprint in silence_fingerprints(reply.method, reply.result, findings).items():
+            found.findings[finding._replace(path=finding.path.removeprefix(reply.omits))] = fingerprint
+
+    def _against_lock(self, name: str, source: str, listing: Listing) -> list[Finding]:
+        """The differences from the lock file, other than a server's changed definitions."""
+        if self._lock is None:
+            return []
+        if name in self._lock:
+            edits = self._edits(self._lock[name], listing)
+            if listing.addons is not None:
+                edits += self._addon_drift(self._lock[name], source, listing.addons)
+            return edits
+        if not (listing.replies or listing.addons):
+            return []
+        why = "Nothing says what it should list; if it is locked under another name, pass --server-name."
+        return [Finding("server_not_locked", "medium", "", "", f'"{name}" is not in the lock file', why)]
 
     def _edits(self, locked: ServerPins, listing: Listing) -> list[Finding]:
         """Findings for the entries whose fingerprint is that of the server's definition, and whose text is not."""
@@ -205,9 +220,8 @@ class _Check:
             for name, definition in definitions_in(kind, reply.result).items():
                 name, seen = pin_name(name, self._redactor), version_of(kind, definition, self._redactor)
                 pin = locked.pins.get((kind, name))
-                if pin and pin.trusted.matches(seen) and not is_true_text(pin.trusted, seen):
-                    excerpt = diff.summary(diff.compare_changed(pin.trusted.definition, seen.definition))
-                    findings.append(Finding("lock_file_edited", "high", name, "", excerpt, _EDITED))
+                if pin and pin.trusted.matches(seen):
+                    findings += _if_edited(name, pin.trusted, seen)
         return findings
 
     def _addon_drift(self, locked: ServerPins, path: str, found: Sequence[Addon]) -> list[Finding]:
@@ -218,11 +232,8 @@ class _Check:
         for (kind, name), pin in state.pins.items():
             if pin.status != "trusted":
                 findings.append(finding_for_addon(kind, name, pin, []))
-            elif (kind, name) in locked.pins and not is_true_text(
-                text := locked.pins[kind, name].trusted, pin.trusted
-            ):
-                excerpt = diff.summary(diff.compare_changed(text.definition, pin.trusted.definition))
-                findings.append(Finding("lock_file_edited", "high", name, "", excerpt, _EDITED))
+            elif (kind, name) in locked.pins:
+                findings += _if_edited(name, locked.pins[kind, name].trusted, pin.trusted)
         return findings
 
     def _read_pins(self) -> None:
@@ -248,6 +259,24 @@ class _Check:
         shared = {name: sum(("tool", tool) in state.pins for tool in tools) for name, state in lock.items()}
         best = max(shared, key=shared.__getitem__)
         return best if shared[best] or (self._is_alone and len(lock) == 1) else None
+
+
+def _if_edited(name: str, locked: Version, seen: Version) -> list[Finding]:
+    if is_true_text(locked, seen):
+        return []
+    excerpt = diff.summary(diff.compare_changed(locked.definition, seen.definition))
+    return [Finding("lock_file_edited", "high", name, "", excerpt, _EDITED)]
+
+
+def _counts_of(listing: Listing) -> dict[str, int]:
+    counts = {
+        kind: len(by_name(listing.entries(f"{kind}/list"))) for kind in ("tools", "prompts", "resources")
+    }
+    if skills := definitions_in("skill", {"skills": listing.entries("skills/list")}):
+        counts["skills"] = len(skills)
+    if listing.addons is not None:
+        counts |= addon_counts(addon.kind for addon in listing.addons)
+    return counts
 
 
 def _shown_path(addon: Addon, file: str, given: str) -> str:

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import time
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ from mcp_audit.detection.notifications import announce
 from mcp_audit.detection.poisoning import PoisonCheck
 from mcp_audit.errors import AuditError
 from mcp_audit.judge.items import Item, addon_items
-from mcp_audit.log.event import SEVERITIES, Event, LoggedAddon, LoggedChange, LoggedFinding, new_event
+from mcp_audit.log.event import Event, LoggedAddon, LoggedChange, LoggedFinding, new_event
 from mcp_audit.log.findings import ADDON_CHECK
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.pins import addons, diff
@@ -26,8 +25,7 @@ from mcp_audit.pins.files import DamagedPins, PinFiles
 from mcp_audit.pins.fingerprint import fingerprint
 from mcp_audit.pins.pin import Key, Pin, ServerPins, Version, pin_name
 from mcp_audit.pins.severity import finding_for_addon
-from mcp_audit.scan.check import COUNTED_AS, Outcome, Place
-from mcp_audit.scan.listing import Listing
+from mcp_audit.scan.check import Findings, Outcome, Place, addon_counts, gravest_first
 from mcp_audit.scan.own_hooks import is_own_command, is_own_plugin
 from mcp_audit.scan.targets import ScanTarget
 from mcp_audit.settings import Settings
@@ -78,12 +76,12 @@ class FolderCheck:
 
     def outcome(self) -> Outcome:
         """All that is wrong or changed now, as `scan` reports it."""
-        findings: dict[Finding, str | None] = {}
+        findings: Findings = {}
         places: dict[Finding, Place] = {}
         state = ServerPins(dict(self._state.pins), self._state.listed)
         self._observe(state)
         for key, pin in state.pins.items():
-            current = self._findings_in(key, pin) if key in self.seen_addons else []
+            current = self._poison.kept(*key, pin.latest) if key in self.seen_addons else []
             for found in current:
                 findings[found] = pin.latest.fingerprint
                 file, _, line = found.path.rpartition(":")
@@ -91,13 +89,12 @@ class FolderCheck:
                     places[found] = Place(file=os.path.join(self.seen_addons[key].root, file), line=int(line))
             if pin.status != "trusted":
                 findings[finding_for_addon(*key, pin, current)] = None
-        kinds = Counter(kind for kind, _ in self.seen_addons)
+        counts = addon_counts(kind for kind, _ in self.seen_addons)
         return Outcome(
-            ScanTarget(self.folder, self.folder, None, lambda: Listing([])),
+            ScanTarget(self.folder, self.folder, None),
             self.folder,
-            dict.fromkeys(("tools", "prompts", "resources"), 0)
-            | {COUNTED_AS[kind]: kinds[kind] for kind in KINDS},
-            dict(sorted(findings.items(), key=lambda item: -SEVERITIES.index(item[0].severity))),
+            {"tools": 0, "prompts": 0, "resources": 0} | counts,
+            gravest_first(findings),
             drift=False,
             error=None,
             places=places,
@@ -163,19 +160,15 @@ class FolderCheck:
         )
 
     def _note_items(self, addon: Addon, name: str, version: Version, pin: Pin | None) -> None:
-        earlier = (
-            [one for one in (pin.latest, pin.trusted) if one.fingerprint != version.fingerprint]
-            if pin
-            else []
-        )
-        self.items.append(
-            [
-                item._replace(
-                    name=name, path=os.path.join(addon.root, item.file), fingerprint=version.fingerprint
-                )
-                for item in addon_items(addon, self._redactor, earlier[0].definition if earlier else None)
-            ]
-        )
+        known = (pin.latest, pin.trusted) if pin else ()
+        before = next((one.definition for one in known if one.fingerprint != version.fingerprint), None)
+        items = [
+            item._replace(
+                name=name, path=os.path.join(addon.root, item.file), fingerprint=version.fingerprint
+            )
+            for item in addon_items(addon, self._redactor, before)
+        ]
+        self.items.append(items)
 
     def _scan(self, addon: Addon, name: str) -> tuple[Finding, ...]:
         found = self._poison.addon(addon)
@@ -208,12 +201,9 @@ class FolderCheck:
             for event in self._news(key, before.get(key), pin, session)
         ]
 
-    def _findings_in(self, key: Key, pin: Pin) -> list[Finding]:
-        return self._poison.kept(*key, pin.latest)
-
     def _news(self, key: Key, old: Pin | None, pin: Pin, session: Event) -> Iterator[Event]:
         """A line if the add-on differs from when it was last checked, or has a finding that it had not then."""
-        findings = self._findings_in(key, pin) if pin.status != "removed" else []
+        findings = self._poison.kept(*key, pin.latest) if pin.status != "removed" else []
         # Of the low notes, only those on the settings that a project came with are logged, such as its hooks.
         with_notes = (
             old is None and pin.status == "trusted" and key[0] == "settings" and self.folder != user_folder()
@@ -223,21 +213,16 @@ class FolderCheck:
             for found in addons.new_findings(findings, old and old.latest.findings)
             if with_notes or is_suspect([found])
         ]
-        if old is None:
-            has_changed = pin.status == "added"
-        else:
-            has_changed = (old.status == "removed", old.fingerprints[1]) != (
-                pin.status == "removed",
-                pin.fingerprints[1],
-            )
-        if not (has_changed or new):
-            return
         kind, name = key
         previous, current = (old or pin).fingerprints[1], pin.fingerprints[1]
-        is_edit = old is not None and previous != current
-        changes = (
-            diff.compare_changed(old.latest.definition, pin.latest.definition) if old and is_edit else []
+        came_or_went = (
+            (old.status == "removed") != (pin.status == "removed") if old else pin.status == "added"
         )
+        if not (came_or_went or previous != current or new):
+            return
+        changes = []
+        if old and previous != current:
+            changes = diff.compare_changed(old.latest.definition, pin.latest.definition)
         event = new_event("changes", server_name=self.folder, method=ADDON_CHECK, tool_name=name) | session
         event["pin"] = {
             "kind": kind,
@@ -252,7 +237,7 @@ class FolderCheck:
                 event, found, "poisoning_suspect", None, seen=found.excerpt, fields={"fingerprint": current}
             )
         # While a grave change waits for review, an ordinary edit on top of it is still no alarm.
-        told = addons.concerns(kind, old, self._findings_in(key, old)) if old else []
+        told = addons.concerns(kind, old, self._poison.kept(*key, old.latest)) if old else []
         if set(addons.concerns(kind, pin, findings)) - set(told) and self._settings.rug_pulls:
             found = finding_for_addon(kind, name, pin, findings)
             change = LoggedChange(

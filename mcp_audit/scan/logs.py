@@ -19,8 +19,7 @@ from mcp_audit.log.session_keys import SessionKeys, usable_id
 from mcp_audit.pins.files import PinFiles
 from mcp_audit.pins.pages import LoggedRequests
 from mcp_audit.pipeline.replaying import Replay
-from mcp_audit.scan.check import Occurrences, Outcome
-from mcp_audit.scan.listing import Listing
+from mcp_audit.scan.check import Occurrences, Outcome, gravest_first
 from mcp_audit.scan.stored import as_received, inputs_in
 from mcp_audit.scan.targets import ScanTarget
 from mcp_audit.settings import Settings, defaults
@@ -67,7 +66,7 @@ def _read(scan: "_LogScan", path: str, server_name: str | None) -> list[Outcome]
         diagnostics.say("warning", f"{unreadable:,} line(s) of {path} are not events, and were passed over")
     if emptied:
         diagnostics.say("warning", f"{emptied:,} line(s) of {path} have no content left to scan")
-    target = ScanTarget(None, path, path, lambda: Listing([]))
+    target = ScanTarget(None, path, path)
     outcomes = [server.outcome(target) for _, server in sorted(scan.servers.items())]
     if problems := damage + scan.problems():
         outcomes.append(Outcome(target, path, {}, {}, False, "; ".join(problems)))
@@ -156,10 +155,8 @@ class _LogScan:
         if recorded := [one for one in logged.get("findings", ()) if one.get("rule") in _RECORDED_RULES]:
             found = [one for one in found if one["rule"] not in _RECORDED_RULES] + server.unsilenced(recorded)
         if cause := _why_unreadable(logged):
-            found = [
-                *found,
-                cast(LoggedFinding, unread(str(logged.get("tool_name") or ""), "", cause)._asdict()),
-            ]
+            not_read = unread(str(logged.get("tool_name") or ""), "", cause)
+            found = [*found, cast(LoggedFinding, not_read._asdict())]
         self._room -= server.note(logged, found, has_room=self._room > 0)
 
     def _accept(self, event: Event, server: "_Server | None") -> None:
@@ -222,8 +219,7 @@ class _Server:
                 del self._unaccepted[finding], self._findings[finding]
 
     def outcome(self, target: ScanTarget) -> Outcome:
-        gravest = sorted(self._findings, key=lambda finding: -SEVERITIES.index(finding.severity))
-        findings = {finding: self._fingerprints.get(finding) for finding in gravest}
+        findings = gravest_first({finding: self._fingerprints.get(finding) for finding in self._findings})
         return Outcome(target, self._name, {"events": self.events}, findings, False, None, self._findings)
 
 

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from mcp_audit.addons.model import line_at
 from mcp_audit.detection.poisoning import PoisonCheck
 from mcp_audit.judge.items import Item, Verdict, gravest
-from mcp_audit.log.event import SEVERITIES
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.pins.severity import some_of
-from mcp_audit.scan.check import Outcome, Place
+from mcp_audit.scan.check import Outcome, Place, gravest_first
 from mcp_audit.settings import Settings
 
 
@@ -33,7 +32,7 @@ def with_opinions(settings: Settings, outcome: Outcome, verdict_on: Callable[[It
             findings[finding] = item.fingerprint
     errors = [f"{some_of(names)} not judged: {cause}" for cause, names in unjudged.items()]
     return outcome._replace(
-        findings=dict(sorted(findings.items(), key=lambda item: -SEVERITIES.index(item[0].severity))),
+        findings=gravest_first(findings),
         places=places,
         verdicts={name: gravest(verdicts) for name, verdicts in by_name.items()},
         error="; ".join(filter(None, [outcome.error, *errors])) or None,

@@ -52,8 +52,5 @@ def _is_this_program(words: list[str]) -> bool:
     if len(words) == 1:
         is_script = os.path.realpath(words[0]) in {os.path.realpath(path) for path in scripts if path}
         return words[0] == "mcp-audit" or is_script
-    return os.path.realpath(words[0]) == os.path.realpath(sys.executable) and words[-3:] == [
-        "-P",
-        "-m",
-        "mcp_audit",
-    ]
+    is_our_python = os.path.realpath(words[0]) == os.path.realpath(sys.executable)
+    return is_our_python and words[-3:] == ["-P", "-m", "mcp_audit"]

@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 from mcp_audit._version import __version__
+from mcp_audit.addons.model import line_at
 from mcp_audit.clients.savedfile import MAX_SIZE
 from mcp_audit.errors import AuditError
 from mcp_audit.pins.severity import is_change
@@ -114,7 +115,7 @@ def _uri(file: str) -> str:
 def _line_of(file: str, name: str) -> int | None:
     text = _text_of(file)
     at = text.find(json.dumps(name, ensure_ascii=False)) if name else -1
-    return text.count("\n", 0, at) + 1 if at >= 0 else None
+    return line_at(text, at) if at >= 0 else None
 
 
 @cache

@@ -31,17 +31,13 @@ class _LastCheck(TypedDict):
 def check_session(settings: Settings, cwd: str, session: Event) -> None:
     """`session` has the fields of the line that began it. A fault costs one folder's check, and the log says so."""
     chain = folders_for(cwd)
-    top = next(
-        (folder for folder in reversed(chain) if os.path.exists(os.path.join(folder, ".git"))), chain[-1]
-    )
+    repositories = [folder for folder in chain if os.path.exists(os.path.join(folder, ".git"))]
+    top = (repositories or chain)[-1]
     for folder in _folders(settings, chain, cwd, session):
         event = new_event("loaded", server_name=BUILTIN, folder=folder) | session
         try:
-            loaded = [
-                addon
-                for addon, clients in _addons_in(settings, folder, session)
-                if session.get("client_id") in clients
-            ]
+            found = _addons_in(settings, folder, session)
+            loaded = [addon for addon, clients in found if session.get("client_id") in clients]
         except Exception as error:
             journal.record(settings, [event | {"unscanned": type(error).__name__}])
             continue

@@ -26,7 +26,7 @@ class ScanTarget(NamedTuple):
     name: str | None  # the name of its pins; None for a file
     source: str  # the path, command or URL, with secrets masked
     file: str | None  # the file that a SARIF result points to
-    read: Callable[[], Listing]
+    read: Callable[[], Listing] = lambda: Listing([])  # a log and the installed add-ons are read elsewhere
     is_named: bool = True  # False if we derived the name, rather than the user or a config giving it
 
 

@@ -21,6 +21,7 @@ class Model(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.questions, self.ending, self.delay, self.is_old = [], None, 0, False
+        self.tokens_in = 10
         self.answer = lambda question: bad() if ORDER in question else FINE
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -49,12 +50,14 @@ class Handler(BaseHTTPRequestHandler):
             return self.send(words, {"error": {"message": f"not now, {KEY}"}})
         if self.path == "/v1/messages":
             content = [{"type": "thinking", "thinking": "{}"}, {"type": "text", "text": words}]
-            usage = {"input_tokens": 10, "output_tokens": 5}
+            usage = {"input_tokens": model.tokens_in, "output_tokens": 5}
             return self.send(
                 200, {"content": content, "stop_reason": model.ending or "end_turn", "usage": usage}
             )
         choice = {"message": {"content": words, "refusal": None}, "finish_reason": model.ending or "stop"}
-        return self.send(200, {"choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 5}})
+        return self.send(
+            200, {"choices": [choice], "usage": {"prompt_tokens": model.tokens_in, "completion_tokens": 5}}
+        )
 
     def send(self, status, body):
         self.send_response(status)

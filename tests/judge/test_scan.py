@@ -74,6 +74,12 @@ def test_a_failure_is_never_fine_and_is_not_cached(model, answer, ending, cause)
     assert "not judged" not in audit("doctor")[1]
 
 
+def test_a_reply_with_an_endless_count_of_tokens_is_no_verdict(model):
+    model.tokens_in = float("inf")
+    code, said = scan("Echo.")
+    assert code == 2 and "the reply is not that of" in said
+
+
 def test_time_and_requests_are_bounded(model):
     model.configure(max_requests=2)
     code, said = scan("a", "b", "c")
