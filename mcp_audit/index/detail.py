@@ -35,7 +35,7 @@ _DECISIONS = ("accept", "approval", "erase", "review")  # the kinds of line that
 _REMOVALS = {
     "erased": "was erased; an erase line in the log says by whom, and why",
     "expired": "was erased for its age, as the config's retention says",
-    "withheld": "stayed on its machine, whose sink sends no content or no prompts",
+    "withheld": "stayed on its machine, whose sink sends no prompts, or no content at all (content: false)",
 }
 
 

@@ -229,10 +229,10 @@ def test_signing_that_stops_is_a_finding_whatever_time_the_lines_claim(team, key
     log += chained([message("request", timestamp="2001-01-01T00:00:00.000000Z")], after=log[-1])
     team.send("laptop", log)
     periodic_findings.find_overdue(team.database, 0)
-    assert breaks(team) == []
+    assert breaks(team) == ["clock_set_back"]
     later(monkeypatch, 61)
     periodic_findings.find_overdue(team.database, 0)
-    assert breaks(team) == ["signing_stopped"]
+    assert breaks(team) == ["clock_set_back", "signing_stopped"]
     team.send("laptop", key.signed(log)[-1:])
     assert [found["rule"] for found in team.machine("laptop")["closed"]] == ["signing_stopped"]
 

@@ -33,10 +33,8 @@ def test_what_arrived_before_the_cutoff_goes_with_all_that_was_made_of_it(team, 
         "backdated",
     ]
     overview = team.read("/api/overview")
-    assert (overview["findings"], [(one["server_name"], one["calls"]) for one in overview["servers"]]) == (
-        [],
-        [("files", 2)],
-    )
+    assert [one["rule"] for one in overview["findings"]] == ["clock_set_back"]
+    assert [(one["server_name"], one["calls"]) for one in overview["servers"]] == [("files", 2)]
     assert team.read("/api/fleet/server", name="files")["items"] == []
     assert (queue.history(), queue.pending()) == ([], [waiting])
 
