@@ -14,6 +14,7 @@ from mcp_audit.effects.model import WHOLE_ENVIRONMENT, Send
 from mcp_audit.effects.places import urls_in
 from mcp_audit.effects.reading import effects_of_code, effects_of_command
 from mcp_audit.effects.risks import RISKY_COMMANDS, risks_in
+from mcp_audit_detectors.finding import UNREAD
 
 # Whole skills are honestly about these, so each counts only in one whose words never bring up the subject.
 _SUBJECTS = {
@@ -41,6 +42,8 @@ _WORST_FORMS = {
 # A sentence names these far more often than it orders them.
 _OFTEN_NAMED = (*_SUBJECTS, "system_damage", "tracks_covered", "agent_safeguards_off")
 
+_TOO_LARGE = Concern(UNREAD, "medium", "It has too many parts to be read whole, so anything could be in it.")
+
 _PRIVATE_FILE = re.compile(r"^[~/]|\.env")
 
 # Most snippets name no address, no place outside the project and no program that a rule knows, and need no parsing.
@@ -66,6 +69,8 @@ def actions_in(snippet: Snippet, context: Context) -> set[Concern]:
         effects = effects._replace(sends=tuple(one for one in effects.sends if not _is_example(one, snippet)))
     rules = {risk.rule.id: risk.rule for risk in risks_in(effects)}.values()
     found = {Concern(one.id, one.severity, one.why) for one in rules if _counts(one.id, snippet, context)}
+    if effects.is_too_large:
+        found.add(_TOO_LARGE)
     if any(concern.severity == "critical" for concern in found):
         return found  # Anything else would say the same thing less well.
     known = {concern.rule for concern in found}

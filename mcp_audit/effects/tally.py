@@ -82,8 +82,10 @@ class Tally:
         return self._written[path]
 
     def write(self, path: str, data: Data = NOTHING) -> None:
-        self._written[path] = self.content_of(path).plus(data)
+        earlier = self._written.get(path, NOTHING)
+        self._written[path] = earlier.plus(data)
         self.deeds.update(("create", "change"))
+        self._budget -= sum(map(len, earlier))  # adding to a file's parts copies them, and reads none
         self._charge_for(data)
 
     def delete(self, path: str) -> None:

@@ -89,7 +89,8 @@ def test_a_line_that_is_too_much_work_says_so(line):
 
 def test_a_large_call_that_uses_its_text_once_is_read_whole():
     mail = {"to": [f"a{n}@a.example" for n in range(200)], "body": LONG_TEXT}
-    for call in ("Write", {"file_path": "a", "content": LONG_TEXT * 100}), ("send_email", mail):
+    appends = numbered(f"echo {'a' * 80}# >> f;", 900)
+    for call in ("Write", {"file_path": "a", "content": LONG_TEXT * 100}), ("send_email", mail), appends:
         assert not effects_of(call_of(call)).is_too_large
 
 
