@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from mcp_audit.effects.vocabulary import HOLDERS
 from mcp_audit.policy.arguments import ValueCondition
-from mcp_audit.policy.match_level import NO, YES, negate, of_all, of_text
+from mcp_audit.policy.match_level import NO, UNKNOWN, YES, negate, of_all, of_text
 from mcp_audit.policy.paths import WORKTREES, PathPattern, WorktreePattern
 from mcp_audit.policy.targets import FoundTarget
 from mcp_audit.policy.verdict import Disk
@@ -28,6 +28,7 @@ class Facts(NamedTuple):
     data_flow: bool | None = None
     risks: frozenset[str] = frozenset()  # the ids of the call's risky actions
     acts: frozenset[str] = frozenset()
+    is_too_large: bool = False  # so it may have more risky actions and acts than these
 
 
 def names(rule: dict[str, Any], client: str, server: str, method: str, name: str) -> int:
@@ -122,11 +123,15 @@ class AccessRule:
             return NO
         if self._data_flow not in (None, facts.data_flow):
             return NO
-        if self._risks is not None and bool(self.risks_among(facts)) != (self._risks is not False):
-            return NO
-        if self._acts is not None and facts.acts.isdisjoint(self._acts):
-            return NO
         truth = YES
+        if self._risks is not None:
+            is_risky = bool(self.risks_among(facts))
+            if facts.is_too_large and not is_risky:
+                truth = UNKNOWN
+            elif is_risky != (self._risks is not False):
+                return NO
+        if self._acts is not None and facts.acts.isdisjoint(self._acts):
+            truth = UNKNOWN if facts.is_too_large else NO
         for kind, condition in self.conditions.items():
             truth = truth and min(truth, condition.test(part.get(kind)))
         for value in self.values:

@@ -202,7 +202,8 @@ def _with_effects(facts: Facts, call: Call) -> Facts:
     # The action `write_file` has only the path, and what is written matters too.
     effects = effects_of(call.part_of if call.part_of and call.name == "write_file" else call)
     risks = frozenset(risk.rule.id for risk in risks_in(effects))
-    return facts._replace(risks=risks, acts=frozenset(act.kind for act in effects.acts))
+    acts = frozenset(act.kind for act in effects.acts)
+    return facts._replace(risks=risks, acts=acts, is_too_large=effects.is_too_large)
 
 
 def _risks_named(rule: AccessRule, facts: Facts) -> str:

@@ -12,6 +12,7 @@ from mcp_audit.policy.verdict import Disk
 from mcp_audit.policy.wildcard import first_match
 
 if TYPE_CHECKING:
+    from mcp_audit.effects.model import Effects
     from mcp_audit.effects.shell.script import Word
 
 MOST_TARGETS = 5000
@@ -132,12 +133,16 @@ class TargetFinder:
                     found.files.append((use.action, FoundTarget(place, "path", use.certain)))
                 if use.word.glob and not (use.certain or place.doubt):
                     self._add_matches(found, use.action, use.word.text, folders or bases or [self._disk.cwd])
-        for action, path in (
-            _files_in_effects(line, owner, {use.word.text for use in files}) if has_file_rules else ()
-        ):
-            place = PathCandidates(path, self._folders([], owner, bases) or [self._disk.cwd], self._disk)
-            if not place.doubt:
-                found.files.append((action, FoundTarget(place, "path", needs_allow=False)))
+        if has_file_rules:
+            from mcp_audit.effects.reading import effects_of_command
+
+            effects = effects_of_command(line, owner, None)
+            if effects.is_too_large:
+                script.note_too_large("it is too large to read")
+            for action, path in _files_in_effects(effects, {use.word.text for use in files}):
+                place = PathCandidates(path, self._folders([], owner, bases) or [self._disk.cwd], self._disk)
+                if not place.doubt:
+                    found.files.append((action, FoundTarget(place, "path", needs_allow=False)))
         if script.unclear:
             hidden = PathCandidates(None, (), self._disk)
             hidden.label, hidden.doubt = "what the command line writes", script.unclear[0]
@@ -172,11 +177,8 @@ class TargetFinder:
         return [folder] if os.path.isabs(folder) else [os.path.join(base, folder) for base in bases]
 
 
-def _files_in_effects(line: Any, owner: dict[str, Any], operands: set[str]) -> list[tuple[str, str]]:
+def _files_in_effects(effects: "Effects", operands: set[str]) -> list[tuple[str, str]]:
     """What only a knowledge of the program shows, such as the file of `curl -o` or one that inline code opens."""
-    from mcp_audit.effects.reading import effects_of_command
-
-    effects = effects_of_command(line, owner, None)
     # A program's own store, which `gh auth token` reads, is not named in the line and is not held against it.
     opened = effects.reads if effects.runs or effects.is_unclear else ()
     named = (path for path in opened if path.rpartition("/")[2] in effects.lines[0])

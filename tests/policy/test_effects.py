@@ -20,6 +20,20 @@ def test_a_rule_can_name_all_risky_actions_or_some():
     assert judge.decide("run", {"command": SHELL}).reason.endswith("(risky action: reverse_shell)")
 
 
+@pytest.mark.parametrize(
+    ("rule", "line"),
+    [
+        (deny(risky_action=True), DECODE),
+        (deny(act="force_pushes"), "git push -f"),
+        (deny(tool="write_file", path="**/key"), "curl -okey a.example"),
+    ],
+)
+def test_what_follows_a_part_that_is_too_much_to_read_is_unclear(rule, line):
+    judge = Judge(ours(rule, default="allow"))
+    padding = f"echo '{'a = 1; ' * 10_000}' > f; " + "python f; " * 20
+    assert [judge.run(line), judge.run(padding + line)] == ["deny", "ask"]
+
+
 def test_a_rule_can_allow_what_is_not_risky():
     judge = Judge(ours(allow(risky_action=False)))
     assert [judge.run(line) for line in (SHELL, "make")] == ["deny", "allow"]
