@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -12,20 +12,15 @@ from typing import NamedTuple
 import msgspec
 
 from mcp_audit.config.load import load_settings
+from mcp_audit.erasure.evidence import open_findings_by_event
 from mcp_audit.erasure.plan import LogLine, Plan, lines_in
 from mcp_audit.erasure.stores import clear_index, clear_stores
 from mcp_audit.errors import AuditError
-from mcp_audit.index.envelope import read_envelope
-from mcp_audit.index.finding_rows import findings_in
-from mcp_audit.index.findings import FindingFilter, list_findings
-from mcp_audit.index.local import LocalIndex
-from mcp_audit.index.sql import chunks
 from mcp_audit.log import chain, reading, retention, rewriting, segments
 from mcp_audit.log.content import has_content
 from mcp_audit.log.erasures import SparedDigest, stub_digest
-from mcp_audit.log.event import Event, decode
+from mcp_audit.log.event import Event, decode, new_event
 from mcp_audit.log.verify import verify
-from mcp_audit.pins.definitions import LISTING_METHODS
 from mcp_audit.pipeline.events import machine_fields
 from mcp_audit.settings import Settings
 from mcp_audit.shipper.reach import reaches
@@ -66,7 +61,9 @@ class Expiry:
         self._kept_for_findings = 0
         self._keeping_findings: set[str] = set()
         self._findings_of: dict[str, set[str]] | None = None
-        self._edited, self._is_broken = 0, False
+        self._edited = 0
+        self._spared_name = os.path.basename(segments.segment(settings.log_path, segments.SPARED).path)
+        self._unsound = ""  # says which failure of `verify` has ended the pruning
         self._pruned = 0
         self._last_link: chain.ChainLink | None = None
         self._spared: dict[str, tuple[int, int]] = {}  # by its hash, each line's file and offset
@@ -96,8 +93,8 @@ class Expiry:
             said.append(f"{count_of(self._kept_for_findings, 'expired line')} kept for {open_ones} ({ids})")
         if self._edited:
             said.append(f"{count_of(self._edited, 'expired line')} kept as evidence of an edit; see `verify`")
-        if self._is_broken:
-            said.append("nothing is pruned past what a finding rests on, since the log fails `verify`")
+        if self._unsound:
+            said.append(self._unsound)
         if self._held_up:
             said.append(
                 f"{count_of(self._held_up, 'later line')} not pruned meanwhile, since only the start of the chain "
@@ -143,9 +140,15 @@ class Expiry:
                 self.plan.add(line, event)
 
     def _may_prune_past(self, line: LogLine, is_evidence: bool) -> bool:
+        """A `prune` line vouches for what it spares, so it must not spare a line that was slipped in."""
         if line.file == segments.SPARED:
-            return self._verifies
-        return not self._is_unread(line) and (not is_evidence or self._verifies)
+            if self._spared_name in self._faulty_files:
+                self._unsound = f"nothing is pruned, since {self._spared_name} fails `verify`; move it away"
+        elif self._is_unread(line):
+            return False
+        elif is_evidence and self._faulty_files - {self._spared_name}:
+            self._unsound = "nothing is pruned past what a finding rests on, since the log fails `verify`"
+        return not self._unsound
 
     def _extend_cut(self, line: LogLine, event: Event, is_pruned: bool) -> None:
         if is_pruned:
@@ -168,11 +171,8 @@ class Expiry:
             self._spared_digest.add(link)
 
     @cached_property
-    def _verifies(self) -> bool:
-        """A `prune` line vouches for what it spares, so it must not spare a line that was slipped in."""
-        is_sound = verify(self._settings.log_path).ok
-        self._is_broken = not is_sound
-        return is_sound
+    def _faulty_files(self) -> set[str | None]:
+        return {problem.file for problem in verify(self._settings.log_path).problems}
 
     def _is_unread(self, line: LogLine) -> bool:
         """A sink that wants none of a line's content may still want the line."""
@@ -193,7 +193,7 @@ class Expiry:
 
     def _is_evidence(self, event: Event) -> bool:
         if self._findings_of is None:
-            self._findings_of = _open_findings_by_event(self._settings)
+            self._findings_of = open_findings_by_event(self._settings)
         ids = map(str, [event.get("event_id"), event.get("request_event_id")])
         findings = {finding for event_id in ids for finding in self._findings_of.get(event_id, ())}
         self._keeping_findings |= findings
@@ -206,10 +206,16 @@ class Expiry:
         last, number = cut.link, cut.line.file
         _, found = next(files := reading.numbered_files(log_path, number))
         if number == segments.SPARED:  # the chain stays as it is
-            is_whole, last = True, retention.link_before(log_path, number)
+            is_whole = True
         else:
             is_whole = found.path != log_path and not any(reading.blocks_of(found.path, found.file, end))
         files.close()
+        if last is None and (number == segments.SPARED or self._spared):
+            last = retention.link_before(log_path, number)
+        if self._spared_name in self._faulty_files:
+            # It is gone, and after the next `prune` line nothing else would show that.
+            cause = f"{self._spared_name} was deleted, moved away or emptied, with the lines of open findings"
+            self.plan.record([new_event("gap", reason="spared_removed", cause=cause)])
         doomed = [old for old in segments.list_segments(log_path) if old.number < number + is_whole]
         self.plan.record([retention.prune_event(doomed, last, self._spared_digest.value())])
         rewriting.replace_spared(log_path, self._spared_lines())
@@ -269,49 +275,3 @@ def _dated(lines: Iterator[LogLine]) -> Iterator[tuple[LogLine, int]]:
             with suppress(ValueError):
                 at = parse_time(stamp[1].decode())
         yield line, at
-
-
-def _open_findings_by_event(settings: Settings) -> dict[str, set[str]]:
-    """For each line that open findings rest on, their ids."""
-    index = LocalIndex(settings)
-    open_ids = {found["id"] for found in index.ask(lambda view: list_findings(view, FindingFilter()))}
-    by_event: dict[str, set[str]] = defaultdict(set)
-    for (finding, *_), event_ids in _sightings(settings.log_path, open_ids).items():
-        for event_id in filter(None, event_ids):
-            by_event[str(event_id)].add(finding)
-    # A source is a reply, which says little without its request.
-    query = "SELECT event_id, reply_id FROM entries WHERE reply_id IN ?"
-    calls = index.ask(
-        lambda view: [row for some in chunks([*by_event]) for row in view.store.rows(query, some)]
-    )
-    for request, reply in calls:
-        by_event[request] |= by_event[reply]
-    return by_event
-
-
-def _sightings(log_path: str, open_ids: set[str]) -> dict[tuple[str, ...], list[str]]:
-    """Under a key that begins with a finding's id, the lines that it was seen in or that its data came from.
-
-    Every call counts. A server lists the same definitions in each session, so of those only the latest copy does.
-    """
-    sightings = {}
-    for line in lines_in(log_path, _may_have_finding) if open_ids else ():
-        if not _may_have_finding(line.text):
-            continue
-        envelope = read_envelope(line.text)
-        for identity, _, position in findings_in(envelope):
-            if identity.id in open_ids:
-                sources = _sources_of(decode(line.text) or {}, position) if envelope.findings else []
-                call = () if envelope.method in LISTING_METHODS else (envelope.event_id, str(position))
-                key = identity.id, identity.evidence, *call
-                sightings[key] = [envelope.event_id, envelope.request_event_id, *sources]
-    return sightings
-
-
-def _may_have_finding(text: bytes) -> bool:
-    return b'"findings":' in text or b'"policy_flags":' in text
-
-
-def _sources_of(event: Event, position: int) -> list[str]:
-    finding = event["findings"][position]
-    return [finding.get("source_event_id", ""), *finding.get("private_event_ids", ())]

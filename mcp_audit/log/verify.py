@@ -34,7 +34,7 @@ def verify(log_path: str, pubkey: str | None = None, head: str | None = None) ->
     for _ in range(_MOST_WALKS):
         before = _identity_of(log_path)
         report = _walk(log_path, key, head)
-        # If the file was replaced meanwhile, we may have seen an erasure or a pruning without the line that records it.
+        # If a file was replaced meanwhile, we may have seen an erasure or a pruning without the line that records it.
         if report.ok or _identity_of(log_path) == before:
             break
     return report
@@ -42,7 +42,7 @@ def verify(log_path: str, pubkey: str | None = None, head: str | None = None) ->
 
 def _identity_of(path: str) -> object:
     with suppress(OSError):
-        return os.stat(path).st_ino, reading.start_of(path)
+        return os.stat(path).st_ino, reading.segment_ids(path)
     return None
 
 
@@ -80,7 +80,7 @@ class _Walk:
         self._strays: list[_Stray] = []  # since the last chained line
         self._stray_count = 0
         self._skipped: list[tuple[range, int]] = []  # numbers found missing, and the problem that says so
-        self._pruned: list[tuple[dict[str, Any], LineLocation]] = []
+        self._pruned: list[tuple[dict[str, Any], int]] = []  # each `prune` line's `through` and own `n`
         self._spared = SparedDigest()
         self._unsigned_prune: LineLocation | None = None
         self._sessions: dict[str, tuple[Any, LineLocation]] = {}  # begun and not ended
@@ -230,7 +230,7 @@ class _Walk:
             amount = {0: "; nothing was lost", None: ""}.get(size, f"; {size} bytes of traffic are missing")
             self.report.add_note("gap", f"gap at {place}: {event.get('cause')}{amount}", place)
         elif kind == "prune" and isinstance(through := event.get("through"), dict):
-            self._pruned.append((through, place))
+            self._pruned.append((through, link.n))
             del self._pruned[:-100]
             self._unsigned_prune = place
         elif kind == "erase":
@@ -326,15 +326,16 @@ class _Walk:
         """After a crash, the file may be as any `prune` line left it that accounts for the start of the chain."""
         start = self._first[0].n if self._first else 1
         vouched = {
-            str(through.get("spared", ""))
-            for through, _ in self._pruned
+            str(through.get("spared", "")): prune_n
+            for through, prune_n in reversed(self._pruned)
             if isinstance(n := through.get("n", 0), int) and n >= start - 1
         }
         name = segments.segment(self._log_name, segments.SPARED).path
-        if self._spared.count and self._spared.value() in vouched:
-            self.report.add_note(
-                "spared", f"{name} has {count_of(self._spared.count, 'line')} that pruning spared"
-            )
+        if self._spared.count and (prune_n := vouched.get(self._spared.value())):
+            message = f"{name} has {count_of(self._spared.count, 'line')} that pruning spared"
+            if self._found_head and self._found_head.n < prune_n:
+                message += "; the given head is older, so it does not vouch for them; save the new head"
+            self.report.add_note("spared", message)
         elif self._spared.count or (vouched and "" not in vouched and start > 1):
             message = f"{name} is missing or was changed: it does not hold the lines that pruning spared"
             self.report.add_problem("edited", message, LineLocation(name, 1))
