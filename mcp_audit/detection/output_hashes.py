@@ -14,7 +14,7 @@ import re
 from binascii import crc32
 from bisect import bisect_right
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import sha256
 from itertools import accumulate
 from typing import Any
@@ -29,6 +29,9 @@ _MAX_NAME = 40
 _MAX_BLOCK_LINES = 20_000
 _LINES_PER_BLOCK = 8  # on average
 _MIN_BLOCK_BYTES = 128  # shorter ones turn up by chance, and are easily guessed
+_RUN_BYTES = 256 * 1024
+_FIRST_DIGIT = re.compile(rb"(?:\xef\xbb\xbf)?\s*\d")
+_NUMBER = re.compile(rb"\d{1,9}(?:\xe2\x86\x92|[\t|:]|$)")
 
 
 def hashes_of(output: Any) -> dict[str, Any]:
@@ -84,21 +87,34 @@ def blocks_of(lines: Sequence[bytes]) -> Iterator[tuple[str, range]]:
 
 def _entries(path: str, text: str) -> Iterator[dict[str, Any]]:
     data = text.encode(errors="surrogatepass")
-    if not (lines := lines_of(data)):
+    if not (fields := _loosely(_runs_of_lines(data))):
         return
-    yield {"path": path, "sha256": sha256(data).hexdigest(), "bytes": len(data), **_loosely(lines)}
-    if lines[0][:1].isdigit() and lines[-1][:1].isdigit():
-        # Agents show files with a number before each line.
-        number = re.compile(rb"\d{1,9}(?:\xe2\x86\x92|[\t|:]|$)")
-        if all(map(number.match, lines)) and (
-            bare := lines_of(b"\n".join(number.split(n, 1)[1] for n in lines))
-        ):
-            yield {"path": path, **_loosely(bare)}
+    yield {"path": path, "sha256": sha256(data).hexdigest(), "bytes": len(data), **fields}
+    # Agents show files with a number before each line.
+    if _FIRST_DIGIT.match(data) and all(all(map(_NUMBER.match, run)) for run in _runs_of_lines(data)):
+        runs = (b"\n".join(_NUMBER.split(n, 1)[1] for n in run) for run in _runs_of_lines(data) if run)
+        if fields := _loosely(_runs_of_lines(b"\n".join(runs))):
+            yield {"path": path, **fields}
 
 
-def _loosely(lines: list[bytes]) -> dict[str, Any]:
-    blocks = "".join(digest for digest, _ in blocks_of(lines[:_MAX_BLOCK_LINES])) if len(lines) > 1 else ""
-    fields = {"loose": loose_hash(lines), "lines": len(lines), "length": sum(map(len, lines))}
+def _runs_of_lines(data: bytes) -> Iterator[list[bytes]]:
+    """What `lines_of` gives, a part at a time. All the lines of a long text would take four times its size."""
+    start = len(BOM_UTF8) if data.startswith(BOM_UTF8) else 0
+    while start < len(data):
+        end = data.find(b"\n", start + _RUN_BYTES) + 1 or len(data)
+        yield list(filter(None, map(bytes.strip, data[start:end].splitlines())))
+        start = end
+
+
+def _loosely(runs: Iterable[list[bytes]]) -> dict[str, Any]:
+    """Empty if there is no line."""
+    digest, first, count, length = sha256(), list[bytes](), 0, 0
+    for run in filter(None, runs):
+        digest.update(b"\n" * bool(count) + b"\n".join(run))
+        first += run[: _MAX_BLOCK_LINES - len(first)]
+        count, length = count + len(run), length + sum(map(len, run))
+    fields = {"loose": digest.hexdigest()[:32], "lines": count, "length": length} if count else {}
+    blocks = "".join(block for block, _ in blocks_of(first)) if count > 1 else ""
     return fields | ({"blocks": blocks} if blocks else {})
 
 

@@ -78,8 +78,10 @@ def _unescaped(text: str) -> str:
     """Undo what YAML, JSON and `repr` do to a long string, since many servers return such a dump as text."""
     if "\\" not in text:
         return text
-    text = re.sub(r"\\\n *\\?", "", text) if "\\\n" in text else text
-    return text.replace("\\n", "\n").replace("\\t", " ").replace('\\"', '"').replace("\\'", "'")
+    data = as_bytes(text)  # each copy of a string with an emoji would be four times as large
+    data = re.sub(rb"\\\n *\\?", b"", data) if b"\\\n" in data else data
+    data = data.replace(b"\\n", b"\n").replace(b"\\t", b" ").replace(b'\\"', b'"').replace(b"\\'", b"'")
+    return data.decode()
 
 
 def addresses_in(text: str, most: int = 1000) -> Iterator[str]:

@@ -186,8 +186,8 @@ class _Import:
             _, place, record = heapq.heappop(heap)
             if record:
                 yield place, record
-            if following := next(readers[place], None):
-                heapq.heappush(heap, (following.at, place, following))
+            if record := next(readers[place], None):
+                heapq.heappush(heap, (record.at, place, record))
 
     def _add_record(self, lines: SessionLines, record: Record, event_id: str) -> Sequence[LoggedSecret]:
         """Returns the secrets that the record holds."""

@@ -1,6 +1,7 @@
 """An event: a dict with the fields of docs/log-format.md."""
 
 import time
+from codecs import BOM_UTF8
 from collections.abc import Container
 from typing import Any, Literal, NotRequired, TypedDict, Unpack, cast
 
@@ -378,8 +379,10 @@ def decode(line: bytes) -> Event | None:
 def decode_object(line: bytes) -> dict[str, Any] | None:
     """`decode` for a reader that goes by names which are not known in advance."""
     try:
+        event = exact.loads(line.removeprefix(BOM_UTF8))
+    except UnicodeDecodeError:
         # The Go tool copied invalid UTF-8 from the wire into its log.
-        event = exact.loads(line.decode("utf-8-sig", "replace").encode())
+        return decode_object(line.decode(errors="replace").encode())
     except ValueError:
         return None
     return event if isinstance(event, dict) else None

@@ -5,6 +5,7 @@ duplicate keys and refuses lone surrogates, so a text that may hold one of those
 """
 
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import orjson
@@ -65,6 +66,9 @@ def loads(data: bytes) -> Any:
             return value
         except (ValueError, TypeError):
             pass
+    elif len(data) > _FAST_SIZE:
+        with suppress(ValueError, RecursionError):
+            return _parse_large(data)
     return _parse_slowly(data, MAX_DEPTH + 10, 2 * MAX_VALUES)[0]
 
 
@@ -89,10 +93,15 @@ def check_size(data: bytes, most: int = MAX_VALUES) -> None:
 
     if len(data) <= most or marks(data) <= most:
         return
-    bare = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    bare = _without_escapes(data)
     # Splitting is bounded too: more quotes than this are more values than allowed.
     if bare.count(b'"') > 4 * most or marks(b"".join(bare.split(b'"')[::2])) > most:
         raise TooComplex(f"more than {most:,} values")
+
+
+def _without_escapes(data: bytes) -> bytes:
+    """In what is left, each quote begins or ends a string."""
+    return data.replace(b"\\\\", b"").replace(b'\\"', b"")
 
 
 def _lost_nothing(data: bytes, compact: bytes, value: Any) -> bool:
@@ -135,6 +144,18 @@ def _floats_do(data: bytes) -> bool:
     return b"-0" not in data or not _MINUS_ZERO.search(data)
 
 
+def _parse_large(data: bytes) -> Any:
+    """Python's own parser needs the whole text as a string first, which one emoji makes four times as large."""
+    import msgspec
+
+    check_size(data, 2 * MAX_VALUES)
+    if _MINUS_ZERO.search(data) and _MINUS_ZERO.search(b"".join(_without_escapes(data).split(b'"')[::2])):
+        raise ValueError("msgspec would read -0 as 0")
+    value = msgspec.json.Decoder(float_hook=_decimal).decode(data)
+    _check_depth(value, MAX_DEPTH + 10)
+    return value
+
+
 def _parse_slowly(data: bytes, max_depth: int, max_values: int = MAX_VALUES) -> tuple[Any, bool]:
     import json
 
@@ -147,7 +168,6 @@ def _parse_slowly(data: bytes, max_depth: int, max_values: int = MAX_VALUES) -> 
         duplicates = duplicates or len(members) < len(pairs)
         return members
 
-    too_deep = TooComplex(f"nested more than {max_depth} deep")
     try:
         value = json.loads(
             data.decode(),
@@ -157,14 +177,19 @@ def _parse_slowly(data: bytes, max_depth: int, max_values: int = MAX_VALUES) -> 
             parse_constant=_refuse_constant,
         )
     except RecursionError:
-        raise too_deep from None
+        raise TooComplex(f"nested more than {max_depth} deep") from None
+    _check_depth(value, max_depth)
+    return value, duplicates
+
+
+def _check_depth(value: Any, max_depth: int) -> None:
     level = [value]
     for _ in range(max_depth + 1):
         level = [item for item in level if isinstance(item, dict | list)]
         if not level:
-            return value, duplicates
+            return
         level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
-    raise too_deep
+    raise TooComplex(f"nested more than {max_depth} deep")
 
 
 def _decimal(text: str) -> float:

@@ -72,6 +72,16 @@ def test_what_loads_can_be_written_again(depth):
             exact.loads(text)
 
 
+@pytest.mark.parametrize(
+    "value",
+    [b"-0", b"1.10", b"1e400", b"9" * 30, b"9" * 5000, b'"\\ud800"', '"\U0001f600"'.encode()],
+    ids=len,
+)
+def test_a_large_line_is_as_exact_as_a_small_one(value):
+    text = b'["%b",%b]' % (b"a" * 9_000_000, value)
+    assert exact.dumps(exact.loads(text)[1]) == value
+
+
 def test_commas_in_text_are_not_values():
     assert len(exact.parse(b'["\\"' + b"a," * 5_000_000 + b'"]').value[0]) == 10_000_001
 

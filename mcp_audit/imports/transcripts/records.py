@@ -141,6 +141,7 @@ def json_lines(path: str, skipped: Skipped) -> Iterator[Payload]:
                 while (rest := file.readline(MIB)) and not rest.endswith(b"\n"):
                     pass
             elif (found := decode_object(line)) is not None:
+                line = b""  # it may be large, and this generator waits while `found` is worked on
                 yield found
             elif line.strip():
                 skipped[DAMAGED if line.endswith(b"\n") else TORN] += 1
