@@ -33,11 +33,13 @@ def announce(settings: Settings, event: Event) -> None:
     ]
     if not (grave and settings.raises_alarms and is_on(settings)) or _is_flooding():
         return
+    claimed: list[str] = []  # given up if the sending fails, so that the next sighting is announced
     try:
-        if new := [finding for finding in grave if _is_news(settings, event, finding)]:
+        if new := [finding for finding in grave if _is_news(settings, event, finding, claimed)]:
             _sent_at.append(time.monotonic())
-            desktop.notify(*_wording(event.get("server_name") or "", new))
+            desktop.notify(*_wording(event.get("server_name") or "", new), claimed)
     except OSError as error:
+        desktop.remove_claims(claimed)
         diagnostics.say("warning", f"cannot send a desktop notification: {error}")
 
 
@@ -56,17 +58,23 @@ def set_announced(settings: Settings, finding_id: str, evidence: Iterable[str], 
                 os.unlink(_claim_path(settings, name))
 
 
-def _is_news(settings: Settings, event: Event, finding: LoggedFinding) -> bool:
+def _is_news(settings: Settings, event: Event, finding: LoggedFinding, claimed: list[str]) -> bool:
     """A known finding is news again when it turns critical, or goes through after a call that was held."""
+
+    def claim(name: str) -> bool:
+        if is_first := _claim(settings, name):
+            claimed.append(_claim_path(settings, name))
+        return is_first
+
     name = finding["id"]
     is_in_result = identify("", event.get("method", ""), finding).place == "result"
     if ("changes" in finding or is_in_result) and is_digest(finding.get("evidence", "")):
         # A tool may change again after `pins accept`, or return another injected page, under the same id.
-        return _claim(settings, f"{name}-{finding['evidence']}")
+        return claim(f"{name}-{finding['evidence']}")
     if finding.get("held"):
-        return _claim(settings, f"{name}-held")
-    has_worsened = finding["severity"] == "critical" and _claim(settings, f"{name}-critical")
-    return _claim(settings, name) or has_worsened
+        return claim(f"{name}-held")
+    has_worsened = finding["severity"] == "critical" and claim(f"{name}-critical")
+    return claim(name) or has_worsened
 
 
 def _claim(settings: Settings, name: str) -> bool:

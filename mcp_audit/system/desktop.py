@@ -5,6 +5,8 @@ Text reaches the service as data (D-Bus strings, arguments or environment variab
 
 import os
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
 
 _TIMEOUT = 20.0
 _RUNTIME_ROOT = "/run/user"
@@ -29,8 +31,11 @@ def is_present() -> bool:
     return _session_bus() is not None
 
 
-def notify(title: str, body: str) -> None:
-    """Show a notification without waiting for it. Neither text may begin with a dash."""
+def notify(title: str, body: str, claims: Sequence[str] = ()) -> None:
+    """Show a notification without waiting for it. Neither text may begin with a dash.
+
+    `claims` are files that say it was sent. They are removed if D-Bus refuses it; other systems do not tell.
+    """
     from mcp_audit.system.processes import own_command, spawn_detached
 
     texts = {"MCP_AUDIT_TITLE": title, "MCP_AUDIT_BODY": body}
@@ -43,7 +48,16 @@ def notify(title: str, body: str) -> None:
             [program, "-NoProfile", "-NonInteractive", "-Command", _POWERSHELL], os.environ | texts
         )
     else:
-        spawn_detached(own_command(__name__), stdin_data=f"{title}\0{body}".encode())
+        spawn_detached(
+            own_command(__name__),
+            stdin_data="\0".join([title, body, *claims]).encode(errors="surrogateescape"),
+        )
+
+
+def remove_claims(claims: Sequence[str]) -> None:
+    for path in claims:
+        with suppress(OSError):
+            os.unlink(path)
 
 
 def _session_bus() -> str | None:
@@ -79,19 +93,27 @@ def _send_over_dbus(title: str, body: str) -> None:
 
     from jeepney import DBusAddress, new_method_call
     from jeepney.io.blocking import open_dbus_connection
+    from jeepney.wrappers import unwrap_msg
 
     name = "org.freedesktop.Notifications"
     service = DBusAddress("/org/freedesktop/Notifications", name, name)
     with open_dbus_connection(_session_bus(), auth_timeout=_TIMEOUT) as bus:
-        if "body-markup" in bus.send_and_get_reply(new_method_call(service, "GetCapabilities")).body[0]:
+        if (
+            "body-markup"
+            in unwrap_msg(bus.send_and_get_reply(new_method_call(service, "GetCapabilities")))[0]
+        ):
             body = html.escape(body, quote=False)
         critical = {"urgency": ("y", 2)}  # it stays on the screen until it is seen
         fields: tuple[object, ...] = ("mcp-audit", 0, "dialog-warning", title, body, [], critical, -1)
-        bus.send_and_get_reply(new_method_call(service, "Notify", "susssasa{sv}i", fields))
+        unwrap_msg(bus.send_and_get_reply(new_method_call(service, "Notify", "susssasa{sv}i", fields)))
 
 
 if __name__ == "__main__" and sys.platform != "win32":
     import signal
 
     signal.alarm(int(_TIMEOUT))  # ends this process if the bus or the service hangs
-    _send_over_dbus(*sys.stdin.buffer.read().decode().split("\0"))
+    given = sys.stdin.buffer.read().decode(errors="surrogateescape").split("\0")
+    try:
+        _send_over_dbus(*given[:2])
+    except Exception:
+        remove_claims(given[2:])

@@ -190,6 +190,15 @@ def test_a_service_that_hangs_delays_no_call(service, notices):
     notices(1)
 
 
+def test_one_that_could_not_be_sent_comes_at_the_next_sighting(notices, monkeypatch, tmp_path):
+    with monkeypatch.context() as patch:
+        patch.setenv("DBUS_SESSION_BUS_ADDRESS", f"unix:path={tmp_path}/no-bus")
+        lists()
+    notices(0)
+    lists()
+    notices(1)
+
+
 def test_the_bus_is_found_in_a_stripped_environment_but_not_from_a_swapped_home(service, monkeypatch):
     monkeypatch.setattr(desktop, "_RUNTIME_ROOT", str(service.folder.parent))
     assert not desktop.is_present()

@@ -28,7 +28,7 @@ def notices(monkeypatch):
     sent = []
     monkeypatch.setattr(notifications, "is_on", lambda settings: True)
     monkeypatch.setattr(notifications, "_is_flooding", lambda: False)
-    monkeypatch.setattr(notifications.desktop, "notify", lambda title, body: sent.append(body))
+    monkeypatch.setattr(notifications.desktop, "notify", lambda title, body, claims: sent.append(body))
     return sent
 
 
