@@ -179,6 +179,7 @@ class FlowWatch:
         source = self._sources.pop(event.get("request_event_id") or "", None)
         is_in_loop = source is None and self._loop.is_calling(tool) and not (secrets or findings)
         if is_in_loop and not (self._needs_all_text(keys) or orders.may_order(exact.dumps(result))):
+            event.setdefault("unscanned", "loop")
             return
         source = source or (
             self._source_of(step, scan.under("arguments")) if step else unknown_source(server)
@@ -186,11 +187,14 @@ class FlowWatch:
         alarms = [found["excerpt"] for found in findings if found["severity"] not in ("info", "low")]
         detected = DetectorReport(alarms, is_clean=self._settings.detects and not findings)
 
+        def mark_unread() -> None:
+            event.setdefault("unscanned", "too_many_orders")
+
         def keep(memory: SessionMemory, time_ns: int) -> None:
             header = NoteHeader(
                 time_ns, self._writer, event["event_id"], server[:200], self._masked_name(tool)[:200]
             )
-            if memory.remember(header, source, result, secrets, detected) and self._tap:
+            if memory.remember(header, source, result, secrets, detected, mark_unread) and self._tap:
                 memory.catch_up(None)
                 for packed in [call for store in memory.stores() for call in store.deferred_since(time_ns)]:
                     self._judge_deferred(memory, packed)

