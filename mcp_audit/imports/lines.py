@@ -60,9 +60,8 @@ class SessionLines:
         self._project: str | None = None
         self._prompt_id: str | None = None
         self._subagents: dict[str, _Subagent] = {}
-        self._tasks: dict[
-            int, tuple[str | None, str | None]
-        ] = {}  # by hash, the call that gave it, and the type
+        # By the hash of a subagent's task: the id of the call that gave it, and the subagent's type.
+        self._tasks: dict[int, tuple[str | None, str | None]] = {}
         self._open_calls: dict[tuple[str | None, str | None], tuple[ToolUse, Event, int]] = {}
         self._answers: dict[str | None, Line] = {}  # by subagent
         self._usage: dict[tuple[str | None, str], Line] = {}  # by subagent and model

@@ -77,6 +77,12 @@ def test_harmless_tools_need_no_rule_where_the_default_allows(agent, tools):
     )
 
 
+@pytest.mark.parametrize(("denied", "verdict"), [("command: rm", "allow"), ("tool: Agent", "deny")])
+def test_a_workflow_is_judged_as_the_start_of_subagents(denied, verdict):
+    policy = f"{ALLOW_ALL}rules: [{{id: it, decision: deny, {denied}}}]"
+    assert verdict_on(policy, Claude, "Workflow", {"script": "return await agent('dig')"}).verdict == verdict
+
+
 @pytest.mark.parametrize(("is_durable", "rule"), [(True, "it"), (False, "default")])
 def test_a_scheduled_task_that_outlasts_its_session_is_a_write(is_durable, rule):
     policy = ALLOW_ALL + "rules: [{id: it, decision: deny, tool: write_file}]"

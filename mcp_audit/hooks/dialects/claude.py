@@ -135,8 +135,8 @@ def _cron_create(arguments: Payload) -> list[tuple[str, Payload]]:
 
 
 def _workflow(arguments: Payload) -> list[tuple[str, Payload]]:
-    """Its script can only start subagents, whose calls are judged like any others."""
-    return [("read_file", {"path": path}) for path in _files_in(arguments, "scriptPath")]
+    """Its `script` is no shell script. It can only start subagents, as `Agent` does, and their calls are judged."""
+    return [("Agent", {}), *(("read_file", {"path": path}) for path in _files_in(arguments, "scriptPath"))]
 
 
 def _enter_worktree(arguments: Payload) -> list[tuple[str, Payload]]:
@@ -188,7 +188,7 @@ AGENT = Agent(
         ExitWorktree KillShell ListAgents ListMcpResourcesTool OfferChromeSetup ProposeGoal ProposeSkills
         PushNotification ReadNotifications RefreshMcpTools ReportFindings ScheduleWakeup SendMessage SendUserMessage
         SetGoal ShowOnboardingRolePicker Skill StructuredOutput SubagentHandback Task* Todo* ToolSearch
-        WaitForMcpServers WebSearch Workflow""",
+        WaitForMcpServers WebSearch""",
     spelling=Spelling("mcp__", "__", "_", with_underscores),
     read=_read,
     answer=_answer,
