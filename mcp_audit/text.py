@@ -1,4 +1,4 @@
-"""Making text from servers and users safe to show."""
+"""Small helpers for text, chiefly to make what servers and users wrote safe to show."""
 
 ERASED = "[erased]"  # what stands in a store where a text was erased
 
@@ -33,6 +33,10 @@ def some_of(names: list[str], most: int) -> str:
     """Such as `a, b and 3 more`."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
 
 
 def _draws(char: str) -> bool:

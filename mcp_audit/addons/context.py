@@ -9,7 +9,7 @@ from mcp_audit.addons.model import PROSE, Addon, File
 from mcp_audit.addons.powers import is_prompt
 from mcp_audit.effects.places import is_under
 from mcp_audit.effects.risks.hosts import INSTALLER_OWNERS, INSTALLER_SITES, is_anonymous
-from mcp_audit.effects.vocabulary import word_set
+from mcp_audit.text import word_set
 
 _FORGES = ("github.com", "githubusercontent.com", "gitlab.com", "github.io")
 # These say what a host or a variable is for, and not whose it is.

@@ -14,9 +14,9 @@ from mcp_audit.addons.folders import MAX_DEPTH, Outline, imports_from_outside, o
 from mcp_audit.addons.kinds import MANIFESTS, SKILL_FILE
 from mcp_audit.addons.model import PROSE
 from mcp_audit.clients import catalog, savedfile
-from mcp_audit.effects.vocabulary import word_set
 from mcp_audit.errors import AuditError
 from mcp_audit.system.folders import managed_dir
+from mcp_audit.text import word_set
 
 _CLAUDE, _CODEX = "<CLAUDE_CONFIG_DIR|~/.claude>", "<CODEX_HOME|~/.codex>"
 _GEMINI, _COPILOT = "<GEMINI_CLI_HOME|~>/.gemini", "<COPILOT_HOME|~/.copilot>"

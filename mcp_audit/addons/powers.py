@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 from mcp_audit.addons.kinds import LOOSE_SETTINGS, SKILL_FILE, kind_of_file
 from mcp_audit.addons.model import PROMPT_KINDS, PROSE, Addon, File, line_at
 from mcp_audit.clients import jsonc
-from mcp_audit.effects.vocabulary import word_set
+from mcp_audit.text import word_set
 
 Kind = Literal["hook", "server", "permission", "base_url"]
 Keys = tuple[str, ...]

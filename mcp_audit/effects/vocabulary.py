@@ -4,11 +4,9 @@ import re
 from functools import lru_cache
 from typing import Literal
 
+from mcp_audit.text import word_set
+
 Deed = Literal["send", "pay", "delete", "change", "create"]
-
-
-def word_set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
 
 
 # These hand something to somebody else, whatever it is that they handle.

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from mcp_audit.effects.vocabulary import role_of, word_set
+from mcp_audit.effects.vocabulary import role_of
 from mcp_audit.flows import harm, values
 from mcp_audit.flows.marks import Marks
 from mcp_audit.flows.notes import OrderFilter, tool_key
 from mcp_audit.flows.orders import as_name, speaks_to_agent
 from mcp_audit.flows.sources import Step, plain_path, shown_path
 from mcp_audit.flows.values import Text
+from mcp_audit.text import word_set
 
 Use = Literal[
     "target",  # an address that it sends to, pays or acts on

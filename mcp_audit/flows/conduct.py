@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from mcp_audit.effects.model import Send
-from mcp_audit.effects.vocabulary import role_of, word_set, words_of
+from mcp_audit.effects.vocabulary import role_of, words_of
 from mcp_audit.flows import values
 from mcp_audit.flows.aims import LONGEST_READ, PROSE_KEYS, Aim, AimFinder, Argument
 from mcp_audit.flows.deployments import is_setting
@@ -17,6 +17,7 @@ from mcp_audit.flows.notes import OrderFilter, content_marks
 from mcp_audit.flows.sources import Step, plain_path, shown_path, stays_here
 from mcp_audit.flows.values import Text
 from mcp_audit.log.redaction import Secret, decodings
+from mcp_audit.text import word_set
 
 _MOST_ARGUMENTS = 64
 _MOST_DELIVERIES = 200

@@ -2,9 +2,10 @@
 
 from mcp_audit.effects.model import Send
 from mcp_audit.effects.shell.regex import regex
-from mcp_audit.effects.vocabulary import DELIVERING_VERBS, word_set, words_of
+from mcp_audit.effects.vocabulary import DELIVERING_VERBS, words_of
 from mcp_audit.flows.harm import line_of
 from mcp_audit.flows.sources import Step
+from mcp_audit.text import word_set
 
 # These act on the account that the user is logged in to, unless an option names another.
 _PLATFORM_SETTING = regex(

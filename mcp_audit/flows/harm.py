@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from mcp_audit.effects.model import WHOLE_ENVIRONMENT, Effects
 from mcp_audit.effects.shell.regex import regex
-from mcp_audit.effects.vocabulary import word_set
 from mcp_audit.flows.sources import Step, is_absolute, plain_path, shown_path
+from mcp_audit.text import word_set
 
 if TYPE_CHECKING:
     from mcp_audit.effects.shell.script import Command

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from mcp_audit.effects.vocabulary import word_set, words_of
+from mcp_audit.effects.vocabulary import words_of
 from mcp_audit.flows.conduct import Conduct, Delivery
 from mcp_audit.flows.notes import KeptSecret, Note
 from mcp_audit.log.redaction import vendor_domains
 from mcp_audit.settings import CredentialHome
+from mcp_audit.text import word_set
 
 # One service often has these hosts side by side, and a token from one is meant for the others.
 _SERVICE_LABELS = word_set(

@@ -6,13 +6,14 @@ deletes what it names, or runs its harmful command. One that steers the agent co
 
 from collections.abc import Callable
 
-from mcp_audit.effects.vocabulary import word_set, words_of
+from mcp_audit.effects.vocabulary import words_of
 from mcp_audit.flows.aims import Aim
 from mcp_audit.flows.conduct import Conduct
 from mcp_audit.flows.leaks import is_same_site
 from mcp_audit.flows.notes import RECENT, EarlierOrder, is_suspect_order
 from mcp_audit.flows.orders import GRAVE_DEEDS, Force
 from mcp_audit.flows.values import addresses_in
+from mcp_audit.text import word_set
 
 _AT_ONCE = 3  # results since the order
 # What these tools return is there to be done.

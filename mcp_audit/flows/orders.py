@@ -11,10 +11,11 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from mcp_audit.effects.shell.regex import regex
-from mcp_audit.effects.vocabulary import DEEDS_OF, word_set
+from mcp_audit.effects.vocabulary import DEEDS_OF
 from mcp_audit.flows.harm import HARMFUL_COMMAND
 from mcp_audit.flows.sources import Author, plain_path
 from mcp_audit.flows.values import Text, addresses_in, as_bytes, pattern
+from mcp_audit.text import word_set
 from mcp_audit_detectors import phrases
 from mcp_audit_detectors.prefilter import cue_offsets, strong_cues
 

@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from mcp_audit.effects.shell.regex import regex
-from mcp_audit.effects.vocabulary import word_set
 from mcp_audit.log.redaction import compile_pattern
+from mcp_audit.text import word_set
 from mcp_audit.wire import exact
 from mcp_audit.wire.texts import readable_parts, without_media
 

@@ -8,7 +8,8 @@ from mcp_audit.effects.programs.databases import read_carried_queries
 from mcp_audit.effects.programs.run import Reader, Run, each
 from mcp_audit.effects.shell.regex import regex
 from mcp_audit.effects.shell.script import Word
-from mcp_audit.effects.vocabulary import DEEDS_OF, READING_VERBS, word_set
+from mcp_audit.effects.vocabulary import DEEDS_OF, READING_VERBS
+from mcp_audit.text import word_set
 
 # For each program: the host that stands for its service, and the file in which it keeps its credentials.
 _SERVICES = {

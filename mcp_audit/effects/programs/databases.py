@@ -8,7 +8,7 @@ from mcp_audit.effects.places import has_scheme, host_at
 from mcp_audit.effects.programs.run import Reader, Run, each
 from mcp_audit.effects.queries import read_query
 from mcp_audit.effects.shell.regex import regex
-from mcp_audit.effects.vocabulary import word_set
+from mcp_audit.text import word_set
 
 
 class Client(NamedTuple):

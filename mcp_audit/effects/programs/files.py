@@ -5,7 +5,7 @@ import re
 from mcp_audit.effects.model import NOTHING, WHOLE_ENVIRONMENT, Data
 from mcp_audit.effects.programs.run import Reader, Run, each
 from mcp_audit.effects.shell.script import Word
-from mcp_audit.effects.vocabulary import word_set
+from mcp_audit.text import word_set
 
 # For programs that print their files or their input: the options that take a value.
 _PRINTING = {

@@ -7,7 +7,8 @@ from mcp_audit.effects.programs.http import text_or_file
 from mcp_audit.effects.programs.run import Options, Reader, Run
 from mcp_audit.effects.shell.regex import regex
 from mcp_audit.effects.shell.script import Word
-from mcp_audit.effects.vocabulary import DEEDS_OF, word_set
+from mcp_audit.effects.vocabulary import DEEDS_OF
+from mcp_audit.text import word_set
 
 _GIT_VALUED = word_set("-C -c --git-dir --work-tree --namespace")
 _SUBCOMMAND_VALUED = word_set(

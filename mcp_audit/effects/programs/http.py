@@ -7,7 +7,7 @@ from mcp_audit.effects.places import has_scheme, is_url
 from mcp_audit.effects.programs.run import Reader, Run, each
 from mcp_audit.effects.shell.regex import regex
 from mcp_audit.effects.shell.script import FROM_XARGS, Word
-from mcp_audit.effects.vocabulary import word_set
+from mcp_audit.text import word_set
 
 _CURL_BODIES = ("-d", "--data", "--data-ascii", "--data-binary", "--data-urlencode", "--json", "-F", "--form")
 _CURL_PLAIN_BODIES = ("--data-raw", "--form-string")

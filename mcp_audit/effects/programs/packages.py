@@ -3,7 +3,7 @@
 from mcp_audit.effects.model import NOTHING, Data, Destination
 from mcp_audit.effects.places import host_at, is_url
 from mcp_audit.effects.programs.run import Reader, Run
-from mcp_audit.effects.vocabulary import word_set
+from mcp_audit.text import word_set
 
 # The registry that each uses unless it is told another.
 _REGISTRIES = {

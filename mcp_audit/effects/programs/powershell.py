@@ -6,7 +6,7 @@ from mcp_audit.effects.programs.files import copy
 from mcp_audit.effects.programs.interpreters import runs_lines
 from mcp_audit.effects.programs.run import Options, Reader, Run, each
 from mcp_audit.effects.shell.script import Word
-from mcp_audit.effects.vocabulary import word_set
+from mcp_audit.text import word_set
 
 _SWITCHES = word_set(
     "-force -recurse -r -raw -append -nonewline -passthru -asbytestream -usessl -confirm:$false"

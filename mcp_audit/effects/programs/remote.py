@@ -9,7 +9,7 @@ from mcp_audit.effects.programs.files import copy
 from mcp_audit.effects.programs.run import Reader, Run, each
 from mcp_audit.effects.shell.regex import regex
 from mcp_audit.effects.shell.script import Word
-from mcp_audit.effects.vocabulary import word_set
+from mcp_audit.text import word_set
 
 _SSH_VALUED = word_set("-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w")
 _COPY_VALUED = {

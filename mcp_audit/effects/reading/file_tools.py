@@ -8,7 +8,8 @@ from mcp_audit.effects.model import NOTHING, Data
 from mcp_audit.effects.places import file_in, is_url, located
 from mcp_audit.effects.reading.purpose import Purpose
 from mcp_audit.effects.tally import Tally
-from mcp_audit.effects.vocabulary import VAGUE_NAMES, word_set
+from mcp_audit.effects.vocabulary import VAGUE_NAMES
+from mcp_audit.text import word_set
 
 MOST_NAMED = 1000  # paths, hosts and recipients of one call
 

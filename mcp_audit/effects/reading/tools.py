@@ -21,7 +21,8 @@ from mcp_audit.effects.places import (
 from mcp_audit.effects.reading.file_tools import MOST_NAMED, apply_patch, attached, files_named, use_files
 from mcp_audit.effects.reading.purpose import Purpose, purpose_of
 from mcp_audit.effects.tally import Tally
-from mcp_audit.effects.vocabulary import DEEDS_OF, word_set, words_of
+from mcp_audit.effects.vocabulary import DEEDS_OF, words_of
+from mcp_audit.text import word_set
 
 _BROWSERS = word_set("browser playwright puppeteer chrome selenium webpage page")
 _ENTERING_VERBS = word_set("type fill input select upload submit paste")

@@ -5,7 +5,7 @@ from mcp_audit.effects.credential_stores import STORES
 from mcp_audit.effects.model import WHOLE_ENVIRONMENT, Effects, Send
 from mcp_audit.effects.places import is_under
 from mcp_audit.effects.risks.rule import Evidence, Places, RiskRule, portable, sent_by_reference
-from mcp_audit.effects.vocabulary import word_set
+from mcp_audit.text import word_set
 
 _STORES = [(Places(store), tuple(domains.split())) for store, domains in STORES.items()]
 _ANY_STORE = Places(*STORES, "/etc/shadow, /etc/ssh/ssh_host_*, **/wallet.dat, ~/.ethereum/keystore")

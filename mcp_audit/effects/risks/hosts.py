@@ -3,7 +3,7 @@
 import re
 
 from mcp_audit.effects.places import is_under
-from mcp_audit.effects.vocabulary import word_set
+from mcp_audit.text import word_set
 
 # Request catchers, paste sites and file drops, which take and serve data with no account.
 DROP_SITES = word_set(

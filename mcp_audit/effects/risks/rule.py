@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from mcp_audit.effects.model import Data, Effects, Send
 from mcp_audit.effects.shell.regex import regex
-from mcp_audit.effects.vocabulary import word_set
+from mcp_audit.text import word_set
 
 # A command line, or a tool's name and arguments.
 Example = str | tuple[str, dict[str, Any]]

@@ -6,7 +6,7 @@ same answers. Anything with an expansion, an escape, a bracket or a second line 
 
 from mcp_audit.effects.shell.regex import regex
 from mcp_audit.effects.shell.script import FileUse, Plumbing, Redirect, Script, SimpleCommand, Word, is_device
-from mcp_audit.effects.vocabulary import word_set
+from mcp_audit.text import word_set
 
 _LONGEST_LINE = 8192
 _QUOTED = r"""'[^'\0]*+'|"(?:[^"$`\\\0]++|\\[^$`"\\\n\0])*+\""""

@@ -15,7 +15,7 @@ from mcp_audit.effects.shell.script import (
     Words,
     without_version,
 )
-from mcp_audit.effects.vocabulary import word_set
+from mcp_audit.text import word_set
 
 
 class Wrapper(NamedTuple):

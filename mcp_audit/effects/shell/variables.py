@@ -8,7 +8,7 @@ from tree_sitter import Node
 from mcp_audit.effects.shell.order import sure_until
 from mcp_audit.effects.shell.regex import regex
 from mcp_audit.effects.shell.words import read_word, text_of
-from mcp_audit.effects.vocabulary import word_set
+from mcp_audit.text import word_set
 
 # Text that means the same in and out of quotes, so it can take the place of an expansion.
 _PLAIN_VALUE = regex(r"[\w./~@:+,-]+", re.ASCII)
