@@ -2,7 +2,7 @@
 
 import sys
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 VERSION_OPTION = "mcp_audit_version"  # the -X option in which a process gives its version to those it starts
 OTHER_VERSION = 75  # the exit status of a process that another version started
