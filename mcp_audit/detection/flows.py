@@ -113,12 +113,12 @@ class FlowWatch:
             except STORE_FAULTS:
                 memory.close()  # The next event opens the stores again, and its line reports the fault.
 
-    def _needs_all_text(self, keys: SessionKeys) -> bool:
+    def _needs_all_text(self, event: Event, keys: SessionKeys) -> bool:
         """Whether a rule reads the session's results. If so, none is skipped, even in a loop."""
         if self._tap and self._tap.rules_read_session:
             return True
         memory = self._memory(keys)
-        memory.guarded(lambda: memory.catch_up(None))
+        memory.guarded(lambda: self._catch_up(memory, keys, parse_time(event["timestamp"])))
         return bool(memory.taint_length)
 
     def _call(
@@ -178,7 +178,7 @@ class FlowWatch:
         server, tool = event.get("server_name") or "", event.get("tool_name") or event.get("method", "")
         source = self._sources.pop(event.get("request_event_id") or "", None)
         is_in_loop = source is None and self._loop.is_calling(tool) and not (secrets or findings)
-        if is_in_loop and not (self._needs_all_text(keys) or orders.may_order(exact.dumps(result))):
+        if is_in_loop and not (self._needs_all_text(event, keys) or orders.may_order(exact.dumps(result))):
             event.setdefault("unscanned", "loop")
             return
         source = source or (
