@@ -16,15 +16,14 @@ from mcp_audit.cli.options import config_option, echo_json, echo_text, json_opti
 from mcp_audit.cli.views.findings import COLOURS, print_finding
 from mcp_audit.cli.views.history import print_history
 from mcp_audit.detection.poisoning import PoisonCheck
+from mcp_audit.judge.items import SECOND_OPINION, Verdict
 from mcp_audit.log.event import SEVERITIES
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.pins import addons, diff, history, lockfile, review
 from mcp_audit.pins.files import DamagedPins, PinFiles
-from mcp_audit.pins.fingerprint import fingerprint as fingerprint_of
 from mcp_audit.pins.folder_history import read_folder_history
 from mcp_audit.pins.pin import KINDS, plural
 from mcp_audit.pins.review import Review, Upgrade
-from mcp_audit.pins.self_changing import steady_fingerprint
 from mcp_audit.pins.upgrade import describe_versions, summary
 from mcp_audit.text import count_of, visible
 from mcp_audit_detectors import Finding
@@ -132,8 +131,7 @@ def accept(
     for pin in accepted:
         echo_text(f"Accepted {_title(pin)}, {pin.status}: {diff.summary(pin.diff)}")
     for pin in left:
-        rules = ", ".join(sorted({finding["rule"] for finding in pin.findings})) or "too large to check"
-        echo_text(f"Left {_title(pin)}, {pin.status}: {rules}; see `mcp-audit pins diff`")
+        echo_text(f"Left {_title(pin)}, {pin.status}: {_why_left(pin)}; see `mcp-audit pins diff`")
     if not (accepted or left):
         click.echo(_NOTHING_WAITS)
 
@@ -193,6 +191,13 @@ def _confirm_clean(clean: list[Review]) -> None:
         pins = {pin.name: pin.pin for pin in group}
         echo_text(f"{server}: {summary(kind, pins)}", err=True)
     click.confirm(f"Accept {count_of(len(clean), 'change')}?", abort=True, err=True)
+
+
+def _why_left(pin: Review) -> str:
+    rules = {finding["rule"] for finding in pin.findings}
+    if pin.is_judged_bad:
+        rules.add(SECOND_OPINION)
+    return ", ".join(sorted(rules)) or "too large to check"
 
 
 def _title(pin: Review) -> str:
@@ -271,12 +276,8 @@ def _print_change(console: Console, pin: Review, versions: str = "") -> None:
     console.print()
 
 
-def _silence_fingerprint(pin: Review) -> str:
-    """That of the pin, unless the definition has a value that changes by itself and nothing in it is masked."""
-    is_whole = pin.current is not None and fingerprint_of(pin.current) == pin.current_fingerprint
-    return steady_fingerprint(pin.current) if pin.current and is_whole else pin.current_fingerprint
-
-
 def _print_findings(console: Console, pin: Review) -> None:
     for finding in pin.findings:
-        print_finding(console, Finding(**finding), _silence_fingerprint(pin))
+        print_finding(console, Finding(**finding), pin.pin.latest.steady_fingerprint)
+    if pin.opinion:
+        console.print(Text(f"  {visible(str(Verdict(**pin.opinion)))}"))

@@ -28,7 +28,6 @@ from mcp_audit.index.view import View
 from mcp_audit.judge import referrals
 from mcp_audit.log.redaction import Redactor
 from mcp_audit.pins import review
-from mcp_audit.pins.self_changing import steady_fingerprint
 from mcp_audit.reports.local import zipped_report
 from mcp_audit.settings import Settings
 
@@ -69,7 +68,7 @@ class LocalBackend:
 
     def routes(self) -> list[BaseRoute]:
         return [
-            get("/api/changes", lambda request: list(map(self._with_opinion, self._pending_changes()[0]))),
+            get("/api/changes", lambda request: self._pending_changes()[0]),
             post("/api/changes/accept", self._accept),
             *(
                 post(f"/api/findings/{{id}}/{action}", partial(self._review, action))
@@ -85,11 +84,16 @@ class LocalBackend:
         ]
 
     def _pending_changes(self) -> tuple[list[dict[str, Any]], str | None]:
-        """The pins that await review. They are read again only when a change has replaced the index file."""
+        """The pins that await review. They are read again only after a change to the index file, or a verdict."""
         stamp = None
         with suppress(OSError):
             status = os.stat(self.settings.pins_path)
-            stamp = (status.st_ino, status.st_mtime_ns, status.st_size)
+            stamp = (
+                status.st_ino,
+                status.st_mtime_ns,
+                status.st_size,
+                referrals.verdicts_stamp(self.settings),
+            )
         if stamp != self._changes[0]:
             try:
                 self._changes = (
@@ -100,13 +104,6 @@ class LocalBackend:
             except AuditError as error:
                 self._changes = (stamp, [], str(error))
         return self._changes[1:]
-
-    def _with_opinion(self, shown: dict[str, Any]) -> dict[str, Any]:
-        """A change that the judge calls bad is not offered as clean."""
-        name = "" if shown["kind"] == "instructions" else shown["name"]
-        verdict = referrals.verdict_on(self.settings, shown["server"], name, shown["judged_as"])
-        is_bad = verdict and verdict.verdict == "bad"
-        return shown | {"opinion": verdict and verdict._asdict(), "clean": shown["clean"] and not is_bad}
 
     def _opinion(self, request: Request) -> dict[str, str] | None:
         finding = self.ask(lambda view: findings.finding_detail(view, request.query_params.get("id", "")))
@@ -166,7 +163,7 @@ class LocalBackend:
         with suppress(AuditError):
             pinned = review.reviews(self.settings, PoisonCheck, server)
             if any(one.current for one in pinned):
-                return [self._with_opinion(_shown(one)) for one in pinned]
+                return list(map(_shown, pinned))
         # Pinning is off, or the log is from elsewhere.
         check = PoisonCheck(self.settings, server, Redactor(self.settings))
         return [
@@ -184,10 +181,8 @@ class LocalBackend:
 def _shown(one: review.Review) -> dict[str, Any]:
     shown = one.as_json()
     trusted, current = shown.pop("trusted"), shown.pop("current")
-    is_addon = one.pin.latest.is_addon
     return shown | {
         "fields": list(map(list, whole_outline(current or trusted or {}))),
         "has_trusted": bool(trusted),
-        "is_addon": is_addon,
-        "judged_as": one.current_fingerprint if is_addon else steady_fingerprint(current or {}),
+        "is_addon": one.pin.latest.is_addon,
     }

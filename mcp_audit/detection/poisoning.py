@@ -28,7 +28,7 @@ class PoisonCheck:
             if entry["server"] in (None, server) and entry["fingerprint"]
         ]
         self.has_silences = bool(self._silences)
-        self._redactor = redactor
+        self._settings, self._server, self._redactor = settings, server, redactor
         # For each silenced tool as it was last listed, the fingerprints that a silence may name.
         self._fingerprints: dict[str, list[str]] = {}
         self._tools: set[str] = set()
@@ -95,13 +95,29 @@ class PoisonCheck:
         """The findings in a definition as a pin keeps it."""
         if any(entry["tool"] == name for entry in self._silences):
             definition = version.sent or version.definition or {}
-            self._fingerprints[name] = [version.fingerprint, *_accepted_fingerprints(definition)]
+            self._fingerprints[name] = [
+                version.fingerprint,
+                version.steady,
+                *_accepted_fingerprints(definition),
+            ]
         if version.findings is not None:
             return self.unsilenced(list(version.findings))
         found = self.definition(kind, version.definition or {})
         return self.unsilenced(
             [one._replace(tool=name) for one in found] if kind in ("skill", "resource") else found
         )
+
+    def opinion(self, kind: str, name: str, version: Version) -> dict[str, Any] | None:
+        """The judge's verdict on a pinned version, unless there is none or the user silenced it."""
+        from mcp_audit.judge.items import Item
+        from mcp_audit.judge.referrals import verdict_on
+
+        name = "" if kind == "instructions" else name
+        verdict = verdict_on(self._settings, self._server, name, version.steady_fingerprint)
+        fingerprints = [version.fingerprint, version.steady]
+        if verdict is None or self.is_silenced(verdict.finding(Item(kind, name, "")), fingerprints):
+            return None
+        return verdict._asdict()
 
     def unsilenced(self, findings: list[Finding]) -> list[Finding]:
         return [

@@ -57,6 +57,7 @@ def _cleared_version(version: Version, holds: Holds, is_latest: bool) -> Version
         hash=version.hash and go_hash(definition),
         definition=definition,
         has_erased_words=is_latest,
+        steady="",
     )
 
 

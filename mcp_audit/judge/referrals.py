@@ -10,10 +10,11 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from hashlib import sha256
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from mcp_audit import background, diagnostics
-from mcp_audit.judge.items import SECOND_OPINION, Item, Verdict
+from mcp_audit.judge.items import SECOND_OPINION, Item, Verdict, gravest
 from mcp_audit.log.event import Event
 from mcp_audit.settings import MIB, Settings
 from mcp_audit.system.files import locked, write_atomic
@@ -97,10 +98,17 @@ def settle(settings: Settings, path: str, verdict: Verdict) -> None:
 
 
 def verdict_on(settings: Settings, server: str, name: str, fingerprint: str) -> Verdict | None:
-    """What the background process made of one version, to show beside its findings."""
-    with suppress(TypeError):
-        return Verdict(*_load(_path(settings, "judged", _key(server, name, fingerprint))))
-    return None
+    """What the background process made of one version, for whichever log."""
+    key, verdicts = _key(server, name, fingerprint), []
+    for folder in _judged_folders(settings):
+        with suppress(TypeError):
+            verdicts.append(Verdict(*_load(os.path.join(folder, key))))
+    return gravest(verdicts) if verdicts else None
+
+
+def verdicts_stamp(settings: Settings) -> list[int]:
+    """It changes with each new verdict."""
+    return [os.stat(folder).st_mtime_ns for folder in _judged_folders(settings)]
 
 
 def verdict_beside(settings: Settings, finding: Mapping[str, Any]) -> Verdict | None:
@@ -132,6 +140,10 @@ def note_failures(settings: Settings, causes: list[str]) -> None:
 def cache_folder(settings: Settings, of_sessions: bool) -> str:
     """Verdicts on sessions quote the log, so they are kept apart for an erasure to delete."""
     return os.path.join(settings.home, "cache", "judge", "sessions" if of_sessions else "definitions")
+
+
+def _judged_folders(settings: Settings) -> list[Path]:
+    return list(Path(settings.state_dir, "judge").glob("*/judged"))
 
 
 def _waiting_files(settings: Settings) -> Iterator[tuple[str, os.stat_result]]:

@@ -16,7 +16,7 @@ from mcp_audit.pins.fingerprint import (
     go_hash,
 )
 from mcp_audit.pins.ordering import every_ordering, ordered_like
-from mcp_audit.pins.self_changing import with_earlier_values
+from mcp_audit.pins.self_changing import steady, with_earlier_values
 from mcp_audit.text import shorten
 from mcp_audit.wire import exact
 from mcp_audit_detectors import Finding
@@ -43,6 +43,7 @@ class Version(NamedTuple):
     server_version: str = ""  # what the server claimed when it last sent this
     is_poisoned: bool = False  # it then had a finding of medium severity or higher
     has_erased_words: bool = False  # `erase` left marks in the definition, and hashed what was left
+    steady: str = ""  # the fingerprint without its self-changing values, if it has any
     sent: Definition | None = None  # not redacted, so it is never stored
     sent_at: float = 0.0  # in seconds since 1970; it says which date is today's, and is not stored either
     # Only an add-on has these two. Its findings are kept, since its files are not kept whole.
@@ -59,6 +60,7 @@ class Version(NamedTuple):
             raise TypeError
         claimed, is_poisoned = str(entry.get("server_version", "")), bool(entry.get("is_poisoned"))
         version = cls(whole, go, definition, claimed, is_poisoned, bool(entry.get("has_erased_words")))
+        version = version._replace(steady=str(entry.get("steady", "")))
         if "findings" not in entry:
             return version
         findings = tuple(Finding(**found) for found in entry["findings"])
@@ -66,6 +68,8 @@ class Version(NamedTuple):
 
     def as_json(self) -> dict[str, Any]:
         stored = {name: getattr(self, name) for name in _ALWAYS_STORED}
+        if self.steady:
+            stored["steady"] = self.steady
         if self.findings is not None:
             findings = [found._asdict() for found in self.findings]
             stored |= {"findings": findings, "replaced_scripts": list(self.replaced_scripts)}
@@ -74,6 +78,11 @@ class Version(NamedTuple):
     @property
     def is_addon(self) -> bool:
         return self.findings is not None
+
+    @property
+    def steady_fingerprint(self) -> str:
+        """The one by which a silence and the judge know this version."""
+        return self.steady or self.fingerprint
 
     def differs_only_by_itself(self, seen: "Version") -> bool:
         """Whether all that `seen` changes is a date, to today's, or the cache-busting query of an address."""
@@ -181,7 +190,11 @@ class ServerPins:
             elif name not in page.earlier:  # a harmless duplicate on a later page must not hide a change
                 status = "added" if pin.is_new else "trusted"
                 # The first date stays in the pin, so that a lock file is the same on every day.
-                kept = seen if is_same else pin.trusted._replace(is_poisoned=seen.is_poisoned)
+                kept = (
+                    seen
+                    if is_same
+                    else pin.trusted._replace(is_poisoned=seen.is_poisoned, steady=seen.steady)
+                )
                 kept = kept._replace(server_version=seen.server_version or pin.trusted.server_version)
                 pin = pin._replace(trusted=kept, status=status, current=None)
                 if status == "added" or not is_same:
@@ -262,6 +275,8 @@ def version_of(
     if len(compact) <= MAX_DEFINITION_SIZE:
         kept = redactor.value(definition) if redactor.may_hold_secret(compact) else definition
     go = go_hash(definition) if kind == "tool" else ""
-    return Version(
+    version = Version(
         fingerprint(definition), go, kept, server_version, sent=definition, sent_at=sent_at or time.time()
     )
+    unchanging = steady(definition, version.sent_at)
+    return version if unchanging == definition else version._replace(steady=fingerprint(unchanging))

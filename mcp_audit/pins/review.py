@@ -44,10 +44,15 @@ class Review(NamedTuple):
     trusted: Definition | None
     current: Definition | None
     findings: list[dict[str, str]]  # in the current definition
+    opinion: dict[str, Any] | None  # the judge's verdict on it
     diff: list[diff.FieldChange]
-    clean: bool  # it waits for review, and brought no poisoning finding
+    clean: bool  # it waits for review, and brought neither a poisoning finding nor a bad verdict
     server_version: ServerVersions | None
     pin: Pin
+
+    @property
+    def is_judged_bad(self) -> bool:
+        return self.opinion is not None and self.opinion["verdict"] == "bad"
 
     def as_json(self) -> dict[str, Any]:
         fields = [
@@ -270,7 +275,7 @@ def _review(server: str, key: Key, pin: Pin, poison: DefinitionCheck, imitation:
         change = finding_for_addon(kind, name, pin, findings)
     elif is_waiting:
         change = finding_for(kind, name, pin, poison.definition, findings)
-    return Review(
+    review = Review(
         server,
         kind,
         name,
@@ -284,11 +289,13 @@ def _review(server: str, key: Key, pin: Pin, poison: DefinitionCheck, imitation:
         pin.trusted.definition,
         current,
         [finding._asdict() for finding in findings],
+        None if pin.status == "removed" else poison.opinion(kind, name, pin.latest),
         _shown_differences(kind, pin),
         is_waiting and is_clean(kind, name, pin, poison, bool(imitations)),
         upgrade.server_versions([pin]) if is_waiting else None,
         pin,
     )
+    return review._replace(clean=False) if review.is_judged_bad else review
 
 
 def _shown_differences(kind: str, pin: Pin) -> list[diff.FieldChange]:

@@ -3,17 +3,21 @@
 import json
 import os
 import threading
+import time
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from mcp_audit.config.load import load_settings
 from mcp_audit.judge import referrals
+from mcp_audit.pins.fingerprint import fingerprint
 from mcp_audit.scan.session_start import check_session
 from tests.judge.model import FINE, ORDER
 from tests.judge.test_scan import POISON, scan
 from tests.sinks.examples import ship
 from tests.sinks.receivers import Receiver
-from tests.support.definitions import Connection, tool
+from tests.support.definitions import TOKEN, Connection, tool
 from tests.support.inprocess import audit, put
 from tests.support.logbook import Logbook, call, event
 from tests.support.product import cli, events, wait_for
@@ -112,3 +116,41 @@ def test_a_verdict_on_a_session_is_quoted_only_to_a_sink_that_asks_for_prompts(m
     without, whole = (b"".join(each.body for each in one.taken).decode() for one in (usual, asking))
     assert "second_opinion" in without and ORDER not in without and "It is a chore." not in without
     assert ORDER in whole and "It is a chore." in whole
+
+
+def left_by_clean():
+    return [pin["name"] for pin in json.loads(audit("pins", "accept", "--clean", "--json")[1])["left"]]
+
+
+@pytest.mark.parametrize("more", ["", TOKEN, "Today is DATE.", f"Today is DATE. {TOKEN}"])
+def test_a_change_with_a_bad_verdict_is_not_clean(model, more):
+    """The pin keeps a masked copy, and the verdict is on a definition without its date."""
+    more = more.replace("DATE", time.strftime("%Y-%m-%d"))
+    Connection().lists(tool(), tool("add"))
+    Connection().lists(tool(description=f"{ORDER} {more}"), tool("add", "Adds."), tool("new", ORDER))
+    settle()
+    assert "Second opinion of tiny: bad." in audit("pins", "diff", "demo", "echo")[1]
+    said = audit("pins", "accept", "--clean")[1]
+    assert "Accepted demo: tool add" in said and "Left demo: tool echo, changed: second_opinion" in said
+    assert left_by_clean() == ["echo", "new"]
+
+
+def test_a_bad_verdict_holds_for_instructions_and_rules_files_and_whichever_log_has_it(model, home):
+    for text in "Use tabs.", ORDER:
+        put(Path("CLAUDE.md"), text)
+        check_session(load_settings(None), os.getcwd(), {"source": "hook", "client_id": "claude-code"})
+        Connection().reply("initialize", {"instructions": text})
+        settle()
+    left = json.loads(audit("pins", "accept", "--clean", "--json", "--log", "other.jsonl")[1])["left"]
+    assert sorted(pin["kind"] for pin in left) == ["instructions", "rules"]
+
+
+def test_a_bad_verdict_that_is_silenced_or_on_an_earlier_version_leaves_a_change_clean(model):
+    Connection().lists(tool(), tool("add"))
+    Connection().lists(tool(description=ORDER), tool("add", ORDER))
+    Connection().lists(tool(description=ORDER), tool("add", "Adds."))
+    settle()
+    assert left_by_clean() == ["echo"]
+    silence = {"tool": "echo", "rule": "second_opinion", "fingerprint": fingerprint(tool(description=ORDER))}
+    model.configure({"detectors": {"silence": [silence]}})
+    assert left_by_clean() == []
