@@ -193,7 +193,8 @@ def test_an_edit_to_the_log_shows(book, page):
         page.goto(url + "#/chain")
         expect(page.get_by_text("The chain is intact")).to_be_visible()
         log = Path(book.settings.log_path)
-        log.write_bytes(log.read_bytes().replace(b"paid 100", b"paid 900"))
+        with log.open("r+b") as file:  # a log that is empty for a moment would be reported as cut off
+            file.write(log.read_bytes().replace(b"paid 100", b"paid 900"))
         page.get_by_role("button", name="Verify now").click()
         expect(page.get_by_text("The log has been altered")).to_be_visible()
         expect(page.locator("tbody").first).to_contain_text("line 2")
