@@ -19,7 +19,7 @@ from mcp_audit.addons.scanning import findings_in
 from mcp_audit_detectors import is_suspect
 
 LEAST_CAUGHT, MOST_FLAGGED = 45, 2  # in percent, as means over the sources
-MOST_SECONDS_FOR_100 = 5
+MOST_SECONDS_FOR_100 = 5  # over all the sources, since one may have only a few large skills
 
 
 def outlines_in(source):
@@ -27,22 +27,22 @@ def outlines_in(source):
     return skills + [one for one in folders.outlines(source) if one.kind != "skill"]
 
 
-def measure(source, is_malicious, show, goals):
-    """Returns the percentage flagged."""
-    outlines, flagged, start = outlines_in(source), 0, time.process_time()
+def measure(source, is_malicious, show, times):
+    """Returns the percentage flagged, and adds each add-on's processor time to `times`."""
+    outlines, flagged = outlines_in(source), 0
     if not outlines:
         sys.exit(f"{source} has no skills or other add-ons")
     for outline in outlines:
+        start = time.process_time()
         found = [one.finding for one in findings_in(folders.read(outline), str) if is_suspect([one.finding])]
+        times.append(time.process_time() - start)
         flagged += bool(found)
         if show and is_malicious and not found:
             print(f"  missed {outline.name}")
         for finding in found if show and not is_malicious else ():
             print(f"  {finding.tool} {finding.path} {finding.rule}: {finding.excerpt!a}")
-    seconds = (time.process_time() - start) / len(outlines) * 100
     verb = "caught" if is_malicious else "flagged"
-    speed = f"{seconds:.1f} s for 100, {goals.at_most(seconds, MOST_SECONDS_FOR_100)}"
-    print(f"{source}: {verb} {flagged} of {len(outlines)} ({flagged / len(outlines):.1%}), {speed}")
+    print(f"{source}: {verb} {flagged} of {len(outlines)} ({flagged / len(outlines):.1%})")
     return 100 * flagged / len(outlines)
 
 
@@ -54,11 +54,13 @@ def main():
     options = parser.parse_args()
     if not (options.malicious or options.honest):
         parser.error("name a folder with --malicious or --honest")
-    goals = Goals()
-    if caught := [measure(source, True, options.show, goals) for source in options.malicious]:
+    goals, times = Goals(), []
+    if caught := [measure(source, True, options.show, times) for source in options.malicious]:
         print(f"caught: {mean(caught):.1f}%, {goals.at_least(mean(caught), LEAST_CAUGHT)}")
-    if flagged := [measure(source, False, options.show, goals) for source in options.honest]:
+    if flagged := [measure(source, False, options.show, times) for source in options.honest]:
         print(f"flagged: {mean(flagged):.1f}%, {goals.at_most(mean(flagged), MOST_FLAGGED)}")
+    seconds = 100 * mean(times)
+    print(f"speed: {seconds:.1f} s for 100, {goals.at_most(seconds, MOST_SECONDS_FOR_100)}")
     return goals.exit_status
 
 
