@@ -9,14 +9,19 @@ from mcp_audit.cli.options import (
     log_option,
     reading_settings,
 )
-from mcp_audit.detection.output_search import SoughtFile, matches_in
+from mcp_audit.detection.output_search import SoughtFile, matches_in, read_sought
 from mcp_audit.errors import AuditError
 from mcp_audit.index.filters import parse_filter
 from mcp_audit.log.fingerprints import Fingerprinter, stored_key
 from mcp_audit.log.reading import read_lines, segment_ids
+from mcp_audit.log.redaction import Redactor
 from mcp_audit.text import count_of
 
-_WORDS = {"exact": "all of it", "same-text": "all of it, but for blanks"}
+_WORDS = {
+    "exact": "all of it",
+    "same-text": "all of it, but for blanks",
+    "masked": "all of it, if the masked secrets were the same",
+}
 
 
 @click.command()
@@ -39,15 +44,21 @@ def command(path: str, sessions: tuple[str, ...], config: str | None, log: str |
     log_path = settings.log_path
     if log and not segment_ids(log_path):
         raise AuditError(f"{log_path}: no such log, or it is empty")
-    content = SoughtFile(path, Fingerprinter(settings).of if stored_key(settings) else None)
+    data = read_sought(path)
+    content = SoughtFile(data, Fingerprinter(settings).of if stored_key(settings) else None)
+    if not content.lines:
+        raise AuditError(f"{path}: it is empty, so there is nothing to look for")
+    masked = SoughtFile(Redactor(settings).data(data), None)
     wanted = parse_filter({"session": sessions})
     if wanted.session:
         from mcp_audit.index.local import LocalIndex
         from mcp_audit.index.sessions import lines_of
 
-        found = LocalIndex(settings).ask(lambda view: list(matches_in(lines_of(view, wanted), content)))
+        found = LocalIndex(settings).ask(
+            lambda view: list(matches_in(lines_of(view, wanted), content, masked))
+        )
     else:
-        found = list(matches_in((line for line, _ in read_lines(log_path)), content))
+        found = list(matches_in((line for line, _ in read_lines(log_path)), content, masked))
     if content.with_another_key:
         diagnostics.say(
             "warning",
@@ -64,6 +75,7 @@ def command(path: str, sessions: tuple[str, ...], config: str | None, log: str |
         return
     if not found:
         echo_text(f"Not seen: no recorded output matches {path} as it is now.")
+        echo_text("That is no proof. `mcp-audit sessions --search NAME` finds the calls that name the file.")
         return
     echo_text(f"Seen {count_of(len(found), 'time')}: {path}")
     for seen in found:

@@ -26,25 +26,29 @@ class FileMatch(NamedTuple):
     session_id: str
     client_id: str
     tool_name: str
-    match: str  # exact, same-text (apart from whitespace and line endings) or part
+    match: (
+        str  # exact, same-text (apart from whitespace and line endings), masked (apart from secrets) or part
+    )
     lines: int  # how many of the file's lines that are not blank were seen, at least
+
+
+def read_sought(path: str) -> bytes:
+    with open(path, "rb") as file:
+        data = file.read(_MAX_FILE + 1)
+    if len(data) > _MAX_FILE:
+        raise AuditError(f"{path}: no tool's output is as large as this (over {_MAX_FILE // MIB} MiB)")
+    return data
 
 
 class SoughtFile:
     """A file's hashes, of every kind that a hook records."""
 
-    def __init__(self, path: str, fingerprint: Callable[[str], str] | None) -> None:
+    def __init__(self, data: bytes, fingerprint: Callable[[str], str] | None) -> None:
         """`fingerprint` is the home's, if it has a key."""
-        with open(path, "rb") as file:
-            data = file.read(_MAX_FILE + 1)
-        if len(data) > _MAX_FILE:
-            raise AuditError(f"{path}: no tool's output is as large as this (over {_MAX_FILE // MIB} MiB)")
         text = data.decode("utf-8-sig", "replace")  # as an agent's tools show it
         self.is_utf8 = "\ufffd" not in text and "\0" not in text
         self.sha256 = sha256(data).hexdigest()
         self.lines = output_hashes.lines_of(text.encode())
-        if not self.lines:
-            raise AuditError(f"{path}: it is empty, so there is nothing to look for")
         self._fingerprint = fingerprint
         self._key = output_hashes.key_id(fingerprint) if fingerprint else None
         # How many lines could not be compared with the file, for each reason.
@@ -95,22 +99,37 @@ class SoughtFile:
         return self._windows[count]
 
 
-def matches_in(lines: Iterable[bytes], content: SoughtFile) -> Iterator[FileMatch]:
-    """From hooks' output hashes, and from results that were recorded whole, such as an MCP server's."""
-    longest = sorted(set(content.lines), key=lambda line: (-len(line), line))[:3]
-    probes = [exact.dumps(line.decode()[:60])[1:-1] for line in longest]
+def matches_in(lines: Iterable[bytes], content: SoughtFile, masked: SoughtFile) -> Iterator[FileMatch]:
+    """From hooks' output hashes, and from results that were recorded whole, such as an MCP server's.
+
+    Those have their secrets masked, so they are also compared with the `masked` copy of the file.
+    """
+    probes = {*_probes(content), *_probes(masked)}
     for line in lines:
         content.without_content += bool(removal_of(line))
         if b'"receipt":' not in line and not any(probe in line for probe in probes):
             continue
         event = decode(line) or {}
         try:
-            found = content.match(_hashes(event))
+            hashes = _hashes(event)
+            found = content.match(hashes)
+            if "redacted" in event and (found is None or found[0] == "part"):
+                found = _as_masked(masked.match(hashes)) or found
         except (LookupError, TypeError, AttributeError):  # a user's redaction rule has masked part of it
             continue
         if found:
             names = (str(event.get(name, "")) for name in FileMatch._fields[:5])
             yield FileMatch._make((*names, *found))
+
+
+def _probes(content: SoughtFile) -> list[bytes]:
+    """Pieces of the longest lines, as JSON spells them."""
+    longest = sorted(set(content.lines), key=lambda line: (-len(line), line))[:3]
+    return [exact.dumps(line.decode()[:60])[1:-1] for line in longest]
+
+
+def _as_masked(found: tuple[str, int] | None) -> tuple[str, int] | None:
+    return ("masked", found[1]) if found and found[0] != "part" else found
 
 
 def _hashes(event: Event) -> dict[str, Any]:

@@ -87,6 +87,14 @@ def test_an_image_and_a_result_that_was_recorded_whole():
     assert seen(TEXT) == [("exact", 200)]
 
 
+@pytest.mark.parametrize("text", ["password = Hx7pQw92LmZk4\n", "[db]\nhost = a\npassword = Hx7pQw92LmZk4\n"])
+def test_a_recorded_result_is_found_although_its_secrets_were_masked(text, home):
+    record("mcp:files/read_file", result={"content": [{"type": "text", "text": text}]})
+    assert "Hx7pQw92LmZk4" not in json.dumps(events(home))
+    assert seen(text) == [("masked", text.count("\n"))]
+    assert seen(text.replace("password", "passphrase")) == []
+
+
 def test_the_log_alone_cannot_confirm_a_guess(home, capfd):
     show(guess := "DB_PASSWORD=Summer2026!")
     assert hashlib.sha256(guess.encode()).hexdigest()[:12] not in json.dumps(events(home))
