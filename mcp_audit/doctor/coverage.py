@@ -1,6 +1,7 @@
 """Which servers and agents are recorded, and whether their entries would start."""
 
 import os
+import shutil
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -49,6 +50,10 @@ class Coverage:
                 f"{count_of(len(missing), 'server')} not covered: {', '.join(missing)}",
                 "mcp-audit wrap",
             )
+        for server, row in zip(found.servers, self.servers, strict=True):
+            if row.state == "covered" and not row.last_heard and _is_not_on_path(server):
+                message = f"{row.name} has never answered, and {server.command[0]} is not on this PATH"
+                self._note("servers", message, "install it, or give its full path")
         self.servers += self._outside_servers(
             {os.path.realpath(config.place.path) for config in found.configs}
         )
@@ -116,6 +121,11 @@ class Coverage:
         if is_gone(tap.launcher[0]):
             self._problem("servers", f"{subject}: {tap.launcher[0]} is gone", "mcp-audit wrap")
             return row._replace(state="broken"), None
+        if (
+            is_gone(program := "".join(server.command[:1])) and "$" not in program
+        ):  # a client fills in variables
+            self._problem("servers", f"{subject}: {program} is gone", "install it, or correct its `command`")
+            return row._replace(state="broken"), None
         try:
             settings = _settings_of(tap.home, server.project, *map(tap.flag, ("config", "log", "policy")))
         except AuditError as error:
@@ -175,6 +185,13 @@ class Coverage:
 
     def _problem(self, area: str, message: str, fix: str) -> None:
         self.checks.append(Check(area, "problem", message, fix))
+
+
+def _is_not_on_path(server: Server) -> bool:
+    """Only a hint, since the client may have another PATH."""
+    program = "".join(server.command[:1])
+    is_bare_name = bool(program) and program == os.path.basename(program) and "$" not in program
+    return is_bare_name and "PATH" not in server.env and shutil.which(program) is None
 
 
 def _runs_here(hook: Installed) -> bool:

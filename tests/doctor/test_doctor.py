@@ -102,6 +102,17 @@ def test_entries_that_cannot_start_and_the_fix_that_works():
     assert "a in " in problems()[0] and "no such config file" in problems()[0]
 
 
+def test_a_server_whose_own_program_is_missing(tmp_path):
+    gone = str(tmp_path / "gone")
+    configure(
+        gone={"command": gone}, bare={"command": "no-such-server"}, filled={"command": gone + "${NAME}"}
+    )
+    audit("wrap", "--yes")
+    [problem] = problems()
+    assert problem.startswith("servers: gone in ") and f"cannot start: {gone} is gone" in problem
+    assert "bare has never answered, and no-such-server is not on this PATH" in str(doctor()["checks"])
+
+
 def test_files_that_do_not_parse(home):
     put("~/.claude.json", "{\n,")
     put(Cursor.file, "{")
