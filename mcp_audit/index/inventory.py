@@ -64,6 +64,7 @@ class _Run:
     last_at: int = 0
     calls: int = 0
     sessions: set[AgentSession] = field(default_factory=set)
+    clues: set[str] = field(default_factory=set)  # a server's command, and what it calls itself
     is_proxy_only: bool = False  # an HTTP tap's own start and end say nothing of the server behind it
 
     def add(self, seen: _Seen, calls: int) -> None:
@@ -82,16 +83,17 @@ def inventory(view: View, name: str = "", machines: tuple[str, ...] = ()) -> lis
     for run in runs.all:
         if not run.is_proxy_only:
             versions[run.kind, run.name, run.version, run.package.package].append(run)
-    rows = sorted(
-        map(_as_row, versions.values()),
+    rows = [(_as_row(runs), runs) for runs in versions.values()]
+    wanted, version = _without_version(name.strip().casefold())
+    found = [row for row, _ in rows if not wanted or wanted in _names_of(row)] or [
+        row for row, _ in rows if any(wanted in one for one in _names_of(row))
+    ]
+    listed = [row for row in found if not version or _may_be(row, version)]
+    listed += [row for row, runs in rows if wanted and row not in found and _hints_at(runs, wanted)]
+    return sorted(
+        listed,
         key=lambda row: (KINDS.index(row["kind"]), row["name"].casefold(), row["name"], row["first_seen"]),
     )
-    wanted, version = _without_version(name.strip().casefold())
-    if wanted:
-        rows = [row for row in rows if wanted in _names_of(row)] or [
-            row for row in rows if any(wanted in one for one in _names_of(row))
-        ]
-    return [row for row in rows if not version or _may_be(row, version)]
 
 
 def _without_version(text: str) -> tuple[str, str]:
@@ -104,6 +106,12 @@ def _names_of(row: InventoryRow) -> set[str]:
     whole = (row["name"], row["package"] or "")
     bare = [re.sub(r"(?<=.)[@:][^/]*$", "", one) for one in whole]
     return {form.casefold() for one in (*whole, *bare) for form in (one, one.rpartition("/")[2])}
+
+
+def _hints_at(runs: list[_Run], package: str) -> bool:
+    """Whether a server that no launcher started may be this package, in a version that nothing tells."""
+    clues = " ".join(clue for run in runs if not run.package.package for clue in run.clues)
+    return package.rpartition("/")[2].replace("_", "-") in clues.casefold().replace("_", "-")
 
 
 def _may_be(row: InventoryRow, version: str) -> bool:
@@ -178,6 +186,7 @@ class _Runs:
             names.source == "http" and not is_message and (run.is_proxy_only or not run.sessions)
         )
         run.package = seen.stated.package or run.package
+        run.clues.update((seen.stated.command, seen.stated.server_claim))
         run.add(seen, seen.counted)
 
     def _add_agent(self, seen: _Seen) -> None:

@@ -9,7 +9,7 @@ from mcp_audit.index.entry import CALL_KINDS, Series
 from mcp_audit.index.envelope import NAME_LIMIT
 from mcp_audit.index.view import View
 from mcp_audit.log.event import decode_object
-from mcp_audit.log.peers import HANDSHAKES, logged_version
+from mcp_audit.log.peers import HANDSHAKES, claim_in, logged_version
 from mcp_audit.log.sources import TAPS
 from mcp_audit.pins.definitions import KIND_OF_METHOD, definitions_in
 from mcp_audit.text import shorten
@@ -35,6 +35,8 @@ class Statement(NamedTuple):
     package: LoggedPackage | None = None
     loaded: tuple[Addon, ...] = ()
     skill_called: str = ""
+    command: str = ""  # that started a server
+    server_claim: str = ""  # the name that it gives itself
 
 
 def statements_by_entry(view: View, series: Mapping[int, Series]) -> dict[int, Statement]:
@@ -82,6 +84,8 @@ def _statement_in(event: dict[str, Any]) -> Statement:
         logged_package(event),
         tuple(_addons_in(event)),
         _skill_called_in(event),
+        " ".join(map(_text, command)) if isinstance(command := event.get("command"), list) else "",
+        _text(claim_in(event.get("result"), "server", "name")),
     )
 
 

@@ -94,6 +94,21 @@ def test_a_search_for_a_version_keeps_the_rows_that_may_be_it(home):
     assert listed("package", "postmark==1.0.15") == [("postmark-mcp@1.0.15",), ("postmark-mcp",)]
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("node", "/app/node_modules/@acme/postmark-mcp/dist/index.js"),
+        ("/app/node_modules/.bin/postmark-mcp",),
+        ("python", "-m", "postmark_mcp"),
+    ],
+)
+def test_a_server_that_no_launcher_started_is_found_by_its_command(home, command):
+    Logbook(home).write(*connection(0, "0.1", 1, command=command))
+    for wanted in "@acme/postmark-mcp", "postmark-mcp@1.0.16":
+        assert listed("name package", wanted) == [("mail", None)]
+    assert listed("name", "sendgrid-mcp") == []
+
+
 def test_a_call_stays_with_its_own_connections_release(home):
     late = call("send", 30, session_id="c-0", server_name="mail")
     start, hello, *others, request, reply = connection(40, "0.1", 1, "postmark-mcp@1.0.17")
