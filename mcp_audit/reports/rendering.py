@@ -16,7 +16,7 @@ from mcp_audit.effects.call import BUILTIN
 from mcp_audit.reports.contents import ReportContents
 from mcp_audit.story.course import about_agent, about_changes, course_of, turns_in
 from mcp_audit.story.lists import other_servers, sent_rows, touched_lists
-from mcp_audit.story.model import name_of, within
+from mcp_audit.story.model import is_imported, name_of, within
 from mcp_audit.story.narrative import narrative_of
 from mcp_audit.story.phrases import counted
 from mcp_audit.story.picture import arrows_of, picture_of
@@ -121,6 +121,7 @@ def _environment(form: ReportFormat) -> Environment:
         "utc": _utc,
         "word": _word,
         "call_name": name_of,
+        "is_imported": is_imported,
         "within": lambda path, folder: within(folder, path),
         "one_line": lambda text: " ".join(text.split()),
         "diff": _html_diff if form == "html" else _markdown_diff,

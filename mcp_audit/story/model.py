@@ -213,3 +213,8 @@ class Story(SessionRow):
     flows: list[DataPassed]
     gaps: list[Gap]
     left_out: dict[str, int]  # by the name of a list that is full: how many more mentions there were
+
+
+def is_imported(story: Story) -> bool:
+    """A transcript names no user or machine, so such a story has those of whoever imported it."""
+    return story["sources"] == ["import"]

@@ -22,6 +22,7 @@ from mcp_audit.story.model import (
     Story,
     StoryFinding,
     Touched,
+    is_imported,
     name_of,
     within,
 )
@@ -111,10 +112,14 @@ def print_story(story: Story, in_full: bool) -> None:
 
     say((f"Session {story['id']}", "bold"))
     machine = story["machine"] or story["host"]
-    place = f" as {story['user']}" if story["user"] else ""
-    place += f" on {machine}" if machine else ""
-    place += f" in {story['cwd']}" if story["cwd"] else ""
-    say((f"{story['client_id']}{place}, from {cells.local_time(story['started'])} for {_lasted(story)}", ""))
+    owner = f" as {story['user']}" if story["user"] else ""
+    owner += f" on {machine}" if machine else ""
+    folder = f" in {story['cwd']}" if story["cwd"] else ""
+    span = f"from {cells.local_time(story['started'])} for {_lasted(story)}"
+    if is_imported(story):
+        say((f"{story['client_id']}{folder}, {span}; imported{owner}", ""), lines=2)
+    else:
+        say((f"{story['client_id']}{owner}{folder}, {span}", ""))
     calls = count_of(story["calls"], "call")
     amount = f"{story['flagged']:,}" if story["flagged"] else "none"
     flagged = (
