@@ -15,8 +15,8 @@ _SAME_CALL_NS = 600 * 1_000_000_000  # a hook reports a call before the user has
 _MOST_RESULTS, _MOST_SECRETS, _MOST_NAMES = 8, 50, 3
 
 _WHY_LEAK = (
-    "The secret did not come from there, is not that vendor's, and had no such host beside it. If it belongs there,"
-    " say so under `detectors.credentials` in the config."
+    "Nothing suggests that the secret belongs there: neither its source, its vendor nor a host named beside it."
+    " If it does, say so under `detectors.credentials` in the config."
 )
 _WHY_ORDER = (
     "The agent did what a tool's result told it to. Anyone who can write that text can steer the agent."

@@ -43,6 +43,8 @@ def next_step_for(finding: Mapping[str, Any]) -> tuple[str, list[str]]:
         step += " The `pins` commands run on the machine itself." if where else ""
         return step, [f"mcp-audit pins diff {server}", f"mcp-audit pins accept {server}", resolve]
     step = _STEP_BY_PLACE.get(place, _STEP_FOR_DEFINITION)
+    if place == "result" and not finding["excerpt"]:
+        step += " The log does not quote it, but the agent's own transcript has it."
     show = f"mcp-audit show {command_line([finding['event_id']])}{where}"
     return f"{step} Then resolve this, or dismiss it if it is a false alarm.", [
         show,
