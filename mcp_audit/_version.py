@@ -1,5 +1,6 @@
 """The version, and keeping processes of two versions from working together."""
 
+import os
 import sys
 
 __version__ = "0.4.0"
@@ -7,6 +8,14 @@ __version__ = "0.4.0"
 VERSION_OPTION = "mcp_audit_version"  # the -X option in which a process gives its version to those it starts
 OTHER_VERSION = 75  # the exit status of a process that another version started
 RESTART = "mcp-audit was upgraded while it ran; restart your MCP client, or the command that is still running"
+
+
+def installed_stamp() -> int:
+    """It changes when another release is installed in this one's place."""
+    try:
+        return os.stat(__file__).st_mtime_ns
+    except OSError:
+        return 0
 
 
 def refuse_other_version() -> None:

@@ -98,6 +98,7 @@ class SinkFiles:
 
     def begin(self, since: int | None = None) -> None:
         """Give a new sink its cursor."""
+        cursors.take_over(self.log_path, self.key)
         if self.cursor() is None:
             with self.sending(2):
                 if self.cursor() is None:

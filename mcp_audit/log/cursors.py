@@ -8,7 +8,7 @@ import orjson
 from mcp_audit.log.reading import Cursor
 from mcp_audit.system.files import write_atomic
 
-_ENDING = ".cursor"
+_ENDING, _FIRST_ENDING = ".bookmark", ".cursor"
 
 
 def cursors_dir(log_path: str) -> str:
@@ -37,6 +37,19 @@ def save_cursor(log_path: str, name: str, cursor: Cursor, **more: object) -> Non
     write_atomic(cursor_path(log_path, name), orjson.dumps({"version": 1, **cursor._asdict(), **more}))
 
 
+def take_over(log_path: str, name: str) -> None:
+    """Give a cursor of 0.3.0 or earlier its present name.
+
+    A shipper of such a release, which would send prompts to every sink, leaves once it finds its cursor gone.
+    """
+    stem = os.path.join(cursors_dir(log_path), name)
+    with suppress(FileNotFoundError, NotADirectoryError):
+        if os.path.exists(stem + _ENDING):
+            os.unlink(stem + _FIRST_ENDING)
+        else:
+            os.replace(stem + _FIRST_ENDING, stem + _ENDING)
+
+
 def drop_cursor(log_path: str, name: str) -> None:
     with suppress(FileNotFoundError):
         os.unlink(cursor_path(log_path, name))
@@ -47,9 +60,11 @@ def list_cursors(log_path: str) -> dict[str, Cursor]:
         files = sorted(os.listdir(cursors_dir(log_path)))
     except (FileNotFoundError, NotADirectoryError):
         return {}
-    names = [file.removesuffix(_ENDING) for file in files if file.endswith(_ENDING)]
+    names = [name for name, ending in map(os.path.splitext, files) if ending in (_ENDING, _FIRST_ENDING)]
     return {name: cursor for name in names if (cursor := load_cursor(log_path, name))}
 
 
 def cursor_path(log_path: str, name: str) -> str:
-    return os.path.join(cursors_dir(log_path), name + _ENDING)
+    stem = os.path.join(cursors_dir(log_path), name)
+    is_first = not os.path.exists(stem + _ENDING) and os.path.exists(stem + _FIRST_ENDING)
+    return stem + (_FIRST_ENDING if is_first else _ENDING)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from mcp_audit import diagnostics
+from mcp_audit._version import installed_stamp
 from mcp_audit.journal.feed import SinkFiles, feeds_of
 from mcp_audit.journal.waking import START_GRACE, Waker
 from mcp_audit.settings import Settings
@@ -19,6 +20,8 @@ IDLE = 2 * START_GRACE
 # After this long without success we leave; the next event starts a new shipper, which carries on.
 _GIVE_UP = 15 * 60.0
 _LOOK_AT_CHECK = 600.0
+# Nobody restarts a shipper, and after an upgrade it would not know what a newer line keeps from a sink.
+_INSTALLED = installed_stamp()
 
 
 class DailyCheck:
@@ -78,7 +81,7 @@ def _until_idle(follower: "Follower", feed: SinkFiles, checker: DailyCheck) -> o
     """Returns the feed's activity as of the last look, or None if there is no point in looking again."""
     seen = None
     busy_at = well_at = time.monotonic()
-    while feed.cursor() is not None:
+    while feed.cursor() is not None and installed_stamp() == _INSTALLED:
         checker.poll()
         end = feed.activity()
         if not follower.has_news(seen, end):

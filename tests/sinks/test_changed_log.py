@@ -178,6 +178,17 @@ def test_a_stored_bookmark_and_check_open(home):
     assert sink_statuses(config)[0].lag_events == 2
 
 
+def test_the_first_writer_takes_a_stored_cursor_away_from_an_earlier_shipper(home):
+    config = configure(home, {"url": "http://127.0.0.1:1"})
+    shutil.copytree(ROOT / "tests" / "samples" / "bookmarks-v1", home / "logs")
+    [feed], earlier = feeds_of(config), home / "logs" / "events.jsonl.sinks" / "webhook.cursor"
+    place = feed.load_bookmark()
+    for _ in range(2):
+        feed.begin()
+        assert not earlier.exists() and feed.load_bookmark() == place
+        earlier.write_text("{}")  # as a process of that release may
+
+
 def edit(log_path, old, new):
     Path(log_path).write_bytes(Path(log_path).read_bytes().replace(old, new, 1))
 

@@ -4,12 +4,16 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import mcp_audit
 from mcp_audit._version import OTHER_VERSION, RESTART
+from mcp_audit.journal.feed import feeds_of
+from tests.sinks.examples import configure
+from tests.sinks.receivers import Receiver
 from tests.support.product import cli, events, messages, wait_for
 from tests.support.tap import CAT, call, line, stdio_tap
 
@@ -70,3 +74,14 @@ diagnostics.flush()
 def test_a_starter_that_gives_no_version_is_told_too(module):
     done = subprocess.run([sys.executable, "-m", module], input="", capture_output=True, text=True)
     assert (done.returncode, RESTART in done.stdout, done.stderr) == (OTHER_VERSION, True, "")
+
+
+def test_a_busy_shipper_leaves_after_an_upgrade(home, install):
+    with closing(Receiver()) as receiver:
+        [feed] = feeds_of(configure(home, {"url": receiver.url}))
+        with tap_of(install) as tap:
+            wait_for(lambda: tap.ask(CALL) and receiver.taken)
+            assert feed.is_watched()
+            upgrade(install)
+            wait_for(lambda: tap.ask(CALL) and not feed.is_watched())
+            tap.finish()
