@@ -80,6 +80,13 @@ class ModelTraffic(HttpTraffic):
         except Exception as bug:
             self.context.lost(bug, direction, through)
 
+    def had_no_event(self, exchange: RecordedExchange, start: bytes) -> None:
+        if (reply := self._replies.get(exchange.number)) and start.strip():
+            reply.raw_events.append(
+                {"event": "", "data": _object_in(start) or start.decode(errors="replace")}
+            )
+            reply.fields["not_understood"] = ["body"]
+
     def ended(self, exchange: RecordedExchange, cut: dict[str, Any], time_ns: int) -> None:
         if reply := self._replies.pop(exchange.number, None):
             through = self.context.backlog.accounted[RESPONSE] + reply.size

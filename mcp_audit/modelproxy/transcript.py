@@ -1,5 +1,6 @@
 """The events for one model call: its request and reply, a prompt and an answer, and a pair for each tool call."""
 
+import re
 from collections import OrderedDict
 from itertools import islice
 from typing import Any, NamedTuple
@@ -29,6 +30,9 @@ _MOST_CALLS_SEARCHED = 256
 _MOST_TYPES_NAMED = 20
 # A reply of any API that we know has one of these members.
 _ANSWERS = frozenset({"choices", "output", "content", "candidates", "steps", "outputs", "status"})
+_OF_A_CHOICE = re.compile(
+    r"(?i)index|message|text|content|tokenCount|.*(?:finish|stop|logprobs|filter|safety|metadata).*"
+)
 _SHORT = 200  # characters; a pointer would be no shorter
 
 
@@ -251,7 +255,11 @@ def _mark_unknown(reply: Event, api: Api | None, outputs: list[Json]) -> None:
     if api:
         kinds += [kind for item in outputs for kind in api.unknown_blocks(item)]
         is_empty = not any(texts_in(api, item) or any(api.tool_calls(item)) for item in outputs)
-        if not (kinds or reply.get("error") or _ANSWERS & (reply.get("result") or {}).keys()):
+        result = reply.get("result") or {}
+        if is_empty:  # beside an answer, such a member is only a vendor's remark on it
+            choices = objects_in(result, "choices") + objects_in(result, "candidates")
+            kinds += [key for one in choices for key in one if one[key] and not _OF_A_CHOICE.fullmatch(key)]
+        if not (kinds or reply.get("error") or _ANSWERS & result.keys()):
             kinds.append("body")
     if kinds:
         names = dict.fromkeys(kind[:_SHORT] or "untyped" for kind in kinds)

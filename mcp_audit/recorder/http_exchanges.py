@@ -18,6 +18,7 @@ from mcp_audit.wire.sse import SseEvent, SseReader
 
 # A compressed stream may expand by this ratio, beyond one maximum message, before it counts as a bomb.
 _STREAM_RATIO = 200
+_LONGEST_EVENTLESS = 64 * 1024
 _START_LOST = "its start was lost with an earlier recorder"
 
 
@@ -38,6 +39,7 @@ class Body:
         self.lost: str | None = None  # why the rest cannot be read
         self.unaccounted = 0  # bytes on the wire that no line stands for yet
         self.skipped = False  # whether those begin with the rest of an event that we did not see begin
+        self.eventless: bytes | None = b""  # the start of a stream, for as long as it has had no event
         self._codings, self._limit = codings, limit
         self._pieces = Pieces(limit)
         self._events = SseReader(limit) if self.is_stream else None
@@ -61,6 +63,8 @@ class Body:
             self._decoder = self._decoder or encoding.Decoder(self._codings, self._limit, _STREAM_RATIO)
             for piece in self._decoder.feed(data):
                 events += self._events.feed(piece)
+                if self.eventless is not None:
+                    self.eventless += piece[: _LONGEST_EVENTLESS - len(self.eventless)]
         except encoding.Undecodable as error:
             self.lost, self._events = f"it {error}", SseReader(0)
         return [self._payload_of(event) for event in events]
@@ -95,6 +99,7 @@ class Body:
     def _payload_of(self, event: SseEvent) -> Payload:
         size = min(size_of(event.data), self.unaccounted)
         self.unaccounted -= size
+        self.eventless = None
         return Payload(event.data, size, event.name)
 
 
@@ -144,6 +149,9 @@ class HttpTraffic(Traffic):
     @abstractmethod
     def ended(self, exchange: RecordedExchange, cut: dict[str, Any], time_ns: int) -> None:
         """The response is over. If it was cut short, `cut` has the `cause`, and `by: client` if nobody failed."""
+
+    def had_no_event(self, exchange: RecordedExchange, start: bytes) -> None:
+        """A response that called itself a stream is over. Its bytes are accounted for already."""
 
     def disconnected(self, connection: int) -> None:
         """A client's TCP connection is gone."""
@@ -212,6 +220,8 @@ class HttpTraffic(Traffic):
         body, exchange.bodies[direction] = exchange.bodies[direction], None
         if body:
             self._deliver(exchange, direction, body, body.finish(), time_ns)
+            if body.eventless:
+                self.had_no_event(exchange, body.eventless)
             if body.unaccounted:
                 self._add_gap(direction, body.unaccounted, body.lost or _START_LOST)
         if direction == RESPONSE:

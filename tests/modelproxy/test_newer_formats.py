@@ -137,6 +137,13 @@ def test_what_is_not_understood_is_kept_and_marked_as_conversation(path, body):
     assert holds_conversation(reply) and "private" not in json.dumps(envelope_of(reply))
 
 
+@pytest.mark.parametrize("body", [f"private words {TOKEN}\n\n", json.dumps(NEW)])
+def test_a_stream_without_any_event_is_kept(body):
+    _, reply = Recorder().exchange(MESSAGES, HELLO, body.encode(), chunk_size=7, is_stream=True)
+    assert (reply["outcome"], reply["not_understood"]) == ("unknown", ["body"])
+    assert "private words" in json.dumps(reply["result"]) and TOKEN not in json.dumps(reply)
+
+
 def test_an_answer_beside_an_unknown_block_is_ok():
     _, reply = Recorder().exchange(MESSAGES, HELLO, {"content": [NEW, {"type": "text", "text": "Hello."}]})
     assert (reply["outcome"], reply["not_understood"]) == ("ok", ["hologram"])
@@ -194,6 +201,8 @@ def test_claude_on_vertex_is_read_as_anthropics():
             {"output": [{"type": "message", "content": [{"type": "hologram", "a": "x"}]}]},
             "hologram",
         ),
+        (CHAT, [{"choices": [{"hologram": "x"}]}, {"choices": [{"finish_reason": "stop"}]}], "hologram"),
+        (GEMINI, [{"candidates": [{"hologram": "x", "finishReason": "STOP"}]}], "hologram"),
         (CHAT, {"message": {"content": "x"}}, "body"),
         (MESSAGES, b"", "body"),
         (MESSAGES, [], "body"),

@@ -33,10 +33,10 @@ class Recorder:
         context.backlog.add = lambda line, *_: self.events.append(json.loads(line))
         self.traffic, self.numbers = ModelTraffic(context), itertools.count(1)
 
-    def exchange(self, path, request, reply, status=200, chunk_size=1 << 20, time_ns=1):
+    def exchange(self, path, request, reply, status=200, chunk_size=1 << 20, time_ns=1, is_stream=False):
         """`reply` is a body, or a list of stream events. Returns the new events that are about a call."""
         number, before = next(self.numbers), len(self.events)
-        kind = "text/event-stream" if isinstance(reply, list) else "application/json"
+        kind = "text/event-stream" if is_stream or isinstance(reply, list) else "application/json"
         reply = "".join(fake_api.as_stream(reply)).encode() if isinstance(reply, list) else reply
         request_head = RequestHead(b"POST", path.encode(), "1.1", self.headers, True)
         heads = (
