@@ -1,7 +1,8 @@
 """What each query and its arguments are called between `--team` and a team server, which may be of another release.
 
 A query's function and parameters can be renamed freely: change only its key here. A name that was released stays, and
-a new parameter goes last and has a default.
+a new parameter goes last and has a default. Only a query whose answer earlier releases could not read gets a new
+name, so that they are told of the mismatch.
 """
 
 from typing import NamedTuple
@@ -35,5 +36,5 @@ QUERY_NAMES = {
     "stats": _named("stats", "wanted", "latest", "by_machine"),
     "inventory": _named("inventory", "name", "machines"),
     "story_named": _named("story_named", "prefix", "machines", "diff_lines"),
-    "report_on": _named("report_on", "prefix", "machines", "secret_keys", "patterns"),
+    "report_on": _named("report", "prefix", "machines", "secret_keys", "patterns"),
 }

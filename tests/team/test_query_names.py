@@ -21,7 +21,7 @@ RELEASED = {
     "findings_named": "id_start machines",
     "stats": "wanted latest by_machine",
     "story_named": "prefix machines",
-    "report_on": "prefix machines secret_keys patterns",
+    "report": "prefix machines secret_keys patterns",
     "lines_at": "refs",
     "inventory": "name machines",
     "newest_ref": "",
