@@ -75,7 +75,7 @@ def _recorder_checks() -> Iterator[Check]:
 
 
 def _owed_checks(settings: Settings) -> Iterator[Check]:
-    fix = "remove the cause; the log's next writer then adds what was kept, and a gap line for the rest"
+    fix = "remove the cause, or restart the client; the next writer then logs what was kept, and a gap for the rest"
     causes: Counter[str] = Counter()
     for path in owed.waiting(settings):
         if path.endswith(owed.LINES):

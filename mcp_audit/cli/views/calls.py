@@ -147,6 +147,12 @@ class _Table:
                 print("".join(text for text, _ in parts).rstrip())
 
 
+def _name_of(row: Row) -> str:
+    if row["kind"] in ("review", "accept"):  # it names a tool, but is no call to it
+        return f"{row['kind']} {row['tool_name'] or ''}".strip()
+    return row["tool_name"] or row["method"] or row["kind"]
+
+
 def _cells(row: Row, is_marked: bool) -> list[tuple[str, str]]:
     flags = " ".join(row["policy_flags"]) or (row["flagged"] and row["severity"])
     summary = row.get("summary")
@@ -154,7 +160,7 @@ def _cells(row: Row, is_marked: bool) -> list[tuple[str, str]]:
         (cells.local_time(row["timestamp"]), "dim"),
         (f"{row['event_id'][:8]} <", "bold reverse cyan") if is_marked else (row["event_id"][:8], "cyan"),
         (row["server_name"] or "-", ""),
-        (row["tool_name"] or row["method"] or row["kind"], "bold"),
+        (_name_of(row), "bold"),
         (row["outcome"] or "-", cells.STYLES.get(row["outcome"], "dim")),
         (cells.duration(row["duration_ms"]), ""),
     ]
