@@ -16,17 +16,13 @@ from mcp_audit.log.redaction.values import (
 )
 
 _AFTER_NAME = r"""(?:[ \t"'\]\\*`]|\\t|&quot;|&#39;|&#x27;|</\w+>)*"""
-# The value stands alone on the next line: in a block of YAML, or where a formatter has put a long string.
-_TO_NEXT_LINE = (
-    rf"[|>][+-]?\r?\n{lines.PREFIX} +(?=\S{{8,4096}}+[ \r]*(?:\n|$))"
-    rf"""|\r?\n{lines.PREFIX}[ \t]+(?=(?:"[^\s"]{{8,4096}}+"|'[^\s']{{8,4096}}+')[,;]?\r?(?:\n|$))"""
-)
 _SEPARATOR = (
     r"\)=\(|"  # as PostgreSQL reports a duplicate key
     r"""(?:["'\]\\*`]|&quot;|&#39;|&#x27;|</\w+>){0,9}+[ \t]{0,80}+"""
     r"""(?::[ ]?[&A-Za-z][\w\[\]|? ]{1,30}? = |[?:]?=>?|===? |:(?:\*{1,2}(?= )|</\w+>)?)[ \t]{0,80}+"""
     # What wraps a value in code, in Go's printed maps, in YAML and in HTML.
-    r"""(?:= |== |(?:new )?(?:Secret\w*|String|Some)\((?=["'])|\[\s{0,40}(?=["'])|(?<=:)\[(?=\w)"""
+    r"""(?:= |== |(?:new )?(?:Secret\w*|String|Some)\((?=["'])|(?<=:)\[(?=\w)"""
+    rf"""|\[{lines.SPACE}{{0,40}}+(?=["'])"""
     r"""|(?:!!str|&[a-z_-]++) (?!#)|<(?:code|b|strong)>)?"""
 )
 # A long word with a digit or many capitals, which may stand on the next line, after an arrow or after a scheme.
@@ -57,7 +53,7 @@ def _read_assignment(data: bytes, start: int, end: int) -> Iterator[Span]:
     if web.is_cookie_header(name, data, inside):
         yield from web.cookie_spans(data, inside)
         return
-    if next_line := local(_TO_NEXT_LINE).match(data, position):
+    if next_line := local(lines.TO_NEXT_LINE).match(data, position):
         position = next_line.end()
     further = list(changes.further_values(data, position))
     if scheme := local(SCHEME).match(data, position):

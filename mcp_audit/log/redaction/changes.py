@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mcp_audit.log.redaction import names
+from mcp_audit.log.redaction import lines, names
 from mcp_audit.log.redaction.names import CLEAR_NAME, Strength
 from mcp_audit.log.redaction.rule import SecretRule, Span, local
 from mcp_audit.log.redaction.values import Value, name_at, secret_span, value_at, whole_value
@@ -23,8 +23,9 @@ def further_values(data: bytes, position: int) -> Iterator[Value]:
     while word := local(_WORD_DIFF).match(data, position, position + 500):
         yield whole_value(data, *word.span(word.lastindex or 0))
         position = word.end()
-    is_list = data[max(0, position - 40) : position].rstrip().endswith(b"[")
-    joined = local(rf"(?:{_STRING}),\s{{0,80}}+" if is_list else _JOINED)
+    before = data[max(0, position - 80) : position]
+    is_list = b"[" in before and local(rf"\[{lines.SPACE}*+$").search(before)
+    joined = local(rf"(?:{_STRING}),{lines.SPACE}{{0,80}}+" if is_list else _JOINED)
     while (link := joined.match(data, position)) and (value := value_at(data, position := link.end())):
         is_change = not is_list and link["string"] and link["arrow"] and value.quoted
         if not (is_change or value.is_generated or names.looks_like_a_password(value.text(data))):

@@ -19,7 +19,8 @@ _WIDE_COLON = "\N{FULLWIDTH COLON}"
 
 
 def _read_option(data: bytes, start: int, end: int) -> Iterator[Span]:
-    option = local(r"(-[\w.-]{1,100}+)(?:[ \t]++(?:\\\n\s*+)?|\\?[\"'], ?(?=\\?[\"']))").match(data, start)
+    link = rf"""[ \t]++(?:\\\n(?:{lines.PREFIX}(?=\s))?\s*+)?|\\?["'], ?(?=\\?["'])"""
+    option = local(rf"(-[\w.-]{{1,100}}+)(?:{link})").match(data, start)
     if not option or data[start - 1 : start].isalnum():
         return
     name, value = option[1].decode(), value_at(data, option.end())
@@ -38,8 +39,9 @@ def _read_option(data: bytes, start: int, end: int) -> Iterator[Span]:
 
 # What may stand between a name and its value: the tags of a table, the rest of a heading, or a few words and a gap.
 _PHRASE = (
-    r"</\w+>\s{0,40}<(?:td|dd|span|div)[^<>]{0,80}>(?:<(?:code|b|strong)>)?"
-    r"""| (?:(?:is generated )?for|to) [^\n\\"]{1,100}?:\s{1,20}+(?=\S++\r?(?:\n|$))"""
+    rf"</\w+>{lines.SPACE}{{0,40}}+<(?:td|dd|span|div)[^<>]{{0,80}}>(?:<(?:code|b|strong)>)?"
+    r"""| (?:(?:is generated )?for|to) [^\n\\"]{1,100}?:"""
+    rf"(?:\s{{1,20}}+(?!{lines.PREFIX}\r?\n)|{lines.SPACE}{{1,20}}+)(?=\S++\r?(?:\n|$))"
     r"|(?:(?: (?:for|of|on) [\w .@-]{1,40}?)? (?:is|was|to)(?: now)?:?| for [\w .@-]{1,40}+:| (?:\[\w+\]|provided):)?"
     r"(?:[ \t]|(?:\||\xe2\x94\x82)(?=\s)|(?<! )\|){1,40}+(?:`(?=[^\s`]++`(?![^\s.,;)])))?"
 )
@@ -73,14 +75,16 @@ def _read_phrase(data: bytes, start: int, end: int) -> Iterator[Span]:
 
 def _read_arguments(data: bytes, start: int, end: int) -> Iterator[Span]:
     name, name_start, name_end = name_at(data, start, end)
-    link = local(r"""(?:\\?["'](?:,\s{0,40}|\) \{ )|\()(?=b?\\?["'])""").match(data, name_end)
+    gap = rf"{lines.SPACE}{{0,40}}+"
+    link = local(rf"""(?:\\?["'](?:,{gap}|\) \{{ )|\()(?=b?\\?["'])""").match(data, name_end)
     if link and (value := value_at(data, link.end())):
         word = value.text(data)
-        opening = data[max(0, name_start - 40) : name_start].rstrip(b"\"'\\ \r\n\t")[-1:]
+        before = local(f"{lines.SPACE}++").sub(b"", data[max(0, name_start - 80) : name_start])
+        opening = before.rstrip(b"\"'\\")[-1:]
         is_call = opening == b"(" and name.isupper()
         # In a longer list of strings, the next one is just another name.
         is_list = b"(" not in link.group() and (
-            opening == b"," or local(r"""\\?["'],\s*\\?["']""").match(data, value.end)
+            opening == b"," or local(rf"""\\?["'],{gap}\\?["']""").match(data, value.end)
         )
         looks_secret = names.looks_scrambled if is_list else names.looks_generated
         if (is_call and not is_list) or looks_secret(word.rpartition(b" ")[2]):
@@ -158,9 +162,9 @@ RULES = (
     ),
     SecretRule(
         "phrase",
-        rf"""{CLEAR_NAME}(?: (?:(?:is generated )?for|to) [^\n\\"]+:(?:\s|\\n)+"""
+        rf"""{CLEAR_NAME}(?: (?:(?:is generated )?for|to) [^\n\\"]+:{lines.SPACE_HINT}+"""
         r"|(?:(?: (?:for|of|on) [\w .@-]+?)? (?:is|was|to)(?: now)?:?| (?:\[\w+\]|provided):"
-        r"|</\w+>\s*<(?:td|dd|span|div)[^<>]*)?"
+        rf"|</\w+>{lines.SPACE_HINT}*<(?:td|dd|span|div)[^<>]*)?"
         rf"""(?:{_BLANK}|[|>]|\xe2\x94\x82)+)(?:N?["'`\\]|[^\s\d]*\d|\S*[!-@\[-~][A-Z])""",
         _read_phrase,
         hits=[
