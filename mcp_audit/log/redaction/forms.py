@@ -204,7 +204,7 @@ RULES = (
     SecretRule(
         "keyword",
         r"(?i:identified (?:with \w+ )?by |ConvertTo-SecureString (?:-String )?|set password for \S+ = )"
-        r"""|[ (]crypt\(|"AUTH\\*" """,
+        r"|[ (]crypt\(",
         _read_after_keyword,
         hits=["CREATE USER app IDENTIFIED BY '«sunshine»';", "SET pw = crypt('«sunshine»', salt)"],
         misses=["Each row is identified by its key."],

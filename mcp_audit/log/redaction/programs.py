@@ -1,16 +1,30 @@
 """Everyday programs that take a password in a short option or a bare argument, which no name gives away."""
 
+import re
 from collections.abc import Iterator, Sequence
 
-from mcp_audit.log.redaction import names, shell, web
+from mcp_audit.log.redaction import lines, names, shell, web
+from mcp_audit.log.redaction.names import Strength
 from mcp_audit.log.redaction.rule import SecretRule, Span, linear, local
-from mcp_audit.log.redaction.values import Value, secret_span, value_at, whole_value
+from mcp_audit.log.redaction.values import LONGEST_JUDGED, Value, secret_span, value_at, whole_value
 
 _LONGEST_COMMAND = 1000
 # A command ends at an operator or a newline that is neither quoted nor escaped.
 _ARGUMENTS = r"""(?:[^;&|\n"'\\]|\\[\s\S]|"[^"\n]*+"|'[^'\n]*+'|["'])*+"""
-_NEXT_ITEM = r"""\\*+["'],(?:\s|\\n){0,80}+\\*+(["'])((?:(?!\\*\1)[^\n]){0,400}+)"""
+_NEXT_ITEM = rf"""\\*+["'],(?:{lines.SPACE}|\\n){{0,80}}+\\*+(["'])((?:(?!\\*\1)[^\n]){{0,400}}+)"""
 _MOST_ITEMS = 30
+_GAP = r"(?: |\\\n)++"  # between two arguments
+# `echo` or `printf` up to its one argument, and then what passes that on.
+_ECHO = r"""(?:echo(?: -ne?| -e)?|printf(?: ['"]?%s(?:\\n)?['"]?)?) (?=(?:"[^"]*"|'[^']*'|\S+) *{}$)"""
+_INTO_A_FILE = r"""((?:echo [^\s>]+|[ "'])>>?|[ |]tee(?: -a)?) ?[\\"']*"""
+_HERE_DOCUMENT = (
+    rf"""["']? <<-? ?["']?(\w++)["']?\n(?:(?=\S++\n\1)|{lines.PREFIX}(?=\S++\n{lines.PREFIX}\1))"""
+)
+# After `AUTH`: a mail server's mechanism, a word of a manual or a log, or code.
+_NO_PASSWORD = (
+    r"[A-Z][A-Z\d-]+$|(?i:password|token|error|fail|succe|command)[a-z]*$|\d{4}-\d\d-|[\w.+-]+@[\w-]+\."
+    r"|[=(\[]|\w+=[^=]"
+)
 _USER = r"""(?P<quote>["']?)[^\s:"'%]{0,100}+"""
 
 
@@ -52,14 +66,52 @@ def _read_list(data: bytes, start: int, end: int) -> Iterator[Span]:
         yield from secret_span(data, whole_value(data, first + spans[0].start, last), "password")
 
 
+def _echoed(data: bytes, position: int, link: str) -> Value | None:
+    echo = local(_ECHO.format(link)).search(data, max(0, position - 300), position)
+    return value_at(data, echo.end()) if echo else None
+
+
 def _read_piped_password(data: bytes, start: int, end: int) -> Iterator[Span]:
-    before = data[max(0, start - 300) : start]
-    echo = local(
-        r"""(?:echo(?: -n)?|printf(?: ['"]?%s['"]?)?) (?=(?:"[^"]*"|'[^']*'|\S+) *\|[^|;&\n]*$)"""
-    ).search(before)
-    if echo and (value := value_at(data, start - len(before) + echo.end())):
+    if value := _echoed(data, start, r"\|[^|;&\n]*"):
         if data.startswith(b"chpasswd", start):
             value = value._replace(start=data.find(b":", value.start, value.end) + 1 or value.start)
+        yield from secret_span(data, value, "password")
+
+
+def _read_written_secret(data: bytes, start: int, end: int) -> Iterator[Span]:
+    """One word that is written to a file with a secret's name, or in a folder of secrets."""
+    if not (target := local(rf"{_INTO_A_FILE}([\w./~${{}}-]{{1,300}}+)").match(data, start)):
+        return
+    folder, _, file = target[2].decode().rpartition("/")
+    name = re.sub(r"^\.|[_-]?file(?:\.txt)?$|\.txt$", "", file)
+    if names.strength_of(name) < Strength.TOKEN:
+        if not (name.endswith(".key") or (folder.endswith("secrets") and "." not in file)):
+            return
+        name = "secret"
+    here = local(_HERE_DOCUMENT).match(data, target.end(), end + _LONGEST_COMMAND)
+    link = r"(?:>>?|\|(?: sudo)? ?tee(?: -a)?)"
+    value = value_at(data, here.end()) if here else _echoed(data, target.end(1), link)
+    word = value.text(data)[:LONGEST_JUDGED] if value else b""
+    if not (local(r"\s|^[\w.-]+=[^=]").search(word) or shell.is_program(word)):
+        yield from secret_span(data, value, name)
+
+
+def _read_auth(data: bytes, start: int, end: int) -> Iterator[Span]:
+    """Redis's `AUTH [user] password`. Where it may be a comment or a message, the password must look like one."""
+    start += 2 if data.startswith(b"\\n", start) else 0
+    command = local(r"""(?::\S+ )?\w+[\\"]*+ (?:[\\"]*+[\w.@-]{1,100}+[\\"]*+ (?=[^\s|;&<>#-]))?""")
+    if not (found := command.match(data, start)) or not (value := value_at(data, found.end())):
+        return
+    word = value.text(data)[:LONGEST_JUDGED]
+    is_quoted = value.quoted and data[end - 1] in b'"\\'  # as `MONITOR` shows it
+    is_sent = data[start] == ord(":") or local(r"""\\r\\n|(?:\\n)?["'] \|""").match(data, value.end)
+    before = lines.line_before(data, start)
+    is_first = not before.strip() and not data.endswith((b"# ", b"// "), 0, start)
+    is_alone = is_first and found.end() == end and local(r"\r?\n|\\n|$").match(data, value.end)
+    is_command = is_first or local(r"""(?:["']|HELLO \d )$""").search(before)
+    is_plain = (is_sent or is_alone) and not names.is_prose(data[start : value.end])
+    is_password = is_plain or (is_command and (value.is_generated or names.looks_generated(word)))
+    if is_quoted or (is_password and not local(_NO_PASSWORD).match(word)):
         yield from secret_span(data, value, "password")
 
 
@@ -112,9 +164,33 @@ RULES = (
     ),
     _program(
         "(?:redis|valkey)-cli",
-        r"\s(?:-a|(?i:auth)) +",
+        r"\s(?:-a +|(?i:auth) +(?:[\w.@-]++ +(?=[^\s<>#-][^\s>]*+(?:\s*$| \d?>)))?)",
         "redis-cli -a «sunshine» ping",
         "redis-cli -p 6379 ping",
+    ),
+    SecretRule(
+        "redis_auth",
+        r'(?:\b|\\n)AUTH[ "\\]|:\d+(?:\[\d+\])?> auth ',
+        _read_auth,
+        hits=[
+            "PING\nAUTH «sunshine»\nAUTH me «Plum7orchard»",
+            "db:6379> auth me «sunshine»",
+            r"printf 'AUTH «sunshine»\r\n' | nc db 6379",
+            '"AUTH" "me" "«sunshine»"',
+        ],
+        misses=["AUTH LOGIN", "AUTH failed", "AUTH username password", "# AUTH routes", "AUTH = None"],
+    ),
+    _program(
+        "snmp[a-z]{3,8}",
+        r"\s-[cAX] *+(?!(?i:community)\b)",
+        "snmpwalk -v2c -c «sunshine» host",
+        "snmpwalk -v3 -a SHA host",
+    ),
+    _program(
+        "mc|mcli",
+        rf"""\s(?:alias set|config host add)(?: --\S++)*+ \S++{_GAP}["']?(?:http|\$)\S++{_GAP}\S++{_GAP}""",
+        "mc alias set s3 https://host:9000 minio «sunshine» --api S3v4",
+        "Run mc alias set before you copy anything; mc alias set s3 https://host:9000",
     ),
     _program(
         "sqlcmd|bcp|ipmitool|mosquitto_[ps]ub|unzip|zip",
@@ -179,6 +255,22 @@ RULES = (
         hits=["echo '«sunshine»' | sudo -S ls", "echo me:«sunshine» | chpasswd"],
         misses=["echo $TOKEN | docker login --password-stdin"],
     ),
+    SecretRule(
+        "written_secret",
+        rf"{_INTO_A_FILE}[\w./~${{}}-]*(?i:pass|pw|secret|token|key|cred)",
+        _read_written_secret,
+        hits=[
+            "echo «sunshine» > secretfile; echo -n '«a1b2c3d4»' >/run/secrets/db",
+            "echo «a1b2c3d4» | sudo tee ~/.vault-token",
+            "cat > api.key <<EOF\n«a1b2c3d4»\nEOF",
+        ],
+        misses=[
+            "echo $TOKEN > token",
+            "echo a1b2c3d4 > token.log",
+            "echo REGION=eu1 >> .secrets",
+            "echo reboot > secret",
+        ],
+    ),
 )
 
 
@@ -188,7 +280,7 @@ def is_option(word: object) -> bool:
 
 def in_arguments(words: Sequence[str]) -> dict[int, list[Span]]:
     """The secrets in a list of arguments, by the index of the argument."""
-    if not any(map(is_option, words)):
+    if not any(map(is_option, words)) and "alias" not in words and "AUTH" not in words:
         return {}
     encoded = [word.encode(errors="surrogatepass") for word in words]
     line = b" ".join(local(r"""[\s;&|<>"'\\`]""").sub(b"_", word) for word in encoded)
