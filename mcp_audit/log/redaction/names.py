@@ -24,7 +24,7 @@ _CLEAR = (
 _KEY = r"(?i:[a-z0-9][_ .-]?key)"
 _OTHER = (
     r"(?i:auth|bearer|pat|psk|pin|otp|sig|signature|salt|pepper|dsn|(?-i:[Ss]ess(?:ion)?id|SESS(?:ION)?ID)|session"
-    r"|mnemonic|seed_?phrase|securestring"
+    r"|mnemonic|seed_?phrase|securestring|plaintext"
     r"|cv[vc]|(?:verification|security|one.time|2fa|mfa|recovery)[_ -]?codes?)"
 )
 # How the clear names of secrets end, and how all of them end, as RE2 patterns. The rules' hints are made of these.
@@ -58,7 +58,7 @@ _TOKEN = (
     r"|cv[vc]|(?:verification|security|one_time|2_?fa|mfa|recovery)_?codes?"
     r"|(?:account|license|licence|app|auth|client|subscription|shared|service|role|admin|hmac|preshared)_?key)"
 )
-_VAGUE = r".key|(?:^|_)(?:auth|pat|sig|signature|salt|pepper|dsn|phpsessid|jsessionid|sessionid|session)"
+_VAGUE = r".key|^plaintext|(?:^|_)(?:auth|pat|sig|signature|salt|pepper|dsn|phpsessid|jsessionid|sessionid|session)"
 _QUALIFIER = (
     r"(?:_?\d+|_(?:base|value|string|str|plain|text|raw|b64|base64|hex|data"
     r"|confirm|confirmation|prod|production|dev|test|staging|live|old|new))*$"
@@ -121,6 +121,9 @@ _LOCATION = (
     r"|projects/[\w-]+/secrets/|[a-z-]+-token-[a-z\d]{5}$"
     r"|[\w./-]+\.(?:json|ya?ml|txt|pem|key|crt|env|py|js|ts|sh|md|conf|toml|ini|p12|html|csv|log|go|rs)(?::\d+)*$"
 )
+# What a chart's `secretKey` holds when it names an entry of a Kubernetes Secret.
+_KEY_IN_A_SECRET = r"(?:(?!secret|super|my[_-])[a-z]++[_-])+(?:password|token|username|url)$"
+_BASE64 = r"(?=.*[A-Z])(?=.*[a-z])(?:[A-Za-z\d+/=]{4})++$"
 # A name in code with acronyms or numbers in it, which only its whole words tell from a generated value.
 _IDENTIFIER = (
     r"(?=.*(?:(?:Private|Public|Secret|Api|API)Key|Key(?:[A-Z][a-z]{4}|Type)|Token[A-Zs]|Credential))"
@@ -216,8 +219,13 @@ def is_secret(value: bytes, name: str, strength: Strength) -> bool:
         return False
     if name.lower() == "pwd" and local(r"/\w+/").match(value):
         return False  # the working directory
-    if strength < Strength.PASSWORD and name.lower().endswith("key") and is_namespaced(value):
+    if name.endswith(("secretKey", "SecretKey")) and local(_KEY_IN_A_SECRET).match(value):
         return False
+    is_entry = strength < Strength.PASSWORD and is_namespaced(value)
+    if is_entry and (name.lower().endswith("key") or is_description(value.decode())):
+        return False
+    if fold(name) == "plaintext" and not local(_BASE64).match(value):
+        return False  # only a key service's is a secret
     if strength == Strength.VAGUE:
         is_id = fold(name).endswith("session") and local(r"(?:[\d-]{11})?[0-9a-f]{8}-[0-9a-f]{4}-").match(
             value

@@ -24,8 +24,8 @@ _CONTENT = (
     r"""|<string>|--(?:value|body|secret-string)[ =])"""
 )
 _BOUNDARY = (
-    rf"""(?=[}}/<;&\nNKnk])(?:\}}|/>|<input|;|&&|\n{lines.PREFIX}(?:[ \t]*+- |\w)"""
-    r"""|(?i:\b(?:name|key)\\?["']?\s*[:=>](?!\s*<(?:string|value))))"""
+    rf"""(?=[}}/<;&\nNKnk])(?:\}}|/>|<input|;|&&|\n{lines.PREFIX}(?:[ \t]*+- |(?![Vv]alue:)\w)"""
+    rf"""|(?i:\b(?:name|key)\\?["']?\s*[:=>](?!{lines.SPACE}*+<(?:string|value))))"""
 )
 _CONTENT_WORD = (
     r"""(?i)value|default|example|content|text|string|body|(?:old|new|before|after|from|to)\\?["']?:"""
@@ -101,7 +101,7 @@ def _contents_after(data: bytes, position: int) -> list[Value]:
 def _contents_in(data: bytes, start: int, end: int) -> Iterator[Value]:
     """There are several where a diff or a record of a change has the old value and the new."""
     while found := local(_CONTENT).search(data, start, end):
-        start = found.end()
+        start = (local(lines.TO_NEXT_LINE).match(data, found.end()) or found).end()
         value = _element_text(data, start) if found.group().endswith(b">") else value_at(data, start)
         if value and _is_content(data, value, is_side=bool(found["side"])):
             yield value
@@ -160,6 +160,19 @@ def _is_lone_value(word: bytes) -> bool:
     return not is_code and names.looks_generated(word) and not shell.is_program(word)
 
 
+def _read_rejected(data: bytes, start: int, end: int) -> Iterator[Span]:
+    """The input that pydantic quotes in an error. The field's path is on the line above, or in the list `loc`."""
+    if data.startswith(b"input_value", start):
+        above = data[max(0, start - _NEARBY) : lines.line_start(data, start)].removesuffix(b"\\n")
+        field = local(r"(?:^|\\n|[^\w\\])([A-Za-z_][\w-]*+)[.\d]*+\s*+$").search(above)
+    else:
+        path = r"""[^\])]*["']([\w-]++)\\*+["'][^\])"']*+[\])]"""
+        field = local(rf"""{path}[^{{}}]*?["']input\\*+["']: ?""").match(data, end, end + _NEARBY)
+        end = field.end() if field else end
+    if field and (value := value_at(data, end)) and (value.quoted or value.text(data).isdigit()):
+        yield from secret_span(data, value, field[1].decode())
+
+
 def _read_element(data: bytes, start: int, end: int) -> Iterator[Span]:
     if tag := local(r"<(?:\w+:)?([\w.-]++)[^<>]{0,200}+>").match(data, start):
         name = tag[1].decode()
@@ -167,7 +180,10 @@ def _read_element(data: bytes, start: int, end: int) -> Iterator[Span]:
 
 
 def _element_text(data: bytes, position: int) -> Value | None:
-    found = local(r"\s{0,80}+(?:<!\[CDATA\[)?([^<\n]{1,4096}?)(?:\]\]>)?\s{0,80}+</").match(data, position)
+    text = r"{0}{{0,80}}+(?:<!\[CDATA\[)?([^<\n]{{1,4096}}?)(?:\]\]>)?{0}{{0,80}}+</"
+    # The text may begin as a prefix does, so it is read first as if the lines had none.
+    found = local(text.format(r"\s")).match(data, position)
+    found = found or local(text.format(lines.SPACE)).match(data, position)
     if not found or (b" " in found[1] and local(r"[\"']").search(found[1])):
         return None  # the tags are quoted arguments of a command
     return whole_value(data, *found.span(1))
@@ -232,7 +248,8 @@ RULES = (
     ),
     SecretRule(
         "schema",
-        rf"""{NAME}(?:'\])?(?:\\*["']?:(?:\s|\\[nr])*| \()(?:\{{|(?:type|description|default|value|old|before):)""",
+        rf"""{NAME}(?:'\])?(?:\\*["']?:{lines.SPACE_HINT}*| \()"""
+        r"(?:\{|(?:type|description|default|value|old|before):)",
         _read_schema,
         hits=[
             "api_key:\n  type: string\n  default: «Plum7orchard»",
@@ -265,6 +282,21 @@ RULES = (
             "echo $TOKEN\nPlum7program",
             "secrets:\n- name: Plum7orchard\n",
             "token:\n  Ed25519Key\n",
+        ],
+    ),
+    SecretRule(
+        "rejected_input",
+        r"""input_value=|["']loc\\*["']: ?[\[(]""",
+        _read_rejected,
+        hits=[
+            "db.password\n  Too short [type=string_too_short, input_value='«sunshine»', input_type=str]",
+            "api_keys.0\n  Not a string [type=string_type, input_value=«20481177», input_type=int]",
+            '{"loc": ["body", "password"], "msg": "Too short", "input": "«sunshine»"}',
+        ],
+        misses=[
+            "password\n  Field required [type=missing, input_value={'user': 'me'}, input_type=dict]",
+            "user\n  Not a password [type=value_error, input_value='Plum7orchard', input_type=str]",
+            '{"type": "bad_token", "loc": ["user"], "msg": "No password", "input": "Plum7orchard"}',
         ],
     ),
     SecretRule(

@@ -204,6 +204,9 @@ class Walk:
                 under := self._under(names.name_in_label(item) or (item if self._users_keys else ""))
             ):
                 return under
+        # In an error of pydantic's, `input` is the field's value, or else the object that lacks the field.
+        if isinstance(path := members.get("loc"), list) and isinstance(members.get("input"), str | int):
+            return self._under(next((part for part in reversed(path) if isinstance(part, str)), ""))
         if "value" in members and (
             members.get("sensitive") is True or ".vault.azure.net/secrets/" in str(members.get("id"))
         ):
@@ -233,7 +236,7 @@ def _inherited(under: _Under | None, member: str, own: _Under | None) -> _Under 
         return own
     if under.is_schema:
         return under._replace(is_schema=False) if member in _SCHEMA_VALUES else None
-    if under.is_users or own:
+    if under.is_users or (own and member.lower() != "plaintext"):
         return under if under.is_users else own
     if member.lower() in ("value", "default", "plaintext", "current", "new", "old", "before", "after"):
         return under
