@@ -121,6 +121,11 @@ tool.exe /password:@@
 DB_PASSWORD (old: x, new: @@)
 DETAIL:  Key (api_key)=(@@) already exists.
 Incorrect API key provided: @@
+snmpget -v3 -u me -a SHA -A '@@' host
+redis-cli AUTH default '@@' 2>&1
+HELLO 3 AUTH default @@
+printf '%s' '@@' > password_file
+[{'type': 'too_short', 'loc': ('db', 'password'), 'msg': 'Too short', 'input': '@@'}]
 """.strip().splitlines(),
     "environment:\n  - MYSQL_ROOT_PASSWORD=@@\n  - TZ=UTC",
     "[client]\r\nuser=me\r\npassword=@@\r\n",
@@ -158,6 +163,14 @@ Incorrect API key provided: @@
     {"密码": "@@"},
     "secrets:\n  stripe: @@\n",
     {"pwd": "@@"},
+    {"password": {"plaintext": "@@"}},
+    {"detail": [{"loc": ["body", "password"], "msg": "Too short", "input": "@@"}]},
+    {"command": "mc", "args": ["alias", "set", "s3", "https://host", "me", "@@"]},
+    ["AUTH", "@@"],
+    "env:\n  - name: DB_PASSWORD\n    value: |\n      @@\n",
+    "name: DB_PASSWORD\nvalue: @@",
+    "<tr>\n <th>User</th>\n <th>Password</th>\n</tr>\n<tr>\n <td>me</td>\n <td>@@</td>\n</tr>",
+    "password\n  Too short [type=too_short, input_value='@@', input_type=str]",
     {"newPassword": "@@"},
     {"env": [{"name": "DB_PASSWORD", "value": "@@"}]},
     {"Key": "password", "Value": "@@"},
@@ -297,6 +310,14 @@ user_pass = '%s:%s' % (user, word); credentials = '{0}:{1}'.format(user, word)
 RegEnumKey = win32api.RegEnumKey
 fn_key: _ListenerFnKeyType
 LOCK_KEY=database:name
+secret: database:name
+secretKey: postgres-password
+plaintext = "48656c6c6f20576f726c6421"
+grpcurl -plaintext api2x.example.com:443 list
+snmpwalk -v2c -c COMMUNITY host
+AUTH user42@example.com
+[INFO] AUTH request a1b2c3d4
+echo '*.key' > secrets/.gitignore
 existingSecret: postgres-auth
 secret=projects/shop/secrets/db/versions/1
 Cache restored from key: Linux-node-9f3a7c1e5b8d2046
@@ -312,6 +333,8 @@ exports.Socks5Auth = exports.Socks4Response = void 0;
     "Password:\nSorry, try again.",
     {"action": "transfer", "token": {"symbol": "USDC", "amount": 5000}},
     {"token": "USDC", "amount": 5},
+    {"secretKey": "postgres-password", "secret": "database:name"},
+    {"type": "missing", "loc": ["body", "password"], "input": {"email": "user123@example.com"}},
     {"type": "password", "to": "ann@example.com"},
     {"path": "/etc/passwd", "content": "root:x:0:0"},
     {"name": "www", "value": "cname.example-dns.com", "domain": "example.com"},

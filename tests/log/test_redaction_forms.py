@@ -1,7 +1,9 @@
 """Secrets as agents really see them: coloured, numbered, quoted, in a browser, and asked for in an elicitation."""
 
+import base64
 import json
 import random
+import re
 import shlex
 import string
 
@@ -25,6 +27,7 @@ PREFIXES = [
     "{n:4} ",
     "{n}:",
     "{n}: ",
+    "L{n}:",
     "{n:4} │ ",
     "deploy/app.yaml:{n}:",
     "deploy/app.yaml-{n}-",
@@ -92,6 +95,37 @@ def test_a_prefix_on_each_line_hides_no_secret(prefix):
     ]
     texts = [form.replace("@@", PASSWORD) for form in forms] + ["db:\n  password: orchard\n  port: 1"]
     assert [masked for text in texts if "orchard" in (masked := once(shown(text, prefix)))] == []
+
+
+@pytest.mark.parametrize("prefix", ["", "{n:6}\t", "{n:6}→", "{n}:", "{n:4} │ ", "db/app.sql:{n}:", "+"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "tool --password \\\n  @@",
+        "INSERT INTO users (\n  id,\n  password\n)\nVALUES\n  (1, NULL),\n  (2, '@@');",
+        "COPY users (id, password) FROM stdin;\n7\t@@\n\\.",
+        '[\n  "mysql",\n  "-u",\n  "root",\n  "-p@@"\n]',
+        'api_keys = [\n  "$KEY",\n  "@@"\n]',
+        'os.getenv(\n  "DB_PASSWORD",\n  "@@",\n)',
+        "<password>\n  @@\n</password>",
+        "<key>Password</key>\n<string>@@</string>",
+        "<dt>Password</dt>\n<dd>@@</dd>",
+        "api_key:\n  type: string\n  default: @@",
+        "Use this password to sign in:\n\n  @@\n",
+        "cat > api.key <<EOF\n@@\nEOF",
+    ],
+)
+def test_a_form_of_several_lines_is_read_behind_their_numbers(form, prefix):
+    text = shown(form, prefix)
+    masked = once(text.replace("@@", PASSWORD))
+    assert re.sub(r"\[REDACTED:\w+\]", "@@", masked) == text
+
+
+@pytest.mark.parametrize("secret", [b"hunter2", random.Random(1).randbytes(32)])
+def test_the_plaintext_from_a_key_service(secret):
+    reply = {"KeyId": "alias/app", "Plaintext": base64.b64encode(secret).decode()}
+    masked = reply | {"Plaintext": "[REDACTED:plaintext]"}
+    assert once(reply) == masked and once(json.dumps(reply)) == json.dumps(masked)
 
 
 QUOTINGS = {
