@@ -312,6 +312,9 @@ fn_key: _ListenerFnKeyType
 LOCK_KEY=database:name
 secret: database:name
 secretKey: postgres-password
+It adds --tag and --otp (for two-factor authentication) to the command.
+Pass --password (optional, asked for otherwise)
+  test.secret: Staging=? Worktree=?
 plaintext = "48656c6c6f20576f726c6421"
 grpcurl -plaintext api2x.example.com:443 list
 snmpwalk -v2c -c COMMUNITY host

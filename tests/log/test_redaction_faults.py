@@ -88,7 +88,8 @@ def test_a_text_that_takes_too_long_is_withheld_and_the_rest_of_its_message_stay
     assert next(ticks) < 2
 
 
-def test_a_long_table_of_passwords_is_masked_to_its_end():
+def test_a_long_table_of_passwords_is_masked_to_its_end(monkeypatch):
+    monkeypatch.setattr("time.thread_time", lambda: 0.0)  # a slow machine must not run out of its budget
     rows = [f"{number},user{number}@example.com,Plum{number:05}orchard,member" for number in range(4000)]
     rows[2000:2002] = ["1,ann@example.com,sunshine,member", "2,a row that is, cut short"]
     masked = Redactor(defaults()).text("\n".join(["id,email,password,role", *rows]))

@@ -33,7 +33,8 @@ def _read_option(data: bytes, start: int, end: int) -> Iterator[Span]:
             or word in (b"flag", b"flags", b"option", b"options", b"argument", b"parameter")
             or shell.is_program(word)
         )
-        if value.quoted or not (is_metavariable or is_word):
+        is_remark = local(r"\([A-Za-z]++[,:]? [^()\n]{1,100}+\)").match(data, value.start)
+        if value.quoted or not (is_metavariable or is_word or is_remark):
             yield from secret_span(data, value, name, strength)
 
 

@@ -97,7 +97,7 @@ _PLACEHOLDER = (
     r"|[\w-]{0,12}(?:\.\.\.|\xe2\x80\xa6|\*{3,}|x{6,}|[_-]x{3,})$"
     r"|(?:your|insert|enter|replace)[_ -][a-z_ -]*$|[a-z_-]+[_-]here$"
     r"|(?:op|vault|arn|urn|env|file|ref\+\w+):|#[0-9a-f]{6}$|\(?0x[0-9a-f]{1,8}[ul]*\)?(?:$|,)"
-    r"|\{[^{}\"]*[ (][^{}\"]*\}$"
+    r"|\{[^{}\"]*[ (][^{}\"]*\}$|[a-z_]{2,}=\?{1,2}$"
     r"|(?:true|false|null|none|nil|undefined|yes|no|on|off|n/a|todo|tbd|redacted"
     r"|required|optional|string|str|text|int|integer|number|bool|boolean|any|bytes|object|hidden|masked|empty|unset"
     r"|missing|invalid|expired|valid|enabled|disabled|default|include|omit|same-origin|inherit|bearer|basic|read|write)\W*$"
