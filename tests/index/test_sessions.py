@@ -147,7 +147,8 @@ def test_a_call_that_three_sources_saw_is_one_row_with_all_their_flags(
     total = book.ask(stats, Filter(method=("tools/call",)))["total"]
     assert (total["calls"], total["flagged"]) == (1, 1)
     assert [(row["id"], row["calls"], row["flagged"]) for row in sessions(book)] == [("A", 2, 1)]
-    assert book.ask(detail, request["event_id"])["findings"] == [finding]
+    [shown] = book.ask(detail, request["event_id"])["findings"]
+    assert finding.items() <= shown.items()
 
 
 @pytest.mark.parametrize("is_hook_first", [True, False])

@@ -50,7 +50,8 @@ def test_the_public_names():
 
 def test_importing_the_package_loads_nothing_else():
     code = "import sys; before = set(sys.modules); import mcp_audit; print(*set(sys.modules) - before)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["mcp_audit"]
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert sorted(loaded) == ["mcp_audit", "mcp_audit._version"]
 
 
 def test_asking_runs_and_records_nothing(home):
