@@ -150,7 +150,7 @@ class _Table:
 def _name_of(row: Row) -> str:
     if row["kind"] in ("review", "accept"):  # it names a tool, but is no call to it
         return f"{row['kind']} {row['tool_name'] or ''}".strip()
-    return row["tool_name"] or row["method"] or row["kind"]
+    return str(row["tool_name"] or row["method"] or row["kind"])
 
 
 def _cells(row: Row, is_marked: bool) -> list[tuple[str, str]]:
