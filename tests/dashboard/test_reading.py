@@ -119,11 +119,12 @@ def test_findings_hold_still_too(book, url, page):
     expect(rows).to_have_text(["Newer", "Concealment"])
 
 
-def test_a_tool_error_has_its_text_and_the_menu_stays_on_screen(book, url, page):
-    book.write(*call(text="No such file", outcome="tool_error", server_name="failing"))
-    page.goto(url + "#/calls?server=failing")
+@pytest.mark.parametrize(("days_ago", "server"), [(0, "failing"), (400, "a-failing-server-with-a-long-name")])
+def test_a_tool_error_has_its_text_and_the_menu_stays_on_screen(book, url, page, days_ago, server):
+    book.write(*call(at=-days_ago * 86400, text="No such file", outcome="tool_error", server_name=server))
+    page.goto(f"{url}#/calls?server={server}")
     expect(page.locator(".what code")).to_have_text("No such file")
-    for width in (320, 480, 770, 900, 1100, 1440):
+    for width in (320, 480, 770, 900, 1100, 1160, 1440):
         page.set_viewport_size({"width": width, "height": 900})
         page.get_by_text("More", exact=True).click()
         expect(page.locator(".menu")).to_be_in_viewport(ratio=1)
