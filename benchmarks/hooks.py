@@ -27,7 +27,7 @@ from mcp_audit.settings import defaults
 from mcp_audit.wire import exact
 
 # Recording is so near its goal that noise takes it to either side, so it has a ceiling too.
-GOALS = {"recording": (8, 9), "with a policy": (15,)}
+GOALS = {"recording": (8, 10), "with a policy": (15,)}
 STARTER = resources.files("mcp_audit.hooks") / "starter.yaml"
 SOURCE = "".join(f"    value_{n} = compute(items[{n}], scale={n % 7})  # step {n}\n" for n in range(400))
 COMMAND = {

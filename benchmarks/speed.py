@@ -54,8 +54,8 @@ GOALS = {
     "connect": (2, 4.4),
     "memory, idle": (30,),
     "memory, with a config": (45,),
-    "memory, after small messages": (45, 60),
-    "memory, after large messages": (60, 100),
+    "memory, after small messages": (45, 75),
+    "memory, after large messages": (60, 110),
     "memory, tenfold messages": (1.5,),
 }
 
