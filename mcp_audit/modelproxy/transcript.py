@@ -31,7 +31,7 @@ _MOST_TYPES_NAMED = 20
 # A reply of any API that we know has one of these members.
 _ANSWERS = frozenset({"choices", "output", "content", "candidates", "steps", "outputs", "status"})
 _OF_A_CHOICE = re.compile(
-    r"(?i)index|message|text|content|tokenCount|.*(?:finish|stop|logprobs|filter|safety|metadata).*"
+    r"(?i)index|message|text|content|tokenCount|(?>.*(?:finish|stop|logprobs|filter|safety|metadata)).*+"
 )
 _SHORT = 200  # characters; a pointer would be no shorter
 
