@@ -26,9 +26,8 @@ class FileMatch(NamedTuple):
     session_id: str
     client_id: str
     tool_name: str
-    match: (
-        str  # exact, same-text (apart from whitespace and line endings), masked (apart from secrets) or part
-    )
+    # One of exact, same-text (apart from whitespace and line endings), masked (apart from secrets) or part.
+    match: str
     lines: int  # how many of the file's lines that are not blank were seen, at least
 
 

@@ -121,9 +121,7 @@ class Coverage:
         if is_gone(tap.launcher[0]):
             self._problem("servers", f"{subject}: {tap.launcher[0]} is gone", "mcp-audit wrap")
             return row._replace(state="broken"), None
-        if (
-            is_gone(program := "".join(server.command[:1])) and "$" not in program
-        ):  # a client fills in variables
+        if is_gone(program := _program_of(server)):
             self._problem("servers", f"{subject}: {program} is gone", "install it, or correct its `command`")
             return row._replace(state="broken"), None
         try:
@@ -187,10 +185,15 @@ class Coverage:
         self.checks.append(Check(area, "problem", message, fix))
 
 
+def _program_of(server: Server) -> str:
+    """Empty if it has none, or if the client has yet to fill in a variable."""
+    return server.command[0] if server.command and "$" not in server.command[0] else ""
+
+
 def _is_not_on_path(server: Server) -> bool:
     """Only a hint, since the client may have another PATH."""
-    program = "".join(server.command[:1])
-    is_bare_name = bool(program) and program == os.path.basename(program) and "$" not in program
+    program = _program_of(server)
+    is_bare_name = bool(program) and program == os.path.basename(program)
     return is_bare_name and "PATH" not in server.env and shutil.which(program) is None
 
 
